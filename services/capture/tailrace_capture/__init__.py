@@ -1,0 +1,1 @@
+"""Capture: reads the source and publishes events and marks."""

@@ -1,0 +1,1 @@
+"""The router: restores the order of events and packs them into frames, by channel."""

@@ -1,0 +1,1 @@
+"""The writer runtime, and one package per target."""

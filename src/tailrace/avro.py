@@ -1,0 +1,22 @@
+"""The Avro schemas in `schemas/`."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+Schema = dict[str, Any]
+
+_PACKAGED = Path(__file__).parent / "schemas"
+_FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "schemas"  # a wheel, else a checkout
+
+
+@cache
+def _text(name: str) -> str:
+    return (_FOLDER / f"{name}.avsc").read_text("utf-8")
+
+
+def load_schema(name: str) -> Schema:
+    """A fresh copy, which the caller may change."""
+    schema: Schema = json.loads(_text(name))
+    return schema

@@ -1,0 +1,45 @@
+"""Errors carry a side, a cause and a remedy. Their text never holds a row value or a password."""
+
+from typing import Literal
+
+Side = Literal["source", "target", "kafka", "redis", "pipeline file", "tailrace"]
+
+
+class TailraceError(Exception):
+    """Something that a person may have to act on."""
+
+    def __init__(self, side: Side, cause: str, remedy: str = "") -> None:
+        super().__init__(side, cause, remedy)
+        self.side = side
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.side}: {self.cause}" + (f"\n  fix: {self.remedy}" if self.remedy else "")
+
+
+class Unavailable(TailraceError):
+    """A passing fault, such as a lost connection or a deadlock. Retried without end, from stored state."""
+
+
+class Fenced(TailraceError):
+    """Another process has taken this work over, or the stored state is not what we last wrote."""
+
+
+class Blocked(TailraceError):
+    """Somebody else's lock is in the way of one table."""
+
+
+class Refused(TailraceError):
+    """The target will not take a table's rows or schema change, and trying again will not help."""
+
+
+class Missing(TailraceError):
+    """A table that we made in the target is no longer there."""
+
+
+class Corrupt(TailraceError):
+    """Bytes that are truncated, or are not what their format allows."""
+
+    def __init__(self, side: Side = "tailrace", cause: str = "truncated or corrupt bytes", remedy: str = "") -> None:
+        super().__init__(side, cause, remedy)
