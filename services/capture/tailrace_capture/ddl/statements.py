@@ -1,0 +1,140 @@
+"""What a statement in the binlog means, in database-neutral terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tailrace.table import Table, TableName
+
+
+@dataclass(frozen=True)
+class Session:
+    """What a statement's meaning depends on, besides its text."""
+
+    schema: str = ""
+    sql_mode: int = 0
+    version: tuple[int, int, int] = (8, 4, 0)
+    mariadb: bool = False
+    lower_case_names: bool = False
+    time: int = 0  # the session's clock, in microseconds
+    time_zone: str = ""  # an offset or a zone's name; empty if not known
+    explicit_defaults_for_timestamp: bool = True
+    utf8mb4_collation: str = "utf8mb4_0900_ai_ci"
+    server_collation: str = "utf8mb4_0900_ai_ci"
+
+
+@dataclass(frozen=True)
+class Altered:
+    table: Table
+    rewrites: str = ""  # if rows changed in a way that the two definitions do not tell, why: they need a re-copy
+    emptied: bool = False
+
+
+class NotUnderstood(Exception):
+    """The statement cannot be followed with certainty. Its message names the kind of clause, never a value."""
+
+
+@dataclass(frozen=True)
+class CreateTable:
+    """`define(schema's default collation or "", the definition of a LIKE source or None)` may raise NotUnderstood."""
+
+    name: TableName
+    if_not_exists: bool
+    like: TableName | None
+    define: Callable[[str, Table | None], Table]
+    has_select: bool = False  # logged as a statement, so its rows are not in the binlog
+    replaces: bool = False
+
+
+@dataclass(frozen=True)
+class AlterTable:
+    """Also CREATE INDEX and DROP INDEX. `apply(table, schema's default collation or "")` may raise NotUnderstood.
+
+    `apply` leaves the name alone: a RENAME clause is in `new_name`, and is found even if the rest is not understood.
+    """
+
+    name: TableName
+    apply: Callable[[Table, str], Altered]
+    new_name: TableName | None = None
+    exchanged_with: TableName | None = None
+
+
+@dataclass(frozen=True)
+class RenameTables:
+    steps: tuple[tuple[TableName, TableName], ...]  # in order, so a swap has three
+
+
+@dataclass(frozen=True)
+class DropTables:
+    names: tuple[TableName, ...]
+
+
+@dataclass(frozen=True)
+class TruncateTable:
+    name: TableName
+
+
+@dataclass(frozen=True)
+class DefineSchema:
+    """CREATE DATABASE, or an ALTER DATABASE that sets the default collation."""
+
+    schema: str
+    collation: str
+    if_not_exists: bool = False
+
+
+@dataclass(frozen=True)
+class DropSchema:
+    schema: str
+
+
+@dataclass(frozen=True)
+class WriteRows:
+    """Rows changed by a statement and not by row events: DML, a stored function's call, REPAIR TABLE."""
+
+    tables: tuple[TableName, ...]  # every table that it may write directly
+    calls: tuple[TableName, ...] = ()  # every name that it calls as a function, built-in or not
+
+
+@dataclass(frozen=True)
+class DropTrigger:
+    schema: str
+
+
+@dataclass(frozen=True)
+class Savepoint:
+    name: str  # in lower case
+
+
+@dataclass(frozen=True)
+class Rollback:
+    savepoint: str | None = None
+
+
+@dataclass(frozen=True)
+class EndXa:
+    xid: str  # X'6162',X'',1
+    commit: bool
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """It may be about a table, but not even its names are certain."""
+
+    words: frozenset[str]  # every identifier in it, in lower case
+
+
+Meaning = (
+    CreateTable
+    | AlterTable
+    | RenameTables
+    | DropTables
+    | TruncateTable
+    | DefineSchema
+    | DropSchema
+    | WriteRows
+    | DropTrigger
+    | Savepoint
+    | Rollback
+    | EndXa
+    | Unreadable
+)

@@ -1,0 +1,126 @@
+"""What the runtime asks of a target. Order, positions, retries and stepping aside are the runtime's business."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from tailrace.errors import TailraceError
+from tailrace.table import Table, TableName
+from tailrace_writers.kernel.fold import Batch
+
+
+class Stored(NamedTuple):
+    revision: int  # never 0
+    body: str
+
+
+@dataclass(frozen=True)
+class Found:
+    """A table, or something else, that has a name in the target."""
+
+    stamp: str  # its comment
+    empty: bool  # False for a view or anything else that is not a table
+
+
+class Target(Protocol):
+    """One connection, used by one thread at a time. The runtime opens as many as it needs.
+
+    Names are the source's; a target maps those that it cannot hold. `table.name` is never used for the
+    name, since a table may be written under a shadow name, which begins with `_tailrace`.
+
+    Every failure is one of `tailrace.errors`, chosen by the server's error code and free of row values:
+    Unavailable for what passes, Blocked for a lock held too long, Missing for a table that is gone, Refused for
+    the rest. After any of them the runtime rolls back, or drops the connection.
+    """
+
+    def __init__(self, url: str, options: Mapping[str, Any], owner: str) -> None:
+        """Check the options and connect. `owner` names the pipeline and target, and scopes all state and locks."""
+
+    def close(self) -> None: ...
+
+    def identity(self) -> str:
+        """The same for two connections to one server."""
+
+    def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
+        """What would stop these tables, such as a missing grant. It leaves the target as it was."""
+
+    # State, kept in the target so that it commits with the rows.
+
+    def load(self, prefix: str = "") -> dict[str, Stored]:
+        """The latest committed entries whose keys begin so. Creates nothing."""
+
+    def store(self, key: str, body: str | None, expected: int) -> int:
+        """Compare and set, in a transaction; None deletes. `expected` 0 means absent. Raises Fenced on a mismatch.
+
+        Returns the new revision, a random number, so that a restored backup cannot match by chance.
+        """
+
+    def prepare(self) -> None:
+        """Create the place where state is kept, unless it exists."""
+
+    def begin(self) -> None: ...
+
+    def commit(self) -> None: ...
+
+    def rollback(self) -> None: ...
+
+    def exclusive(self, name: str, seconds: float) -> AbstractContextManager[None]:
+        """A lock of this connection, which outlives us for as long as the server still runs our statement.
+
+        Raises Blocked after `seconds`.
+        """
+
+    # Rows, inside a transaction. A lock wait ends in Blocked after about two seconds.
+
+    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> None:
+        """Apply deletes, then upserts. Deleting a row that is not there is no error, nor is inserting one that is.
+
+        With `stale`, the table may hold outdated rows, and one that stands in the way on a unique key of the
+        source's is removed. Otherwise no row is ever removed to make room.
+        """
+
+    def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
+        """Whether equality on these columns means here what it means in the source."""
+
+    def select_where(
+        self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]], wanted: Sequence[int]
+    ) -> list[tuple[Any, ...]]:
+        """The `wanted` columns of rows whose `columns` are `among` those. Columns are ids, values `values.decode`'s."""
+
+    def delete_where(self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]]) -> None: ...
+
+    def update_where(
+        self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]], to: tuple[Any, ...]
+    ) -> None:
+        """Set `columns`, and no other, `to` those values."""
+
+    # Schema, outside a transaction. Each happens whole or not at all, and sets its stamp in the same step.
+    # Waiting for a lock ends in Blocked after about two seconds; the work itself may take hours.
+
+    def inspect(self, name: TableName) -> Found | None: ...
+
+    def create(self, name: TableName, table: Table, stamp: str) -> None:
+        """With its schema, key and indexes, but no foreign keys."""
+
+    def adopt(self, name: TableName, table: Table, stamp: str) -> None:
+        """Take over a table that somebody else made, as it is. Refused unless it can hold the rows under their key."""
+
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
+        """Columns match by id. Rows that exist get each added column's `fill`. The user's own objects survive."""
+
+    def rename(self, moves: Sequence[tuple[TableName, TableName]]) -> None:
+        """All at once, so that tables may trade names. Stamps stay as they are."""
+
+    def swap(self, shadow: TableName, name: TableName, old: Table, new: Table, stamp: str) -> None:
+        """Give `name` the shadow's definition and rows. The shadow is gone afterwards.
+
+        The indexes, grants and views that users added on `name` survive. `stamp` is the one that the shadow has.
+        """
+
+    def truncate(self, name: TableName) -> None: ...
+
+    def drop(self, name: TableName) -> None: ...
+
+    def drop_schema(self, schema: str) -> None:
+        """Only if nothing at all is left in it."""
