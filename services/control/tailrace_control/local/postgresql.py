@@ -1,0 +1,92 @@
+"""A private PostgreSQL, for the demo and the tests."""
+
+import os
+import pwd
+import secrets
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.rows import TupleRow
+
+from tailrace_control.local.process import Child, run
+from tailrace_control.local.programs import conda_prefix
+from tailrace_control.local.server import HOST, Server
+
+# Under root the server runs as `nobody`, who may be unable to walk the path to its data. It is started inside that
+# directory instead, and this name leads there without passing through the directories above.
+_DATA = "/proc/self/cwd"
+_ENVIRONMENT = {"LC_ALL": "C", "TZ": "UTC"}
+
+
+class PostgreSQLServer(Server):
+    name = "PostgreSQL"
+    stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://postgres@{HOST}:{self.port}/postgres"
+
+    @property
+    def bin(self) -> Path:
+        return conda_prefix("postgresql", public=self._user is not None) / "bin"
+
+    def connect(self, **options: Any) -> psycopg.Connection[TupleRow]:
+        return psycopg.connect(self.url, **{"autocommit": True, **options})
+
+    @property
+    def _user(self) -> str | None:
+        return "nobody" if os.geteuid() == 0 else None
+
+    @property
+    def _cluster_name(self) -> str:
+        return self._remembered("cluster-name", lambda: secrets.token_hex(8))
+
+    def _initialise(self, data: Path) -> None:
+        data.mkdir(mode=0o700)
+        if self._user:
+            account = pwd.getpwnam(self._user)
+            os.chown(data, account.pw_uid, account.pw_gid)
+        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
+        options += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
+        run([self.bin / "initdb", "-D", _DATA, *options], log=self.log, env=_ENVIRONMENT, user=self._user, cwd=data)
+
+    def _spawn(self) -> Child:
+        # The folder's lock shows that no server runs here. The pid in a stale file may be someone else's by now.
+        (self.data / "postmaster.pid").unlink(missing_ok=True)
+        options = [f"--listen_addresses={HOST}", f"--port={self.port}", "--unix_socket_directories="]
+        return Child(
+            [self.bin / "postgres", "-D", _DATA, *options, f"--cluster_name={self._cluster_name}"],
+            log=self.log,
+            env=_ENVIRONMENT,
+            user=self._user,
+            cwd=self.data,
+            orphan_signal=signal.SIGQUIT,  # backends leave the process group, so the postmaster has to end them
+        )
+
+    def _answers(self) -> bool:
+        try:
+            with self.connect(connect_timeout=2) as connection:
+                return connection.execute("SHOW cluster_name").fetchone() == (self._cluster_name,)
+        except psycopg.OperationalError:
+            return False
+
+    def kill(self) -> None:
+        """SIGKILL the backends too: a busy one would outlive the postmaster, and write to the next server's data."""
+        if self.alive:
+            self._launched().send_signal(signal.SIGSTOP)  # so that it starts no more of them
+            for pid in _children(self.pid):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        super().kill()
+
+
+def _children(parent: int) -> Iterator[int]:
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            _state, its_parent, *_ = (process / "stat").read_bytes().rpartition(b")")[2].split()
+            if int(its_parent) == parent:
+                yield int(process.name)

@@ -1,0 +1,43 @@
+"""A private Redis."""
+
+import secrets
+from pathlib import Path
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tailrace_control.local.process import Child
+from tailrace_control.local.programs import conda_prefix
+from tailrace_control.local.server import HOST, Server
+
+
+class RedisServer(Server):
+    name = "Redis"
+    side = "redis"
+
+    @property
+    def url(self) -> str:
+        """It holds the password: do not print it."""
+        return f"redis://:{self._password}@{HOST}:{self.port}/0"
+
+    @property
+    def _password(self) -> str:
+        return self._remembered("password", lambda: secrets.token_hex(24))
+
+    def _initialise(self, data: Path) -> None:
+        data.mkdir()
+
+    def _spawn(self) -> Child:
+        settings = f'bind {HOST}\nport {self.port}\nrequirepass {self._password}\nappendonly yes\nsave ""\n'
+        config = self._write("redis.conf", settings).replace(self.folder / "redis.conf")
+        program = conda_prefix("redis") / "bin" / "redis-server"
+        return Child([program, config], log=self.log, cwd=self.data, env={"LC_ALL": "C"})
+
+    def _answers(self) -> bool:
+        try:
+            with redis.Redis.from_url(self.url, socket_timeout=2, retry=Retry(NoBackoff(), 0)) as client:
+                client.dbsize()  # refused until the data is loaded
+        except redis.RedisError:
+            return False
+        return True

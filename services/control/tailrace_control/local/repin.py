@@ -1,0 +1,87 @@
+"""Regenerates the lists in `pins/`: `python -m tailrace_control.local.repin [NAME...]`. Kafka's needs Maven."""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from rattler import BuildString, GenericVirtualPackage, PackageName, Subdir, Version, solve
+from rattler.exceptions import SolverError
+
+from tailrace_control.local.download import CONDA_FORGE, MAVEN_CENTRAL, Pin, sha256_of
+from tailrace_control.local.programs import PINS
+
+CONDA = {
+    "java": ["openjdk=25"],
+    "mysql-5.7": ["mysql=5.7"],
+    "mysql-8.0": ["mysql-server=8.0", "mysql-client=8.0"],
+    "mysql-8.4": ["mysql-server=8.4", "mysql-client=8.4"],
+    "mysql-9": ["mysql-server=9", "mysql-client=9"],
+    "postgresql": ["postgresql=18"],
+    "redis": ["redis-server=8"],
+}
+MAVEN = {"kafka": ["org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"]}
+
+# A broker draws nothing, so Java does without its fonts, X11, sound and printing.
+ONLY = {"java": {"openjdk", "libgcc", "libstdcxx", "libzlib"}}
+OLDEST_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+
+
+def solve_conda(name: str, platform: str) -> list[Pin]:
+    system = [
+        GenericVirtualPackage(PackageName(part), Version(version), BuildString("0"))
+        for part, version in OLDEST_SYSTEM.items()
+    ]
+    platforms = [Subdir(platform), Subdir("noarch")]
+    records = asyncio.run(solve([CONDA_FORGE.url], CONDA[name], platforms=platforms, virtual_packages=system))
+    pins = []
+    for record in records:
+        if name not in ONLY or record.name.normalized in ONLY[name]:
+            if not (record.sha256 and record.size):
+                sys.exit(f"{record.file_name} has no checksum in the channel's index")
+            pins.append(Pin(record.sha256.hex(), record.size, f"{CONDA_FORGE.url}/{record.subdir}/{record.file_name}"))
+    return pins
+
+
+def solve_maven(name: str) -> list[Pin]:
+    artifact = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
+    dependencies = "".join(f"<dependency>{artifact.format(*spec.split(':'))}</dependency>" for spec in MAVEN[name])
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "pom.xml").write_text(
+            f"<project><modelVersion>4.0.0</modelVersion>{artifact.format('tailrace', 'pins', '1')}"
+            f"<dependencies>{dependencies}</dependencies></project>"
+        )
+        options = ["-DincludeScope=runtime", "-Dmdep.useRepositoryLayout=true", "-DoutputDirectory=jars"]
+        subprocess.run(["mvn", "-q", "-B", "dependency:copy-dependencies", *options], cwd=folder, check=True)
+        root = Path(folder, "jars")
+        return [
+            Pin(sha256_of(jar), jar.stat().st_size, f"{MAVEN_CENTRAL.url}/{jar.relative_to(root)}")
+            for jar in root.rglob("*.jar")
+        ]
+
+
+def write(listing: Path, specs: list[str], pins: list[Pin]) -> None:
+    header = f"# {' '.join(specs)}: SHA-256, bytes, URL. Written by `python -m tailrace_control.local.repin`."
+    listing.parent.mkdir(parents=True, exist_ok=True)
+    listing.write_text("".join(f"{line}\n" for line in [header, *sorted(pins, key=lambda pin: pin.url)]))
+    print(f"{listing.relative_to(PINS)}: {len(pins)} files")
+
+
+def main(names: list[str]) -> None:
+    known = [*CONDA, *MAVEN]
+    if not set(names) <= set(known):
+        sys.exit(f"the names are {', '.join(known)}")
+    for name in names or known:
+        if name in MAVEN:
+            write(PINS / "maven" / f"{name}.txt", MAVEN[name], solve_maven(name))
+            continue
+        for platform in ("linux-64", "linux-aarch64"):
+            try:
+                write(PINS / platform / f"{name}.txt", CONDA[name], solve_conda(name, platform))
+            except SolverError as error:
+                print(f"{platform}/{name}.txt: left as it is. {str(error).strip()}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
