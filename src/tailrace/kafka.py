@@ -1,0 +1,169 @@
+"""Kafka: the pipeline's topics, and clients set up so that nothing is skipped or doubled."""
+
+import hashlib
+import logging
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from tailrace.errors import Fenced, TailraceError, Unavailable
+from tailrace.pipeline import Pipeline
+
+TIMEOUT = 30.0
+STATE_PARTITIONS = 4
+
+_client_log = logging.getLogger("librdkafka")
+_FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH}
+
+
+class Kafka:
+    def __init__(self, pipeline: Pipeline) -> None:
+        assert pipeline.kafka is not None, "the command line fills in the private broker"
+        self._pipeline = pipeline
+        self._settings: dict[str, Any] = {
+            "client.id": f"tailrace-{pipeline.name}",
+            "logger": _client_log,
+            "reconnect.backoff.max.ms": 1000,
+            "retry.backoff.ms": 10,
+            "topic.metadata.refresh.fast.interval.ms": 10,
+            "socket.keepalive.enable": True,
+            "enable.metrics.push": False,
+            **pipeline.kafka,
+        }
+        self._partitions: dict[str, int] = {}
+        self.address = str(pipeline.kafka["bootstrap.servers"])
+        self.marks = f"{pipeline.name}.marks"
+        self.routed = f"{pipeline.name}.routed"
+        self.state = f"{pipeline.name}.state"
+
+    def changes(self, schema: str) -> str:
+        """What a topic's name cannot hold is spelled `-` and its UTF-8 in hex."""
+        escaped = re.sub(r"[^A-Za-z0-9_]", lambda found: "-" + found[0].encode().hex("-"), schema)
+        if len(escaped) > 180:
+            escaped = f"{escaped[:160]}--{hashlib.sha256(schema.encode()).hexdigest()[:16]}"
+        return f"{self._pipeline.name}.changes.{escaped}"
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self._settings)
+
+    def create_own_topics(self) -> None:
+        """Whichever service comes first makes them."""
+        compacted = {"cleanup.policy": "compact", "segment.bytes": str(4 << 20), "min.cleanable.dirty.ratio": "0.1"}
+        self._ensure({self.state: STATE_PARTITIONS, self.marks: 1, self.routed: self._pipeline.channels}, compacted)
+
+    def create_change_topics(self, schemas: Iterable[str]) -> None:
+        self._ensure(dict.fromkeys(map(self.changes, schemas), self._pipeline.topics.partitions), {})
+
+    def partitions(self, topic: str) -> int:
+        """Of a topic that was created, or found, through this object."""
+        return self._partitions[topic]
+
+    def _ensure(self, wanted: dict[str, int], state_config: dict[str, str]) -> None:
+        deadline = time.monotonic() + TIMEOUT
+        asked: set[str] = set()
+        while missing := wanted.keys() - self._partitions:
+            if time.monotonic() > deadline:
+                raise Unavailable("kafka", f"the topic {min(missing)} has no leader", "check the brokers")
+            with self.faults():
+                cluster = self.admin.list_topics(timeout=TIMEOUT)
+            for name in missing & cluster.topics.keys():
+                partitions = cluster.topics[name].partitions.values()
+                if partitions and all(partition.leader >= 0 for partition in partitions):
+                    self._partitions[name] = len(partitions)
+            if absent := missing - cluster.topics.keys() - asked:
+                copies = self._pipeline.topics.replication or min(3, len(cluster.brokers))
+                kept = {"cleanup.policy": "delete", "retention.ms": str(self._pipeline.topics.retention * 1000)}
+                configs = {name: state_config if name == self.state else kept for name in absent}
+                self._create([NewTopic(name, wanted[name], copies, config=configs[name]) for name in absent])
+                asked |= absent
+            elif missing - self._partitions.keys():
+                time.sleep(0.02)
+
+    def _create(self, topics: list[NewTopic]) -> None:
+        for name, created in self.admin.create_topics(topics, request_timeout=TIMEOUT).items():
+            try:
+                created.result()
+            except KafkaException as failure:
+                if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    remedy = "allow this client to create topics, or create it by hand"
+                    raise Unavailable("kafka", f"cannot create {name}: {failure.args[0].str()}", remedy) from None
+
+    def producer(self, transactional_id: str | None = None) -> Producer:
+        """A transactional producer has fenced its predecessor by the time that it is returned."""
+        tuning = {"compression.type": "lz4", "linger.ms": 20, "queue.buffering.max.kbytes": 64 << 10}
+        needed: dict[str, Any] = {"enable.idempotence": True, "queue.buffering.max.messages": 1_000_000}
+        if transactional_id:
+            needed["transactional.id"] = f"tailrace.{self._pipeline.name}.{transactional_id}"
+        with self.faults():
+            producer = Producer(tuning | self._settings | needed)
+            if transactional_id:
+                producer.init_transactions(TIMEOUT)
+        return producer
+
+    def consumer(self, *, ends: bool = False) -> Consumer:
+        """For assigned partitions. After an expired offset it goes on from the earliest, so callers must count."""
+        tuning = {"queued.max.messages.kbytes": 8 << 10, "fetch.max.bytes": 8 << 20, "fetch.queue.backoff.ms": 10}
+        needed = {
+            "group.id": f"tailrace.{self._pipeline.name}",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": ends,
+            "auto.offset.reset": "earliest",
+            "isolation.level": "read_committed",
+        }
+        with self.faults():
+            return Consumer(tuning | self._settings | needed)
+
+    @contextmanager
+    def faults(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as failure:
+            error: KafkaError = failure.args[0]
+            if error.code() in _FENCED:
+                raise Fenced("kafka", "another process has taken over") from None
+            if error.code() == KafkaError._INVALID_ARG:
+                raise TailraceError("pipeline file", f"kafka: {error.str()}", "correct the client settings") from None
+            raise Unavailable("kafka", f"{self.address}: {error.str()}", "check that the brokers are up") from None
+
+
+def receive(consumer: Consumer, most: int, seconds: float) -> list[Message]:
+    """Whatever is there as soon as anything is; `consume` alone would wait for a full batch."""
+    if messages := consumer.consume(most, 0):
+        return messages
+    first = consumer.poll(seconds)
+    return [] if first is None else [first, *consumer.consume(most, 0)]
+
+
+def send(producer: Producer, *arguments: Any, **keywords: Any) -> None:
+    """`produce`, waiting while the queue is full."""
+    while True:
+        try:
+            return producer.produce(*arguments, **keywords)
+        except BufferError:
+            producer.poll(0.01)
+
+
+@contextmanager
+def transaction(producer: Producer) -> Iterator[None]:
+    """After any failure the producer is dropped: its successor's fence settles what is left open."""
+    producer.begin_transaction()
+    yield
+    _retrying(lambda: producer.commit_transaction(TIMEOUT))
+
+
+def _retrying(call: Callable[[], None]) -> None:
+    try:
+        call()
+    except KafkaException as failure:
+        if not failure.args[0].retriable():
+            raise
+        call()

@@ -1,0 +1,87 @@
+"""What a pipeline file may say. `pipeline_file` reads one."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _duration(text: object) -> int:
+    if not (found := re.fullmatch(r"([1-9]\d*) ?([smhd])", str(text))):
+        raise ValueError("a duration is a number and a unit (s, m, h or d), such as 7d")
+    return int(found[1]) * _SECONDS[found[2]]
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}", text):
+        raise ValueError("a name has up to 48 letters, digits, hyphens and underscores, and begins with neither sign")
+    return text
+
+
+def _glob(text: str) -> str:
+    if "." not in text:
+        raise ValueError(f'a pattern is schema.table; for a whole schema write "{text}.*"')
+    return text
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _kafka(value: object) -> object:
+    if isinstance(value, list):
+        value = ",".join(map(str, value))
+    if isinstance(value, str):
+        return {"bootstrap.servers": value}
+    if isinstance(value, dict) and "bootstrap.servers" not in value:
+        raise ValueError("the client settings must include bootstrap.servers")
+    return value
+
+
+Seconds = Annotated[int, BeforeValidator(_duration)]
+Name = Annotated[str, AfterValidator(_name)]
+Globs = Annotated[list[Annotated[str, AfterValidator(_glob)]], BeforeValidator(_listed), Field(min_length=1)]
+KafkaSettings = dict[str, str | int | bool]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Source(Section):
+    url: str = Field(repr=False)
+    tables: Globs
+
+
+class Copy(Section):
+    readers: int = Field(4, ge=1, le=64)
+    chunk_rows: int = Field(8192, ge=1, le=1_000_000)
+    rows_per_second: int | None = Field(None, ge=1)
+    lock_keyless: bool = False
+
+
+class Topics(Section):
+    retention: Seconds = 7 * 86400
+    partitions: int = Field(4, ge=1, le=256)
+    replication: int | None = Field(None, ge=1)
+
+
+class Target(Section):
+    url: str = Field(repr=False)
+    tables: Globs = ["*.*"]
+    options: dict[str, Any] = Field({}, repr=False)
+    on_drop: Literal["trash", "follow", "hold"] = "trash"
+    on_existing: Literal["refuse", "replace"] = "refuse"
+
+
+class Pipeline(Section):
+    name: Name
+    source: Source
+    targets: dict[Name, Target] = Field(min_length=1)
+    channels: int = Field(4, ge=1, le=256)
+    kafka: Annotated[KafkaSettings | None, BeforeValidator(_kafka)] = Field(None, repr=False)
+    redis: str | None = Field(None, repr=False)
+    copying: Copy = Field(Copy(), alias="copy")
+    topics: Topics = Topics()

@@ -1,0 +1,130 @@
+"""Reads a pipeline file: YAML, variables, and errors that name their line."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from tailrace.errors import TailraceError
+from tailrace.pipeline import Copy, Pipeline, Section, Source, Target, Topics
+
+Location = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+_URL = re.compile(r"([a-z][\w+]*://)(.*@)?([^/?]*)(.*)", re.DOTALL)
+_SECTIONS: dict[str | int, type[Section]] = {"source": Source, "targets": Target, "copy": Copy, "topics": Topics}
+_MAX_DEPTH = 20
+
+
+def read_pipeline(
+    path: Path, *, source: bool = True, targets: Collection[str] | None = None, environ: Mapping[str, str] = os.environ
+) -> Pipeline:
+    """`source` and `targets` (None: all) say whose connections the caller makes. The others' variables may be unset."""
+    document = _Document(path, environ)
+    content = document.read()
+    for location, variable in document.unset:
+        match location:
+            case ("source", "url") if not source:
+                continue
+            case ("targets", name, "url" | "options", *_) if targets is not None and name not in targets:
+                continue
+        raise document.error(location, f"the variable {variable} is not set", f"export {variable}=...")
+    try:
+        return Pipeline.model_validate(content)
+    except ValidationError as invalid:
+        # A misspelt key also shows as a missing one, which says less.
+        first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise document.error(first["loc"], *_explain(first)) from None
+
+
+class _Document:
+    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+        self._path = path
+        self._environ = environ
+        self._lines: dict[Location, int] = {}
+        self._scalars = yaml.constructor.SafeConstructor()
+        self.unset: list[tuple[Location, str]] = []
+
+    def read(self) -> Any:
+        try:
+            root = yaml.compose(self._path.read_bytes(), yaml.SafeLoader)
+            content = None if root is None else self._value(root, ())
+        except OSError as error:
+            raise TailraceError("pipeline file", f"cannot read {self._path}: {error.strerror}") from None
+        except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            remedy = "indent with spaces, and quote values that begin with * ! & or hold ': '"
+            raise TailraceError("pipeline file", f"{self._path}, line {line}: {error.problem}", remedy) from None
+        except yaml.YAMLError:
+            raise TailraceError("pipeline file", f"{self._path} is not text in UTF-8", "save it as UTF-8") from None
+        if not isinstance(content, dict):
+            raise self.error((), "this is not a pipeline", "give it a name, a source and targets")
+        return content
+
+    def error(self, location: Location, cause: str, remedy: str = "") -> TailraceError:
+        while location and location not in self._lines:
+            location = location[:-1]
+        return TailraceError("pipeline file", f"{self._path}, line {self._lines.get(location, 1)}: {cause}", remedy)
+
+    def _value(self, node: yaml.Node, location: Location) -> Any:
+        self._lines.setdefault(location, node.start_mark.line + 1)
+        if len(location) > _MAX_DEPTH:
+            raise self.error(location, "values are nested too deeply")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*location, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location)
+        if not node.tag.startswith("tag:yaml.org"):
+            raise self.error(location, "YAML reads a value that begins with ! as a tag", "put it in quotes")
+        if node.tag.endswith((":str", ":timestamp")) or location == ("name",):
+            return self._expanded(node.value, location)
+        return self._scalars.construct_object(node)
+
+    def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
+        seen = set()
+        for key, _ in node.value:
+            self._lines[*location, str(key.value)] = key.start_mark.line + 1
+            if str(key.value) in seen:
+                raise self.error((*location, str(key.value)), f"{key.value} is given twice", "keep one of them")
+            seen.add(str(key.value))
+        self._scalars.flatten_mapping(node)
+        return {str(key.value): self._value(value, (*location, str(key.value))) for key, value in node.value}
+
+    def _expanded(self, text: str, location: Location) -> str:
+        def expand(part: str, *, encode: bool = False) -> str:
+            def value(found: re.Match[str]) -> str:
+                if found[1]:
+                    return found[0][1:]
+                if found[2] not in self._environ:
+                    self.unset.append((location, found[2]))
+                    return found[0]
+                return quote(self._environ[found[2]], safe="") if encode else self._environ[found[2]]
+
+            return _VARIABLE.sub(value, part)
+
+        # Inside a URL a variable's @ or / is a character like any other, except in the host and port.
+        if url := _URL.fullmatch(text):
+            return url[1] + expand(url[2] or "", encode=True) + expand(url[3]) + expand(url[4], encode=True)
+        return expand(text)
+
+
+def _explain(error: ErrorDetails) -> tuple[str, str]:
+    location = error["loc"]
+    key = ".".join(str(part) for part in location if isinstance(part, str) and part != "[key]")
+    if error["type"] == "extra_forbidden":
+        section = _SECTIONS[location[0]] if len(location) > 1 else Pipeline
+        known = [field.alias or name for name, field in section.model_fields.items()]
+        close = get_close_matches(str(location[-1]).lower(), known, 1)
+        return f"unknown key {key}", f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+    if error["type"] == "missing":
+        return f"{key} is missing", "add it"
+    if error["type"] in ("model_type", "dict_type"):
+        return f"{key} must be a map of keys and values", ""
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}", ""

@@ -1,0 +1,78 @@
+"""The compacted state topic, which outranks Redis.
+
+Each transactional producer has partitions of its own, since another's open transaction would hide its latest state.
+"""
+
+import time
+from collections.abc import Iterator
+from enum import IntEnum
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from tailrace import stored
+from tailrace.errors import Unavailable
+from tailrace.kafka import TIMEOUT, Kafka, receive, send
+
+
+class Part(IntEnum):
+    CAPTURE = 0
+    ROUTER = 1
+    REQUESTS = 2
+    HISTORY = 3
+
+
+def put(kafka: Kafka, producer: Producer, part: Part, key: str, value: object | None) -> None:
+    """None removes the key."""
+    send(producer, kafka.state, None if value is None else stored.dump(value).encode(), key.encode(), int(part))
+
+
+class StateReader:
+    def __init__(self, kafka: Kafka, part: Part, offset: int = OFFSET_BEGINNING) -> None:
+        self._kafka = kafka
+        self._partition = TopicPartition(kafka.state, part, offset)
+        self._consumer = kafka.consumer(ends=True)
+        self._consumer.assign([self._partition])
+
+    def poll(self, seconds: float) -> Iterator[tuple[str, bytes | None, int]]:
+        """Keys, values and offsets that have come since the last call."""
+        with self._kafka.faults():
+            messages = receive(self._consumer, 1000, seconds)
+        return (_entry(message) for message in messages if not message.error())
+
+    def read_all(self) -> dict[str, bytes]:
+        """The latest values, once the caller has fenced the partition's producer.
+
+        An end-of-partition notice also comes at a transaction still being settled, so the true end is asked for.
+        """
+        latest: dict[str, bytes | None] = {}
+        deadline = time.monotonic() + TIMEOUT
+        with self._kafka.faults():
+            end = self._true_end()
+            while end and time.monotonic() < deadline:
+                for message in receive(self._consumer, 1000, 0.5):
+                    if (error := message.error()) is None:
+                        key, latest[key], _ = _entry(message)
+                        deadline = time.monotonic() + TIMEOUT
+                    elif error.code() != KafkaError._PARTITION_EOF:
+                        raise KafkaException(error)
+                    elif (message.offset() or 0) >= end:
+                        end = 0
+        if end:
+            raise Unavailable("kafka", f"{self._kafka.state} could not be read to its end", "check the brokers")
+        return {key: value for key, value in latest.items() if value is not None}
+
+    def _true_end(self) -> int:
+        from confluent_kafka.admin import IsolationLevel, OffsetSpec  # type: ignore[attr-defined]
+
+        asked = {TopicPartition(self._partition.topic, self._partition.partition): OffsetSpec.latest()}
+        answers = self._kafka.admin.list_offsets(
+            asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT
+        )
+        return int(next(iter(answers.values())).result().offset)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def _entry(message: Message) -> tuple[str, bytes | None, int]:
+    return (message.key() or b"").decode(), message.value(), message.offset() or 0

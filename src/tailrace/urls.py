@@ -1,0 +1,47 @@
+"""Server addresses."""
+
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from tailrace.errors import TailraceError
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    host: str
+    port: int | None = None
+    user: str = ""
+    password: str = field(default="", repr=False)
+    database: str = ""
+    query: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        try:
+            parts = urlsplit(url)
+            port = parts.port
+        except ValueError:
+            parts = port = None
+        # An @ past the host means that a password was cut short, and what looks like the host is part of it.
+        if parts is None or "://" not in url or not parts.scheme or "@" in parts.path + parts.query + parts.fragment:
+            raise TailraceError(
+                "pipeline file",
+                "a URL is not of the form scheme://user:password@host:port",
+                "put a password that holds / ? # or [ in a ${VARIABLE}, or percent-encode it",
+            )
+        return cls(
+            parts.scheme,
+            unquote(parts.hostname or ""),
+            port,
+            unquote(parts.username or ""),
+            unquote(parts.password or ""),
+            unquote(parts.path.removeprefix("/")),
+            dict(parse_qsl(parts.query)),
+        )
+
+    def __str__(self) -> str:
+        """Without the password."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        user, port = f"{self.user}@" if self.user else "", f":{self.port}" if self.port else ""
+        return f"{self.scheme}://{user}{host}{port}" + (f"/{self.database}" if self.database else "")
