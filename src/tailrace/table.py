@@ -1,6 +1,6 @@
 """The database-neutral model of a table. It is stored in the schema history, so a new field needs a default."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -92,6 +92,7 @@ class Index:
     parts: tuple[IndexPart, ...]
     kind: Literal["primary", "unique", "plain", "fulltext", "spatial"] = "plain"
     invisible: bool = False
+    implicit: bool = field(default=False, compare=False)  # made for a foreign key; it goes when another can serve
 
     @property
     def unique(self) -> bool:

@@ -20,6 +20,10 @@ class Session:
     explicit_defaults_for_timestamp: bool = True
     utf8mb4_collation: str = "utf8mb4_0900_ai_ci"
     server_collation: str = "utf8mb4_0900_ai_ci"
+    client_charset: str = "utf8mb4"  # what the text was decoded from; a binary column gets a string's own bytes
+    default_engine: str = "innodb"
+    charset_collations: tuple[tuple[str, str], ...] = ()  # MariaDB's character_set_collations
+    from_catalog: bool = False  # the text is SHOW CREATE TABLE's, so its values fit their columns
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,7 @@ class DefineSchema:
     schema: str
     collation: str
     if_not_exists: bool = False
+    replaces: bool = False  # MariaDB's OR REPLACE, which first drops the schema's tables
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,57 @@
+"""What stays the same about a table while its definition is read again, or it or its parent is renamed."""
+
+from dataclasses import replace
+from itertools import count
+
+from tailrace.table import ForeignKey, Table, TableName
+
+
+def keep_ids(old: Table, fresh: Table) -> Table:
+    """`fresh` with the ids of `old`'s columns of the same names, and with ids never used before for the rest."""
+    unused = count(old.last_column_id + 1)
+    ids = {column.id: known.id if (known := old.find(column.name)) else next(unused) for column in fresh.columns}
+    return replace(
+        fresh,
+        columns=tuple(replace(column, id=ids[column.id]) for column in fresh.columns),
+        key=tuple(ids[column] for column in fresh.key),
+        indexes=tuple(
+            replace(
+                index,
+                parts=tuple(
+                    part if part.column is None else replace(part, column=ids[part.column]) for part in index.parts
+                ),
+            )
+            for index in fresh.indexes
+        ),
+        foreign_keys=tuple(replace(key, columns=tuple(ids[c] for c in key.columns)) for key in fresh.foreign_keys),
+        last_column_id=next(unused) - 1,
+    )
+
+
+def renamed(table: Table, name: TableName) -> Table:
+    """The table under a new name. The generated names of its foreign keys follow, as do its references to itself."""
+    prefix = f"{table.name.table}_ibfk_"
+
+    def follow(key: ForeignKey) -> ForeignKey:
+        if key.name.startswith(prefix):
+            key = replace(key, name=f"{name.table}_ibfk_{key.name.removeprefix(prefix)}")
+        return replace(key, parent=name) if key.parent == table.name else key
+
+    keys = sorted(map(follow, table.foreign_keys), key=lambda key: key.name.lower())
+    return replace(table, name=name, foreign_keys=tuple(keys))
+
+
+def follow_parent(child: Table, before: Table, after: Table) -> Table:
+    """`child` once a table that it may refer to, or columns of that table, have been renamed."""
+
+    def new_name(name: str) -> str:
+        column = before.find(name)
+        return after.column(column.id).name if column and column.id in after.positions else name
+
+    keys = tuple(
+        replace(key, parent=after.name, parent_columns=tuple(map(new_name, key.parent_columns)))
+        if key.parent == before.name
+        else key
+        for key in child.foreign_keys
+    )
+    return replace(child, foreign_keys=keys)
