@@ -1,0 +1,65 @@
+# Every target sets up what it needs. ARGS is passed on, as in `make test ARGS="-k redis"`.
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+WITH_TESTS := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH}
+COMPILE := build/uv/bin/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+	--generate-hashes --no-annotate --custom-compile-command "make lock"
+
+.PHONY: setup demo test test-all test-matrix bench fuzz lint lock
+
+setup: .venv/.project
+	@$(BIN)/python hatch_build.py
+
+demo: setup
+	$(BIN)/tailrace demo $(ARGS)
+
+test: setup
+	$(BIN)/pytest -m "not slow and not toolkit" $(ARGS)
+
+test-all: setup
+	$(BIN)/pytest $(ARGS)
+
+test-matrix: setup
+	$(WITH_TESTS) $(BIN)/python -m matrix $(ARGS)
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: setup .venv/.fuzz
+	$(WITH_TESTS) $(BIN)/python -m fuzz $(ARGS)
+
+lint: .venv/.packages
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Keeps the versions that are locked already. `make lock ARGS=--upgrade` moves them.
+lock: build/uv/bin/uv
+	$(COMPILE) --extra dev --output-file requirements.lock $(ARGS)
+	$(COMPILE) --extra fuzz --constraints requirements.lock --output-file requirements-fuzz.lock \
+		$$(sed -n 's/==.*//p' requirements.lock | sed 's/^/--no-emit-package=/') $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'Tailrace needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12' >&2; exit 2; }
+	$(PYTHON) -m venv .venv
+
+.venv/.packages: requirements.lock | $(BIN)/pip
+	$(INSTALL) --require-hashes --requirement $<
+	@touch $@
+
+.venv/.fuzz: requirements-fuzz.lock .venv/.packages
+	$(INSTALL) --require-hashes --requirement $<
+	@touch $@
+
+# The kernels come first, so that a missing compiler is reported plainly rather than from inside pip.
+.venv/.project: pyproject.toml .venv/.packages
+	@$(BIN)/python hatch_build.py
+	$(INSTALL) --no-build-isolation --editable .
+	@touch $@
+
+build/uv/bin/uv:
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/pip install --quiet --disable-pip-version-check uv
