@@ -17,7 +17,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-
 from Cython.Build import cythonize
 from Cython.Build.Dependencies import DependencyTree
 from Cython.Compiler.Main import Context
