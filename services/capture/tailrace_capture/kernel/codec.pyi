@@ -12,6 +12,7 @@ class TableCodec:
     """
 
     definition: Definition
+    widths: tuple[int, ...]  # by column, the most bytes that one of its characters takes
     def __init__(
         self, definition: Definition, charsets: Mapping[str, Charset], referenced: Collection[int] = ()
     ) -> None: ...

@@ -41,7 +41,7 @@ class Events:
     @property
     def flagged(self) -> bool:
         """Whether any event is partial or can start a cascade (see `TableCodec`)."""
-    def append(self, codec: TableCodec, change: Change) -> None:
+    def append(self, codec: TableCodec, change: Change, copy: int = 0) -> None:
         """Its key comes from `after`, or from `before` for a delete; a cascade has none."""
     def extend(self, other: Events) -> None: ...
     def tables(self) -> set[int]: ...
@@ -50,11 +50,15 @@ class Events:
     def remove(self, table_ids: Collection[int]) -> Events:
         """Take those tables' events out, and return them in order."""
     def without(self, keys: Collection[bytes]) -> Events: ...
-    def changes(self, codecs: Mapping[int, TableCodec]) -> list[Change]: ...
+    def changes(self, codecs: Mapping[int, TableCodec]) -> list[Change]:
+        """Each codec must be of the version that its table's events were encoded with, here and in `rewrite`."""
     def rewrite(
         self, codecs: Mapping[int, TableCodec], table_ids: Collection[int], change: Callable[[Change], Iterable[Change]]
     ) -> Events:
-        """A copy in which each flagged event, and each event of those tables, is what `change` returns for it."""
+        """A copy in which each flagged event, and each event of those tables, is what `change` returns for it.
+
+        What is returned keeps the event's copy id. The halves of a key change are passed separately, in order.
+        """
     def dump(self) -> bytes: ...
     @staticmethod
     def load(dumped: bytes) -> Events: ...
@@ -65,6 +69,7 @@ class Events:
         topics: Mapping[int, tuple[str, int]],
         on_delivery: Callable[..., None],
         on_full: Callable[[], None],
+        fragment_schema_id: int,
     ) -> dict[tuple[str, int], int]:
         """Number the events from `first_seq` and call `produce(topic, value, key, partition)` for each.
 

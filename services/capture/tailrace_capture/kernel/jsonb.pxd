@@ -1,0 +1,5 @@
+from tailrace._bytes cimport Buffer, Reader
+
+
+cdef bint put_json(Buffer* out, Reader document, bint mark_whole) noexcept nogil
+cdef bint print_json(Buffer* out, Reader document, bint mark_whole) noexcept nogil
