@@ -1,0 +1,127 @@
+"""What a server says about the tables that it has."""
+
+import re
+from dataclasses import replace
+
+from tailrace.table import TEXTUAL, Column, Kind, Table, TableName, Type
+from tailrace_writers.mysql.connection import Connection
+from tailrace_writers.mysql.definitions import INTEGERS
+from tailrace_writers.mysql.dialect import charset_of, pads, width_of
+from tailrace_writers.mysql.names import in_catalog, qualified
+from tailrace_writers.sql.capacity import holds
+from tailrace_writers.sql.tables import parts_of
+
+_INTEGER_SIZES = {word: size for size, word in INTEGERS.items()}
+_NAME = r"`((?:[^`]|``)*)`"
+_LABEL = r"'((?:[^'\\]|''|\\.)*)'"
+
+
+def index_names(connection: Connection, name: TableName) -> set[str]:
+    return {row[2].lower() for row in connection.rows(f"SHOW INDEX FROM {qualified(name)}")}
+
+
+def definitions(connection: Connection, name: TableName) -> tuple[dict[str, str], dict[str, str]]:
+    """The SQL of each column and of each secondary index, by its name in lower case."""
+    text = connection.rows(f"SHOW CREATE TABLE {qualified(name)}")[0][1]
+
+    def lines(lead: str) -> dict[str, str]:
+        found = re.findall(rf"^  ({lead}{_NAME} .*?),?$", text, re.MULTILINE)
+        return {part.replace("``", "`").lower(): line for line, part in found}
+
+    return lines(""), lines(r"(?:[A-Z]+ )?KEY ")
+
+
+def attachments(connection: Connection, name: TableName) -> list[str]:
+    """Users' objects that would follow a table when it is renamed away."""
+    triggers = in_catalog(name, "EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE")
+    own = in_catalog(name, "CONSTRAINT_SCHEMA")
+    incoming = in_catalog(name, "UNIQUE_CONSTRAINT_SCHEMA", "REFERENCED_TABLE_NAME")
+    rows = connection.rows(
+        f"SELECT 'trigger', TRIGGER_NAME FROM information_schema.TRIGGERS WHERE {triggers}"
+    ) + connection.rows(
+        "SELECT 'foreign key', CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS"
+        f" WHERE ({incoming}) AND NOT ({own})"
+    )
+    return [" ".join(row) for row in rows]
+
+
+def shortcomings(connection: Connection, name: TableName, table: Table) -> list[str]:
+    """Why somebody else's table cannot hold the rows of `table`, which is promoted."""
+    found = []
+    engines = connection.rows(f"SELECT ENGINE FROM information_schema.TABLES WHERE {in_catalog(name)}")
+    columns = {row[0].lower(): row for row in connection.rows(f"SHOW FULL COLUMNS FROM {qualified(name)}")}
+    if engines != [("InnoDB",)]:
+        found.append("it is not an InnoDB table")
+    for column in table.columns:
+        if column.name.lower() not in columns:
+            found.append(f"it has no column {column.name}")
+            continue
+        _, spelled, collation, nullable, _, _, extra, *_ = columns.pop(column.name.lower())
+        if not _holds(_type(spelled, collation, column.type), column, column.id in table.key):
+            found.append(f"column {column.name} cannot hold every value of the source's")
+        elif column.nullable and nullable == "NO":
+            found.append(f"column {column.name} does not allow NULL")
+        elif re.search("(VIRTUAL|STORED) GENERATED", extra):
+            found.append(f"column {column.name} is generated")
+    required = connection.rows(
+        f"SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE {in_catalog(name)}"
+        " AND IS_NULLABLE = 'NO' AND COLUMN_DEFAULT IS NULL AND EXTRA = ''"
+    )
+    found += [f"its own column {extra} has no default" for (extra,) in required if extra.lower() in columns]
+    if table.key and not _has_key(connection, name, table):
+        found.append(f"it has no unique index on ({', '.join(column.name for column in table.key_columns)})")
+    return found
+
+
+def _has_key(connection: Connection, name: TableName, table: Table) -> bool:
+    indexes: dict[str, set[tuple[str, int]]] = {}
+    for _, repeats, index, _, column, _, _, prefix, *_ in connection.rows(f"SHOW INDEX FROM {qualified(name)}"):
+        if repeats == "0":
+            indexes.setdefault(index, set()).add((column.lower(), int(prefix or 0)))
+    return {(table.column(id).name.lower(), part.prefix) for id, part in parts_of(table.indexes[0])} in indexes.values()
+
+
+def _holds(have: Type, column: Column, in_key: bool) -> bool:
+    need = column.type
+    if need.kind in TEXTUAL:
+        exact = have.collation.endswith("_bin") and (pads(need.collation) or not pads(have.collation))
+        if have.charset not in (need.charset, "utf8mb4") or (in_key and have.collation != need.collation and not exact):
+            return False
+    if have.kind in (Kind.ENUM, Kind.SET):  # the catalog shows what utf8mb3 lacks as `?`
+        shown = [re.sub("[\U00010000-\U0010ffff]", "?", label) for label in need.labels]
+        return have.kind is need.kind and [label for label in have.labels if label in shown] == shown
+    if have.kind is Kind.GEOMETRY or have.subtype:
+        return have.kind is need.kind and have.subtype in ("geometry", need.subtype)
+    return holds(have, need)
+
+
+def _type(spelled: str, collation: str, need: Type) -> Type:
+    """A catalog's type, with a TEXT's size counted in `need`'s characters."""
+    word = re.split(r"\W", spelled)[0]
+    size, scale, *_ = [*map(int, re.findall(r"\d+", spelled.partition("(")[2])), 0, 0]
+    type = Type(Kind.GEOMETRY, unsigned="unsigned" in spelled, charset=charset_of(collation), collation=collation)
+    if word in _INTEGER_SIZES:
+        return replace(type, kind=Kind.INTEGER, size=_INTEGER_SIZES[word])
+    if word in ("enum", "set"):
+        labels = (re.sub(r"''|\\(.)", _unescaped, label) for label in re.findall(_LABEL, spelled))
+        return replace(type, kind=Kind(word), labels=tuple(labels))
+    if word.endswith(("text", "blob")):
+        size = 2 ** {"tiny": 8, "": 16, "medium": 24, "long": 32}[word[:-4]] - 1
+        if (
+            word.endswith("text")
+            and word != "longtext"
+            and (need.kind is not Kind.TEXT or need.charset != type.charset)
+        ):
+            size //= width_of(type.charset)
+        return replace(type, kind=Kind(word[-4:]), size=size)
+    if word in ("datetime", "timestamp", "time"):
+        return replace(type, kind=Kind(word), scale=size)
+    if word in ("uuid", "inet4", "inet6"):
+        return replace(type, kind=Kind.BINARY, subtype=word)
+    if word != "geometry" and word in set(Kind):
+        return replace(type, kind=Kind(word), size=size, scale=scale)
+    return replace(type, subtype=word)
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    return {"0": "\0", "n": "\n", "r": "\r"}.get(found[1], found[1]) if found[1] else "'"

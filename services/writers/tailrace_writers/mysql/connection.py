@@ -1,0 +1,172 @@
+"""One session with a MySQL server, set up so that no value is changed on its way in."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import mysql.connector
+
+from tailrace.errors import TailraceError
+from tailrace.urls import Address
+from tailrace_writers.mysql.dialect import Dialect
+from tailrace_writers.mysql.errors import Rejected, connection_error, translated
+from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS
+
+log = logging.getLogger(__name__)
+
+LENIENT_MODE = "ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
+STRICT_MODE = f"STRICT_ALL_TABLES,{LENIENT_MODE}"
+
+_SETTINGS = {
+    "sql_mode": f"'{STRICT_MODE}'",
+    "time_zone": "'+00:00'",
+    "foreign_key_checks": 0,
+    "innodb_lock_wait_timeout": LOCK_SECONDS,
+    "lock_wait_timeout": LOCK_SECONDS,
+    "wait_timeout": IDLE_SECONDS,  # MySQL has no timeout just for transactions
+    "sql_select_limit": 2**64 - 1,
+    "sql_quote_show_create": 1,
+}
+# Not every server has these, and some take a privilege to set, so each is set only where it differs.
+_WHERE_KNOWN = {
+    "sql_safe_updates": "OFF",
+    "sql_auto_is_null": "OFF",
+    "completion_type": "NO_CHAIN",
+    "explicit_defaults_for_timestamp": "ON",
+    "sql_generate_invisible_primary_key": "OFF",
+    "range_optimizer_max_mem_size": "0",  # past the limit, a long list of keys scans the table
+    "max_execution_time": "0",
+    "max_statement_time": "0",
+}
+_READ_ONLY_VARIABLE = 1238
+_URL_TEXTS = ("ssl_ca", "ssl_cert", "ssl_key", "unix_socket")
+_URL_FLAGS = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity", "compress")
+
+
+class Done(NamedTuple):
+    rows: int  # that matched
+    warnings: int
+
+
+class Connection:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.in_transaction = False
+        self._locks = 0
+        self._used = time.monotonic()
+        self._open()
+
+    def close(self) -> None:
+        with suppress(mysql.connector.Error, OSError):
+            self._link.close()
+
+    def run(self, sql: str | bytes) -> Done:
+        with self._statement():
+            result = self._link.cmd_query(sql)
+        return Done(result["affected_rows"], result["warning_count"])
+
+    def raw_rows(self, sql: str | bytes) -> list[tuple[bytes | None, ...]]:
+        with self._statement():
+            self._link.cmd_query(sql, raw=True)
+            rows, _ = self._link.get_rows(raw=True)
+        return [tuple(None if value is None else bytes(value) for value in row) for row in rows]
+
+    def rows(self, sql: str | bytes) -> list[tuple[str, ...]]:
+        """Every value as text, and NULL as the empty string."""
+        return [tuple((value or b"").decode(errors="replace") for value in row) for row in self.raw_rows(sql)]
+
+    def value(self, sql: str) -> str:
+        return self.rows(sql)[0][0]
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """Forbids a quiet reconnection, which would lose the session's locks."""
+        self._locks += 1
+        try:
+            yield
+        finally:
+            self._locks -= 1
+
+    @contextmanager
+    def _statement(self) -> Iterator[None]:
+        # The timeout that frees a zombie's locks also ends an idle session. It had nothing to lose, so it is replaced.
+        idle = time.monotonic() - self._used > IDLE_SECONDS / 2
+        if idle and not self.in_transaction and not self._locks and not self._link.is_connected():
+            self.close()
+            self._open()
+        try:
+            yield
+        except mysql.connector.Error as error:
+            raise translated(error, str(self.address)) from None
+        finally:
+            self._used = time.monotonic()
+
+    def _open(self) -> None:
+        try:
+            self._link: Any = mysql.connector.connect(**_arguments(self.address))
+        except mysql.connector.Error as error:
+            raise connection_error(error, str(self.address)) from None
+        self._used = time.monotonic()
+        try:
+            self._set_up()
+        except TailraceError:
+            self.close()
+            raise
+
+    def _set_up(self) -> None:
+        self.run("SET SESSION " + ", ".join(f"{name} = {value}" for name, value in _SETTINGS.items()))
+        self.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")  # takes no gap locks
+        names = ", ".join(f"'{name}'" for name in _WHERE_KNOWN)
+        for name, value in self.rows(f"SHOW SESSION VARIABLES WHERE Variable_name IN ({names})"):
+            if value.removesuffix(".000000") != _WHERE_KNOWN[name]:
+                try:
+                    self.run(f"SET SESSION {name} = {_WHERE_KNOWN[name]}")
+                except Rejected as error:
+                    if error.code != _READ_ONLY_VARIABLE:
+                        raise
+        version, packet = self.rows("SELECT VERSION(), @@max_allowed_packet")[0]
+        self.max_packet = int(packet)
+        dialect = Dialect.of(version)
+        column = "FULL_COLLATION_NAME" if dialect.mariadb and dialect.version >= (10, 10) else "COLLATION_NAME"
+        collations = self.rows(f"SELECT {column} FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY")
+        self.dialect = Dialect.of(version, [name for (name,) in collations])
+
+
+def _arguments(address: Address) -> dict[str, Any]:
+    if unknown := sorted(address.query.keys() - {*_URL_TEXTS, *_URL_FLAGS}):
+        raise TailraceError(
+            "pipeline file",
+            f"{address} has an unknown parameter, {unknown[0]}",
+            f"use one of {', '.join(_URL_TEXTS + _URL_FLAGS)}",
+        )
+    return {
+        "host": address.host,
+        "port": address.port or 3306,
+        "user": address.user,
+        "password": address.password,
+        "charset": "utf8mb4",
+        "collation": "utf8mb4_general_ci",  # every server has it
+        "autocommit": True,
+        "allow_local_infile": False,
+        "client_flags": [mysql.connector.ClientFlag.FOUND_ROWS],
+        "connection_timeout": 10,
+        "use_pure": not _has_extension(),
+        **({"database": address.database} if address.database else {}),
+        **{
+            name: value if name in _URL_TEXTS else value.lower() in ("1", "true", "yes", "on")
+            for name, value in address.query.items()
+        },
+    }
+
+
+@cache
+def _has_extension() -> bool:
+    if not mysql.connector.HAVE_CEXT:
+        log.warning(
+            "mysql-connector-python's C extension does not load here, so its Python protocol is used; "
+            "releases after 9.7 need OpenSSL 3.2: pip install 'mysql-connector-python<10'"
+        )
+    return bool(mysql.connector.HAVE_CEXT)

@@ -1,0 +1,76 @@
+"""MySQL's error codes as Tailrace's errors. A server's message is passed on only if it cannot quote a row."""
+
+from mysql.connector import Error, errorcode
+
+from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
+
+_NAMES = {code: name for name, code in vars(errorcode).items() if name.startswith(("ER_", "CR_"))}
+
+_PASSING = {
+    "cannot be reached, or is restarting": {
+        *(1047, 1053, 1152, 1154, 1156, 1158, 1159, 1160, 1161, 1184, 1317, 1927, 3032, 3169, 4031),
+        *(2002, 2003, 2005, 2006, 2012, 2013, 2027, 2048, 2055),
+    },
+    "is out of connections or memory": {1037, 1038, 1040, 1041, 1129, 1135, 1203, 1226, 1637},
+    "is read-only": {1036, 1223, 1290, 1792, 1836, 1874},
+    "is full, or cannot write to its disk": {3, 1004, 1021, 1026, 1030, 1114, 1180, 1598, 1878, 3675},
+    "undid the transaction": {1020, 1213, 1412, 3058, 3100, 3101, 8002, 8005, 8022, 8028, *range(9001, 9008)},
+}
+_BLOCKED = {1205, 3572}
+_MISSING = {1017, 1049, 1051, 1146}
+_DENIED = {1044, 1142, 1143, 1227}
+_DUPLICATE = {1022, 1062, 1586}
+# Their messages hold names and limits only.
+_QUOTABLE = {
+    *(1005, 1025, 1048, 1050, 1054, 1060, 1061, 1067, 1069, 1071, 1072, 1074, 1075, 1091, 1103, 1117, 1118, 1138),
+    *(1153, 1166, 1170, 1197, 1263, 1264, 1265, 1301, 1347, 1364, 1406, 1416, 1665, 3105, 3730, 3750, 3819),
+}
+
+
+class Denied(Refused):
+    """A privilege is missing."""
+
+
+class Collision(Refused):
+    """A row met another on a unique index. Only the statement is undone."""
+
+
+class Rejected(Refused):
+    """Any other refusal, with the server's code."""
+
+    code = 0
+
+
+def translated(error: Error, server: str) -> TailraceError:
+    code = error.errno or 0
+    label = f"error {code}" + (f", {_NAMES[code]}" if code in _NAMES else "")
+    for what, codes in _PASSING.items():
+        if code in codes or code < 0:  # the driver's own errors, about a closed connection, have no code
+            return Unavailable("target", f"{server} {what} ({label})")
+    if code in _BLOCKED:
+        return Blocked("target", "another session holds a lock on the table", "end that session's transaction")
+    if code in _MISSING:
+        return Missing("target", f"{error.msg}", "run `tailrace recopy`")
+    if code in _DENIED:
+        return Denied("target", f"{error.msg}", "run `tailrace check`, which prints the GRANT")
+    if code in _DUPLICATE:
+        return Collision(
+            "target",
+            "two rows have the same value in a unique index of the target",
+            "drop the index that the source lacks and run `tailrace resume`; if there is none, run `tailrace recopy`",
+        )
+    rejected = Rejected(
+        "target",
+        f"{error.msg} ({label})" if code in _QUOTABLE else f"the server refused a statement ({label})",
+        "correct the table in the target and run `tailrace resume`, or run `tailrace recopy`",
+    )
+    rejected.code = code
+    return rejected
+
+
+def connection_error(error: Error, server: str) -> TailraceError:
+    found = translated(error, server)
+    if isinstance(found, Unavailable):
+        return found
+    remedy = "create the database, or leave it out of the URL" if error.errno == 1049 else "correct the target's URL"
+    return TailraceError("target", f"{server} refused the connection: {error.msg}", remedy)

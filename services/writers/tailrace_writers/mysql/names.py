@@ -1,0 +1,27 @@
+"""Names and constants in MySQL's SQL."""
+
+from tailrace.table import TableName
+from tailrace_writers.sql.tables import digest
+
+MAX_NAME = 64
+
+
+def fitted(name: str) -> str:
+    return name if len(name) <= MAX_NAME else f"{name[: MAX_NAME - 9]}_{digest(name)}"
+
+
+def quoted(name: str) -> str:
+    return "`" + fitted(name).replace("`", "``") + "`"
+
+
+def qualified(name: TableName) -> str:
+    return f"{quoted(name.schema)}.{quoted(name.table)}"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("\0", "\\0") + "'"
+
+
+def in_catalog(name: TableName, schema: str = "TABLE_SCHEMA", table: str = "TABLE_NAME") -> str:
+    """The condition that finds a table's rows in information_schema."""
+    return f"{schema} = {literal(fitted(name.schema))} AND {table} = {literal(fitted(name.table))}"

@@ -1,0 +1,143 @@
+"""Creates, alters, renames and drops tables. Whatever concerns rows is one statement, which carries the stamp."""
+
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tailrace.changes import Changes
+from tailrace.errors import Blocked, Missing, Refused
+from tailrace.table import Table, TableName
+from tailrace_writers.mysql import catalog
+from tailrace_writers.mysql.connection import Connection
+from tailrace_writers.mysql.definitions import alter_statements, create_statement, spare_name
+from tailrace_writers.mysql.errors import Rejected
+from tailrace_writers.mysql.names import fitted, in_catalog, literal, qualified, quoted
+from tailrace_writers.mysql.promotion import promoted
+from tailrace_writers.sql.capacity import cannot_adopt
+from tailrace_writers.sql.tables import OURS, align, digest
+from tailrace_writers.target import Found
+
+log = logging.getLogger(__name__)
+
+_NO_SUCH_COLUMN = (1054, 1072)
+
+
+class Schema:
+    def __init__(self, connection: Connection, owner: str) -> None:
+        self.connection = connection
+        self._replaced = f"{OURS}_old_{digest(owner)}_"  # begins the name of a table that a swap has replaced
+
+    def inspect(self, name: TableName) -> Found | None:
+        rows = self.connection.rows(
+            f"SELECT TABLE_TYPE, TABLE_COMMENT FROM information_schema.TABLES WHERE {in_catalog(name)}"
+        )
+        if not rows:
+            return None
+        kind, comment = rows[0]
+        if kind != "BASE TABLE":
+            return Found("", empty=False)
+        return Found(comment, empty=not self.connection.raw_rows(f"SELECT 1 FROM {qualified(name)} LIMIT 1"))
+
+    def create(self, name: TableName, table: Table, stamp: str) -> None:
+        dialect = self.connection.dialect
+        self.create_schema(name.schema)
+        self.connection.run(create_statement(name, promoted(table, dialect), stamp, dialect))
+
+    def create_schema(self, schema: str) -> None:
+        """Looks first, since even IF NOT EXISTS takes a privilege and a lock."""
+        if not self._any("SCHEMATA", "SCHEMA_NAME", schema):
+            self.connection.run(f"CREATE DATABASE IF NOT EXISTS {quoted(schema)} CHARACTER SET utf8mb4")
+
+    def adopt(self, name: TableName, table: Table, stamp: str) -> None:
+        if reasons := catalog.shortcomings(self.connection, name, promoted(table, self.connection.dialect)):
+            raise cannot_adopt(name, reasons)
+        self.connection.run(f"ALTER TABLE {qualified(name)} COMMENT={literal(stamp)}")
+
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
+        dialect = self.connection.dialect
+        present = catalog.index_names(self.connection, name)
+        first, *rest = alter_statements(name, promoted(old, dialect), promoted(new, dialect), stamp, dialect, present)
+        self.connection.run(first)
+        for statement in rest:
+            try:
+                self.connection.run(statement)
+            except (Blocked, Refused) as error:  # the change is made, and rows never use a default
+                log.warning("%s keeps an outdated default on its new columns: %s", name, error.cause)
+
+    def rename(self, moves: Sequence[tuple[TableName, TableName]]) -> None:
+        for schema in {to.schema for _, to in moves}:
+            self.create_schema(schema)
+        sources = {source for source, _ in moves}
+        steps = list(moves)
+        if any(to in sources for _, to in moves):
+            parked = [TableName(source.schema, f"{OURS}_moving_{digest(*source)}") for source, _ in moves]
+            steps = [(source, spot) for (source, _), spot in zip(moves, parked, strict=True)]
+            steps += [(spot, to) for (_, to), spot in zip(moves, parked, strict=True)]
+        if steps:
+            self.connection.run("RENAME TABLE " + ", ".join(f"{qualified(a)} TO {qualified(b)}" for a, b in steps))
+
+    def swap(self, shadow: TableName, name: TableName, old: Table, new: Table) -> None:
+        if self.inspect(name) is None:
+            self.rename([(shadow, name)])
+            return
+        if attached := catalog.attachments(self.connection, name):
+            raise Refused(
+                "target",
+                f"replacing {name} with its new copy would lose the {' and the '.join(attached)}",
+                "drop that, run `tailrace resume`, and create it again",
+            )
+        self._carry_over(shadow, name, align(old, new), new)
+        replaced = TableName(name.schema, self._replaced + digest(name.table))
+        self.drop(replaced)
+        self.connection.run(
+            f"RENAME TABLE {qualified(name)} TO {qualified(replaced)}, {qualified(shadow)} TO {qualified(name)}"
+        )
+        with suppress(Blocked):
+            self.drop(replaced)
+
+    def _carry_over(self, shadow: TableName, name: TableName, old: Table, new: Table) -> None:
+        """Give the shadow the columns and indexes that users added. Those that it has are from an earlier try."""
+        columns, indexes = catalog.definitions(self.connection, name)
+        shadow_columns, shadow_indexes = catalog.definitions(self.connection, shadow)
+        renames = {quoted(was.name): quoted(now.name) for was, now in Changes.between(old, new).renamed}
+        known = {fitted(column.name).lower() for column in old.columns} | shadow_columns.keys()
+        clauses = [f"ADD COLUMN {sql}" for column, sql in columns.items() if column not in known]
+        ours = {
+            spare_name(index) if spare_name(index) in indexes else index.name.lower()
+            for index in promoted(old, self.connection.dialect).indexes
+        }
+        for index, sql in indexes.items():
+            if index not in ours and index not in shadow_indexes:
+                head, _, parts = sql.partition("` (")
+                parts = re.sub(r"`(?:[^`]|``)*`", lambda found: renames.get(found[0], found[0]), parts)
+                clauses.append(f"ADD {head}` ({parts}")
+        for clause in clauses:
+            try:
+                self.connection.run(f"ALTER TABLE {qualified(shadow)} {clause}")
+            except Rejected as error:
+                if error.code not in _NO_SUCH_COLUMN:  # an index goes with its column
+                    raise
+
+    def sweep(self) -> None:
+        """Drop the tables that were replaced by a swap which a crash then cut short."""
+        pattern = literal(self._replaced.replace("_", r"\_") + "%")
+        for schema, table in self.connection.rows(
+            f"SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_NAME LIKE {pattern}"
+        ):
+            with suppress(Blocked):
+                self.drop(TableName(schema, table))
+
+    def drop(self, name: TableName) -> None:
+        with suppress(Missing):
+            self.connection.run(f"DROP TABLE IF EXISTS {qualified(name)}")
+
+    def drop_schema(self, schema: str) -> None:
+        self.sweep()
+        contents = {"TABLES": "TABLE_SCHEMA", "ROUTINES": "ROUTINE_SCHEMA", "EVENTS": "EVENT_SCHEMA"}
+        if not any(self._any(view, column, schema) for view, column in contents.items()):
+            self.connection.run(f"DROP DATABASE IF EXISTS {quoted(schema)}")
+
+    def _any(self, view: str, column: str, schema: str) -> bool:
+        sql = f"SELECT 1 FROM information_schema.{view} WHERE {column} = {literal(fitted(schema))} LIMIT 1"
+        return bool(self.connection.rows(sql))

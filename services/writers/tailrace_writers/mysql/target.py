@@ -1,0 +1,171 @@
+"""`tailrace_writers.target.Target` for MySQL and MariaDB."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from typing import Any
+
+from tailrace.errors import Blocked, Missing, TailraceError, Unavailable
+from tailrace.table import Table, TableName
+from tailrace.urls import Address
+from tailrace_writers.kernel.fold import Batch
+from tailrace_writers.mysql import preflight, where
+from tailrace_writers.mysql.connection import Connection
+from tailrace_writers.mysql.errors import Collision
+from tailrace_writers.mysql.names import literal, qualified
+from tailrace_writers.mysql.rows import RowWriter
+from tailrace_writers.mysql.schema import Schema
+from tailrace_writers.sql.state import fenced, new_revision, state_locked
+from tailrace_writers.sql.tables import OURS
+from tailrace_writers.target import Found, Stored
+
+_STATE = TableName(OURS, "state")
+_STATE_COLUMNS = (
+    "(owner varbinary(512) NOT NULL, `key` varbinary(2048) NOT NULL, revision bigint NOT NULL, body longtext NOT NULL,"
+    " PRIMARY KEY (owner, `key`)) ENGINE=InnoDB ROW_FORMAT=DYNAMIC COLLATE=utf8mb4_bin"
+)
+
+
+class MySQLTarget:
+    def __init__(self, url: str, options: Mapping[str, Any], owner: str) -> None:
+        if options:
+            raise TailraceError(
+                "pipeline file", f"a MySQL target has no option {next(iter(options))!r}", "remove it from `options`"
+            )
+        self._owner = owner
+        self._connection = Connection(Address.parse(url))
+        self._schema = Schema(self._connection, owner)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def identity(self) -> str:
+        if self._connection.dialect.mariadb:
+            return self._connection.value("SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir)")
+        return self._connection.value("SELECT @@server_uuid")
+
+    def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
+        return list(preflight.problems(self._connection, tables))
+
+    def load(self, prefix: str = "") -> dict[str, Stored]:
+        pattern = literal(prefix.replace("|", "||").replace("%", "|%").replace("_", "|_") + "%")
+        try:
+            rows = self._connection.rows(
+                f"SELECT `key`, revision, body FROM {qualified(_STATE)}"
+                f" WHERE owner = {literal(self._owner)} AND `key` LIKE {pattern} ESCAPE '|'"
+            )
+        except Missing:
+            return {}
+        return {key: Stored(int(revision), body) for key, revision, body in rows}
+
+    def store(self, key: str, body: str | None, expected: int) -> int:
+        state, revision = qualified(_STATE), 0 if body is None else new_revision()
+        entry = f"owner = {literal(self._owner)} AND `key` = {literal(key)}"
+        run = self._connection.run
+        try:
+            if body is None and not expected:
+                stored = not self._connection.rows(f"SELECT 1 FROM {state} WHERE {entry} FOR UPDATE")
+            elif body is None:
+                stored = run(f"DELETE FROM {state} WHERE {entry} AND revision = {expected}").rows == 1
+            elif expected:
+                changed = f"revision = {revision}, body = {literal(body)}"
+                stored = run(f"UPDATE {state} SET {changed} WHERE {entry} AND revision = {expected}").rows == 1
+            else:
+                fields = f"{literal(self._owner)}, {literal(key)}, {revision}, {literal(body)}"
+                stored = run(f"INSERT INTO {state} VALUES ({fields})").rows == 1
+        except (Collision, Missing):
+            stored = False
+        except Blocked:
+            raise state_locked(key) from None
+        if not stored:
+            raise fenced(key)
+        return revision
+
+    def prepare(self) -> None:
+        if self._schema.inspect(_STATE) is None:
+            self._schema.create_schema(OURS)
+            self._connection.run(f"CREATE TABLE IF NOT EXISTS {qualified(_STATE)} {_STATE_COLUMNS}")
+        self._schema.sweep()
+
+    def begin(self) -> None:
+        self._connection.run("BEGIN")
+        self._connection.in_transaction = True
+
+    def commit(self) -> None:
+        self._connection.run("COMMIT")
+        self._connection.in_transaction = False
+
+    def rollback(self) -> None:
+        self._connection.run("ROLLBACK")
+        self._connection.in_transaction = False
+
+    @contextmanager
+    def exclusive(self, name: str, seconds: float) -> Iterator[None]:
+        lock = literal(f"{OURS}_{sha256(f'{self._owner}/{name}'.encode()).hexdigest()[:40]}")
+        if self._connection.value(f"SELECT GET_LOCK({lock}, {math.ceil(seconds)})") != "1":
+            raise Blocked("target", f"another writer is still at work on {name}")
+        with self._connection.pinned():
+            try:
+                yield
+            finally:
+                with suppress(Unavailable):  # the lock went with the connection
+                    self._connection.run(f"DO RELEASE_LOCK({lock})")
+
+    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> None:
+        RowWriter(self._connection, name, batch.layout).write(batch, stale)
+
+    def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
+        return where.compares_like_source(table, columns, self._connection.dialect)
+
+    def select_where(
+        self,
+        name: TableName,
+        table: Table,
+        columns: Sequence[int],
+        among: Sequence[tuple[Any, ...]],
+        wanted: Sequence[int],
+    ) -> list[tuple[Any, ...]]:
+        return where.Among(self._connection, name, table, columns, among).select(wanted)
+
+    def delete_where(
+        self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]]
+    ) -> None:
+        where.Among(self._connection, name, table, columns, among).delete()
+
+    def update_where(
+        self,
+        name: TableName,
+        table: Table,
+        columns: Sequence[int],
+        among: Sequence[tuple[Any, ...]],
+        to: tuple[Any, ...],
+    ) -> None:
+        where.Among(self._connection, name, table, columns, among).update(to)
+
+    def inspect(self, name: TableName) -> Found | None:
+        return self._schema.inspect(name)
+
+    def create(self, name: TableName, table: Table, stamp: str) -> None:
+        self._schema.create(name, table, stamp)
+
+    def adopt(self, name: TableName, table: Table, stamp: str) -> None:
+        self._schema.adopt(name, table, stamp)
+
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
+        self._schema.alter(name, old, new, stamp)
+
+    def rename(self, moves: Sequence[tuple[TableName, TableName]]) -> None:
+        self._schema.rename(moves)
+
+    def swap(self, shadow: TableName, name: TableName, old: Table, new: Table, stamp: str) -> None:
+        self._schema.swap(shadow, name, old, new)  # the shadow takes its stamp along
+
+    def truncate(self, name: TableName) -> None:
+        self._connection.run(f"TRUNCATE TABLE {qualified(name)}")
+
+    def drop(self, name: TableName) -> None:
+        self._schema.drop(name)
+
+    def drop_schema(self, schema: str) -> None:
+        self._schema.drop_schema(schema)

@@ -1,0 +1,105 @@
+"""PostgreSQL's SQLSTATEs as Tailrace's errors. A server's message is passed on only if it cannot quote a row."""
+
+import ctypes
+import re
+import selectors
+import sys
+from contextlib import suppress
+
+import psycopg
+from psycopg import pq
+
+from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
+
+CONNECT_SECONDS = 10
+
+_PASSING = {
+    "08": "cannot be reached, or is restarting",
+    "57": "is restarting, or ended the session",
+    "25P03": "ended an idle transaction",
+    "53": "is out of disk, memory or connections",
+    "58": "cannot use its disk",
+    "25006": "is read-only",
+    "40": "undid the transaction",
+}
+_QUOTABLE = ("42", "2B", "0A", "54", "55", "22001", "23502", "23503", "23514")  # names and limits only
+_LOGIN_REMEDIES = {
+    "28": "correct the user and password in the target's URL, or let them in through pg_hba.conf",
+    "3D": "create the database, or correct the target's URL",
+    "42": "GRANT CONNECT on the database to the user",
+}
+_SQLSTATE_ONLY = 3  # libpq's PQERRORS_SQLSTATE
+
+
+class Collision(Refused):
+    """A row met another on a unique index."""
+
+
+class Rejected(Refused):
+    """Any other refusal, with the server's code."""
+
+    code = ""
+
+
+def translated(error: psycopg.Error, server: str) -> TailraceError:
+    code = error.sqlstate or "08006"  # the client's own errors are about its connection
+    message = error.diag.message_primary or ""
+    for start, what in _PASSING.items():
+        if code.startswith(start):
+            return Unavailable("target", f"{server} {what} (SQLSTATE {code})")
+    if code == "55P03":
+        return Blocked("target", "another session holds a lock on the table", "end that session's transaction")
+    if code in ("42P01", "3F000"):
+        return Missing("target", message, "run `tailrace recopy`")
+    if code == "23505":
+        return Collision(
+            "target",
+            f"two rows have the same value in the unique index {error.diag.constraint_name}",
+            "if the source lacks that index, drop it and run `tailrace resume`; otherwise run `tailrace recopy`",
+        )
+    remedy = "correct the table in the target and run `tailrace resume`, or run `tailrace recopy`"
+    if code == "42501":
+        remedy = "run `tailrace check`, which prints the GRANT"
+    elif code == "2BP01":  # its detail lists objects
+        message += f": {(error.diag.message_detail or '').replace(chr(10), '; ')}"
+        remedy = "change or drop what depends on it, then run `tailrace resume`"
+    cause = message if code.startswith(_QUOTABLE) else f"the server refused a statement: {type(error).__name__}"
+    rejected = Rejected("target", f"{cause} (SQLSTATE {code})", remedy)
+    rejected.code = code
+    return rejected
+
+
+def connection_error(error: psycopg.Error, conninfo: str, server: str) -> TailraceError:
+    if isinstance(error, psycopg.errors.ConnectionTimeout):
+        return Unavailable("target", f"{server} does not answer")
+    code = _login_code(conninfo)
+    reason = str(error).splitlines()[0]
+    if remedy := _LOGIN_REMEDIES.get(code[:2]):
+        return TailraceError("target", f"{server} refused the login: {reason}", remedy)
+    return Unavailable("target", f"{server} cannot be reached: {reason}")
+
+
+def _login_code(conninfo: str) -> str:
+    """libpq has no SQLSTATE for a failed login, unless told to print that in place of the message. So try again."""
+    attempt = pq.PGconn.connect_start(conninfo.encode())
+    try:
+        with suppress(OSError, AttributeError, psycopg.Error):
+            libpq = ctypes.CDLL(sys.modules[pq.PGconn.__module__].__file__)
+            libpq.PQsetErrorVerbosity(ctypes.c_void_p(attempt.pgconn_ptr), _SQLSTATE_ONLY)
+            waits: dict[int, int] = {
+                pq.PollingStatus.READING: selectors.EVENT_READ,
+                pq.PollingStatus.WRITING: selectors.EVENT_WRITE,
+            }
+            status: int = pq.PollingStatus.WRITING
+            while status in waits:
+                with selectors.DefaultSelector() as selector:
+                    selector.register(attempt.socket, waits[status])
+                    if not selector.select(CONNECT_SECONDS):
+                        break
+                status = attempt.connect_poll()
+        if attempt.needs_password:
+            return "28P01"
+        codes = re.findall(rb":  ([0-9A-Z]{5})$", attempt.error_message, re.MULTILINE)
+        return codes[0].decode() if codes else ""
+    finally:
+        attempt.finish()

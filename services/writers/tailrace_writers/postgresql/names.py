@@ -1,0 +1,43 @@
+"""Names and constants in PostgreSQL's SQL. A name that it would cut or reject ends in a digest of the whole."""
+
+from tailrace.table import Column, TableName
+from tailrace_writers.sql.tables import digest
+
+MAX_BYTES = 63
+_SYSTEM_COLUMNS = frozenset({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
+
+
+def cut(name: str, size: int) -> str:
+    return name.encode()[:size].decode(errors="ignore")
+
+
+def _marked(name: str) -> str:
+    return f"{cut(name, MAX_BYTES - 9)}_{digest(name)}"
+
+
+def table_name(name: str) -> str:
+    return name if len(name.encode()) <= MAX_BYTES else _marked(name)
+
+
+def schema_name(name: str) -> str:
+    return _marked(f"_{name}") if name.startswith("pg_") else table_name(name)
+
+
+def column_name(name: str) -> str:
+    return _marked(name) if name in _SYSTEM_COLUMNS else table_name(name)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def named(column: Column) -> str:
+    return quoted(column_name(column.name))
+
+
+def qualified(name: TableName) -> str:
+    return f"{quoted(schema_name(name.schema))}.{quoted(table_name(name.table))}"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,175 @@
+"""`tailrace_writers.target.Target` for PostgreSQL."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import Any
+
+from tailrace.errors import Blocked, Missing, TailraceError
+from tailrace.table import Table, TableName
+from tailrace.urls import Address
+from tailrace_writers.kernel.fold import Batch, Layout
+from tailrace_writers.postgresql import preflight, where
+from tailrace_writers.postgresql.connection import Connection
+from tailrace_writers.postgresql.names import qualified
+from tailrace_writers.postgresql.options import Options
+from tailrace_writers.postgresql.rows import RowWriter
+from tailrace_writers.postgresql.schema import Schema
+from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS, fenced, new_revision, state_locked
+from tailrace_writers.sql.tables import OURS
+from tailrace_writers.target import Found, Stored
+
+_STATE = f"{OURS}.state"
+_STATE_COLUMNS = (
+    '(owner text COLLATE "C", key text COLLATE "C", revision bigint NOT NULL, body text NOT NULL,'
+    " PRIMARY KEY (owner, key))"
+)
+_ENTRY = "owner = $1 AND key = $2"
+
+
+class PostgreSQLTarget:
+    def __init__(self, url: str, options: Mapping[str, Any], owner: str) -> None:
+        self._options = Options.parse(options)
+        self._owner = owner
+        self._connection = Connection(Address.parse(url))
+        self._schema = Schema(self._connection, self._options)
+        self._takes_null_dates: dict[TableName, Layout] = {}
+        self._locks = 0
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def identity(self) -> str:
+        """Databases share nothing, so each counts as a server."""
+        return str(
+            self._connection.value("SELECT system_identifier || '/' || current_database() FROM pg_control_system()")
+        )
+
+    def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
+        return list(preflight.problems(self._connection, tables))
+
+    def load(self, prefix: str = "") -> dict[str, Stored]:
+        if not self._has_state():
+            return {}
+        sql = f"SELECT key, revision, body FROM {_STATE} WHERE owner = $1 AND starts_with(key, $2)"
+        return {key: Stored(revision, body) for key, revision, body in self._connection.rows(sql, self._owner, prefix)}
+
+    def store(self, key: str, body: str | None, expected: int) -> int:
+        run, entry, revision = self._connection.run, (self._owner, key), 0 if body is None else new_revision()
+        try:
+            if body is None and not expected:
+                stored = not self._connection.rows(f"SELECT FROM {_STATE} WHERE {_ENTRY} FOR UPDATE", *entry)
+            elif body is None:
+                stored = run(f"DELETE FROM {_STATE} WHERE {_ENTRY} AND revision = $3", *entry, expected) == 1
+            elif expected:
+                sql = f"UPDATE {_STATE} SET revision = $3, body = $4 WHERE {_ENTRY} AND revision = $5"
+                stored = run(sql, *entry, revision, body, expected) == 1
+            else:
+                sql = f"INSERT INTO {_STATE} VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
+                stored = run(sql, *entry, revision, body) == 1
+        except Missing:
+            stored = False
+        except Blocked:
+            raise state_locked(key) from None
+        if not stored:
+            raise fenced(key)
+        return revision
+
+    def prepare(self) -> None:
+        if not self._has_state():
+            self._schema.create_schema(OURS)
+            self._schema.create_once(f"CREATE TABLE {_STATE} {_STATE_COLUMNS}")
+
+    def _has_state(self) -> bool:
+        return bool(self._connection.value(f"SELECT to_regclass('{_STATE}') IS NOT NULL"))
+
+    def begin(self) -> None:
+        self._connection.run("BEGIN")
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def rollback(self) -> None:
+        self._connection.rollback()
+        self._takes_null_dates.clear()  # it may have undone the ALTER
+
+    @contextmanager
+    def exclusive(self, name: str, seconds: float) -> Iterator[None]:
+        connection = self._connection
+        lock = int.from_bytes(sha256(f"{self._owner}/{name}".encode()).digest()[:7])
+        times_out = connection.version >= 14 and not self._locks  # so that a frozen writer cannot keep the lock
+        try:
+            with connection.transaction():
+                connection.run(f"SET LOCAL lock_timeout = {max(1, round(seconds * 1000))}")
+                connection.run(f"SELECT pg_advisory_lock({lock}); SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
+        except Blocked:
+            raise Blocked("target", f"another writer is still at work on {name}") from None
+        self._locks += 1
+        try:
+            if times_out:
+                connection.run(f"SET idle_session_timeout = '{IDLE_SECONDS}s'")
+            yield
+        finally:
+            self._locks -= 1
+            connection.run_when_able(f"SELECT pg_advisory_unlock({lock})" + "; RESET idle_session_timeout" * times_out)
+
+    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> None:
+        if self._options.zero_dates == "null" and self._takes_null_dates.get(name) is not batch.layout:
+            self._schema.allow_null_dates(name, batch.layout.table)
+            self._takes_null_dates[name] = batch.layout
+        RowWriter(self._connection, name, batch.layout, self._options).write(batch, stale)
+
+    def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
+        return all(where.compares_like_source(table.column(id).type, self._options) for id in columns)
+
+    def select_where(
+        self,
+        name: TableName,
+        table: Table,
+        columns: Sequence[int],
+        among: Sequence[tuple[Any, ...]],
+        wanted: Sequence[int],
+    ) -> list[tuple[Any, ...]]:
+        return where.Among(self._connection, self._options, name, table, columns, among).select(wanted)
+
+    def delete_where(
+        self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]]
+    ) -> None:
+        where.Among(self._connection, self._options, name, table, columns, among).delete()
+
+    def update_where(
+        self,
+        name: TableName,
+        table: Table,
+        columns: Sequence[int],
+        among: Sequence[tuple[Any, ...]],
+        to: tuple[Any, ...],
+    ) -> None:
+        where.Among(self._connection, self._options, name, table, columns, among).update(to)
+
+    def inspect(self, name: TableName) -> Found | None:
+        return self._schema.inspect(name)
+
+    def create(self, name: TableName, table: Table, stamp: str) -> None:
+        self._schema.create(name, table, stamp)
+
+    def adopt(self, name: TableName, table: Table, stamp: str) -> None:
+        self._schema.adopt(name, table, stamp)
+
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
+        self._schema.alter(name, old, new, stamp)
+
+    def rename(self, moves: Sequence[tuple[TableName, TableName]]) -> None:
+        self._schema.rename(moves)
+
+    def swap(self, shadow: TableName, name: TableName, old: Table, new: Table, stamp: str) -> None:
+        self._schema.swap(shadow, name, old, new, stamp)
+
+    def truncate(self, name: TableName) -> None:
+        self._connection.run(f"TRUNCATE {qualified(name)}")
+
+    def drop(self, name: TableName) -> None:
+        self._connection.run(f"DROP TABLE IF EXISTS {qualified(name)}")
+
+    def drop_schema(self, schema: str) -> None:
+        self._schema.drop_schema(schema)

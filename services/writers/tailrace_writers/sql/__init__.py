@@ -1,0 +1,1 @@
+"""What the SQL targets have in common."""

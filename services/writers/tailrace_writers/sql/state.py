@@ -1,0 +1,21 @@
+"""The rules of compare-and-set, whatever the server."""
+
+import secrets
+
+from tailrace.errors import Fenced, Unavailable
+
+LOCK_SECONDS = 2  # how long any statement waits for a lock
+IDLE_SECONDS = 60  # how long the server lets a silent writer keep its locks
+
+
+def new_revision() -> int:
+    return secrets.randbits(62) + 1
+
+
+def fenced(key: str) -> Fenced:
+    return Fenced("target", f"the state {key!r} has changed: another writer took over, or the target was restored")
+
+
+def state_locked(key: str) -> Unavailable:
+    """Not Blocked, which would blame a table."""
+    return Unavailable("target", f"another session has locked the state {key!r}; a silent one is ended in a minute")

@@ -1,0 +1,73 @@
+"""What every SQL target makes of a table's definition."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+
+from tailrace.table import Column, Index, IndexPart, Kind, Table
+from tailrace_writers import values
+from tailrace_writers.kernel.fold import Layout, Rows
+
+OURS = "_tailrace"  # begins the name of everything that is Tailrace's own
+DATES = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP})
+
+
+def digest(*parts: object) -> str:
+    """Eight characters that stand for these parts in a name."""
+    return sha256("\0".join(map(str, parts)).encode()).hexdigest()[:8]
+
+
+def key_index(table: Table) -> Index | None:
+    """The source's index on the key, or one made up for a key that a rule named."""
+    if not table.key or table.key_index:
+        return table.key_index
+    return Index(f"{OURS}_key", tuple(IndexPart(column) for column in table.key), "unique")
+
+
+def carried_indexes(table: Table) -> list[Index]:
+    """The indexes that a target gets, the key's first."""
+    key = key_index(table)
+    return [*filter(None, [key]), *(index for index in table.indexes if index.columns and index is not key)]
+
+
+def parts_of(index: Index) -> list[tuple[int, IndexPart]]:
+    """A carried index's parts, each with its column's id."""
+    return list(zip(index.columns, index.parts, strict=True))
+
+
+def sieve(table: Table) -> Column | None:
+    """A short column that rules out most rows cheaply, if possible by an index, when a table has no key."""
+    short = [
+        column
+        for column in table.columns
+        if column.type.kind in (Kind.INTEGER, Kind.CHAR, Kind.VARCHAR, *DATES) and column.type.size <= 255
+    ]
+    leading = {index.columns[0] for index in carried_indexes(table) if index.kind != "fulltext"}
+    return min(short, key=lambda column: (column.id not in leading, column.type.kind is not Kind.INTEGER), default=None)
+
+
+def rows_of(table: Table, columns: Sequence[int], tuples: Iterable[tuple[Any, ...]]) -> Rows:
+    """Python values as rows of just these columns, so that the kernels spell them like any other."""
+    part = Table(table.name, tuple(map(table.column, columns)), key=tuple(set(columns) & set(table.key)))
+    return Rows(Layout(part), (values.encode(part.columns, row) for row in dict.fromkeys(tuples)))
+
+
+def align(old: Table, new: Table) -> Table:
+    """`old` under `new`'s column ids. A definition that was read afresh has fresh ids, so names count first."""
+    ids = {column.id: match.id for column in old.columns if (match := new.find(column.name))}
+    unused = max(new.positions) + 1
+    for column in old.columns:
+        if column.id not in ids:
+            renamed = column.id in new.positions and column.id not in ids.values()
+            ids[column.id] = column.id if renamed else unused + column.id
+    return replace(
+        old,
+        columns=tuple(replace(column, id=ids[column.id]) for column in old.columns),
+        key=tuple(ids[column] for column in old.key),
+        indexes=tuple(
+            replace(index, parts=tuple(replace(part, column=ids[id]) for id, part in parts_of(index)))
+            for index in old.indexes
+            if index.columns
+        ),
+    )
