@@ -70,7 +70,7 @@ def key_literal(column: Column, value: bytes) -> str:
         case Kind.DATETIME | Kind.TIMESTAMP:
             return f"'{_EPOCH + timedelta(microseconds=_long(rest)[0])}'"
         case Kind.TIME:
-            return _time(_long(rest)[0])
+            return _time(_long(rest)[0], type.scale)
         case Kind.INTEGER | Kind.YEAR:
             return str(_long(rest)[0])
         case _:
@@ -88,7 +88,8 @@ def _label_number(type: Type, text: str) -> int:
     """An index orders ENUM and SET values by these numbers, not by their labels."""
     if type.kind is Kind.ENUM:
         return type.labels.index(text) + 1
-    return sum(1 << type.labels.index(label) for label in set(text.split(","))) if text else 0
+    bits = sum(1 << type.labels.index(label) for label in set(text.split(","))) if text else 0
+    return bits - (bits >> 63 << 64)  # the server compares a SET as a signed number
 
 
 def _decimal(unscaled: int, scale: int) -> str:
@@ -96,9 +97,11 @@ def _decimal(unscaled: int, scale: int) -> str:
     return f"{'-' * (unscaled < 0)}{whole}" + (f".{fraction:0{scale}}" if scale else "")
 
 
-def _time(microseconds: int) -> str:
+def _time(microseconds: int, scale: int) -> str:
+    """With the column's own digits: given more, MySQL's IN finds nothing."""
     seconds, fraction = divmod(abs(microseconds), 1_000_000)
-    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{fraction:06}"
+    clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    clock += f".{fraction:06}"[: scale + 1] if scale else ""
     return f"TIME '{'-' * (microseconds < 0)}{clock}'"
 
 

@@ -4,7 +4,9 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from tailrace._bytes cimport left, put_blob, put_byte, put_long, read_big, read_byte, read_little, reader, release, reserve
+from tailrace._bytes cimport (
+    left, put_blob, put_byte, put_long, read_big, read_byte, read_little, reader, release, reserve
+)
 from tailrace._envelope cimport BRANCH_NULL, BRANCH_RAW, BRANCH_VALUE
 
 UNICODE_WIDTHS = {

@@ -1,10 +1,12 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 from tailrace_capture.kernel.codec import TableCodec
 
 Row = list[bytes | None]
 """Each column's Avro bytes, union branch included (SQL NULL is b"\\0"); None where the column is absent."""
 
+@dataclass
 class Change:
     """One event taken apart, for the few that Python has to look at."""
 
@@ -12,19 +14,9 @@ class Change:
     op: int
     before: Row | None
     after: Row | None
-    link: int
-    foreign_key_checks: bool
     source: bytes  # the Avro of the envelope's `source`
-    def __init__(
-        self,
-        table_id: int,
-        op: int,
-        before: Row | None,
-        after: Row | None,
-        source: bytes,
-        link: int = 0,
-        foreign_key_checks: bool = True,
-    ) -> None: ...
+    link: int = 0
+    foreign_key_checks: bool = True
 
 def encode_source(transaction: str, commit_time: int, log: str, offset: int) -> bytes: ...
 

@@ -60,9 +60,7 @@ cdef class Events:
     def append(self, TableCodec codec not None, change, int64_t copy=0):
         cdef const Layout* layout = &codec.layout
         cdef bytes source = change.source
-        cdef Envelope envelope = Envelope(
-            change.op, change.link, copy, change.foreign_key_checks, reader(<const char*>source, len(source))
-        )
+        cdef Envelope envelope
         cdef Buffer values = Buffer(NULL, 0, 0, False)
         cdef Span* spans = <Span*>calloc(2 * layout.count + 1, sizeof(Span))
         cdef Span* before = NULL
@@ -70,6 +68,9 @@ cdef class Events:
         if spans == NULL:
             raise MemoryError
         try:
+            envelope.op, envelope.link, envelope.copy = change.op, change.link, copy
+            envelope.foreign_key_checks = change.foreign_key_checks
+            envelope.source = reader(<const char*>source, len(source))
             if change.before is not None:
                 before = gather(codec, change.before, &values, spans)
             if change.after is not None:

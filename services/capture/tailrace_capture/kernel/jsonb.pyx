@@ -2,9 +2,9 @@
 
 from libc.math cimport isfinite
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memmove
+from libc.string cimport memchr, memcpy, memmove
 
-from tailrace._bytes cimport left, put, put_byte, put_long, read_byte, read_little, reserve, take, take_reader
+from tailrace._bytes cimport left, put, put_blob, put_byte, put_long, read_byte, read_little, reserve, take, take_reader
 from tailrace_capture.kernel._moments cimport Moment, print_clock, print_date, unpack_datetime, unpack_time
 from tailrace_capture.kernel._numbers cimport print_packed_decimal, put_digits
 from tailrace_capture.kernel.doubles cimport print_double
@@ -37,7 +37,10 @@ cdef struct Printer:
 
 
 cdef bint put_json(Buffer* out, Reader document, bint mark_whole) noexcept nogil:
-    """As an Avro string. False if the document is corrupt."""
+    """As an Avro string. False if the document is corrupt.
+
+    `mark_whole` gives a whole double its ".0", as MySQL 8 does and 5.7 does not.
+    """
     cdef size_t start = out.size, guess, needed, size
     put_long(out, left(&document))  # the text's length nearly always takes as many bytes as this one
     guess = out.size - start
@@ -55,6 +58,30 @@ cdef bint put_json(Buffer* out, Reader document, bint mark_whole) noexcept nogil
     put_long(out, size)
     out.size += size
     return True
+
+
+cdef void put_printed_json(Buffer* out, Reader text) noexcept nogil:
+    """The server's own text, as an Avro string.
+
+    MySQL 5.7 leaves U+001F and base64's line breaks bare, which is not JSON. They get MySQL 8's escapes.
+    """
+    cdef Reader ahead = text
+    cdef size_t size = left(&text), line_breaks = 0, separators = 0
+    cdef uint8_t byte
+    if memchr(text.at, 0x0A, size) == NULL and memchr(text.at, 0x1F, size) == NULL:
+        put_blob(out, text.at, size)
+        return
+    while left(&ahead):
+        byte = read_byte(&ahead)
+        line_breaks += byte == 0x0A
+        separators += byte == 0x1F
+    put_long(out, size + line_breaks + 5 * separators)
+    while left(&text):
+        byte = read_byte(&text)
+        if byte in (0x0A, 0x1F):
+            print_escape(out, byte)
+        else:
+            put_byte(out, byte)
 
 
 cdef bint print_json(Buffer* out, Reader document, bint mark_whole) noexcept nogil:
@@ -178,17 +205,21 @@ cdef void print_string(Buffer* out, Reader text) noexcept nogil:
             continue
         put(out, plain, text.at - 1 - plain)
         plain = text.at
-        put_byte(out, c'\\')
-        if byte >= 0x20:
-            put_byte(out, byte)
-        elif 8 <= byte <= 13 and byte != 11:
-            put_byte(out, (<const char*>b"btn fr")[byte - 8])
-        else:
-            put(out, b"u00", 3)
-            put_byte(out, HEX[byte >> 4])
-            put_byte(out, HEX[byte & 15])
+        print_escape(out, byte)
     put(out, plain, text.at - plain)
     put_byte(out, c'"')
+
+
+cdef void print_escape(Buffer* out, uint8_t byte) noexcept nogil:
+    put_byte(out, c'\\')
+    if byte >= 0x20:
+        put_byte(out, byte)
+    elif 8 <= byte <= 13 and byte != 11:
+        put_byte(out, (<const char*>b"btn fr")[byte - 8])
+    else:
+        put(out, b"u00", 3)
+        put_byte(out, HEX[byte >> 4])
+        put_byte(out, HEX[byte & 15])
 
 
 cdef bint print_opaque(Buffer* out, uint8_t type, Reader data) noexcept nogil:
@@ -223,12 +254,12 @@ cdef bint print_opaque(Buffer* out, uint8_t type, Reader data) noexcept nogil:
 
 
 cdef void print_base64(Buffer* out, Reader data) noexcept nogil:
-    """In lines of 76 characters. The server does not escape the line breaks."""
+    """In lines of 76 characters."""
     cdef size_t groups = 0, size, i
     cdef uint32_t bits
     while left(&data):
         if groups and groups % 19 == 0:
-            put_byte(out, c'\n')
+            put(out, b"\\n", 2)
         size = min(left(&data), <size_t>3)
         bits = 0
         for i in range(3):

@@ -4,7 +4,9 @@ from libc.stdint cimport UINT64_MAX, uint32_t
 from libc.string cimport memcmp
 
 from tailrace._bytes cimport left, read_little, reader
-from tailrace_capture.kernel._log cimport GTID, HEARTBEAT_V2, MARIADB_GTID, TAGGED_GTID
+from tailrace_capture.kernel._log cimport (
+    FORMAT_DESCRIPTION, GTID, HEARTBEAT_V2, MARIADB_GTID, START_ENCRYPTION, TAGGED_GTID
+)
 from tailrace_capture.kernel.packets cimport read_packed, read_packed_blob
 
 from tailrace.position import LogPosition
@@ -44,8 +46,9 @@ cdef class Place:
     cdef uint64_t end_of(self, const Event* event) noexcept nogil:
         """The server leaves events out, so this is the first offset from here on that has the right low half."""
         cdef uint64_t earliest = self.read + event.size
-        if <uint32_t>earliest != event.low_end and not event.low_end:
-            return self.read  # made up for this dump
+        if <uint32_t>earliest != event.low_end:
+            if not event.low_end or event.type in (FORMAT_DESCRIPTION, START_ENCRYPTION):
+                return self.read  # made up, or sent again from the start of the file
         if self.settled >> 32 and self.read < self.settled and event.type in (GTID, TAGGED_GTID, MARIADB_GTID):
             earliest = self.settled  # a dump by GTID has skipped to where it resumes, perhaps over 4 GiB or more
         return earliest + <uint32_t>(event.low_end - earliest)

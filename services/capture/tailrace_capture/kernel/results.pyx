@@ -18,6 +18,7 @@ from tailrace_capture.kernel.charset cimport put_text
 from tailrace_capture.kernel.codec cimport ColumnCodec, Layout, TableCodec, put_labels
 from tailrace_capture.kernel.doubles cimport read_printed_double
 from tailrace_capture.kernel.events cimport take_first
+from tailrace_capture.kernel.jsonb cimport put_printed_json
 from tailrace_capture.kernel.packets cimport (
     FULL_PACKET, LONG_LOOP_BYTES, Packets, drop_packet, feed_packets, peek_packet, read_packed, read_packed_blob,
     rest_of, server_error,
@@ -49,7 +50,8 @@ cdef class ResultDecoder:
     def __cinit__(self, TableCodec codec not None, int op, int64_t copy, bytes source not None, deprecate_eof=False):
         self.codec = codec
         self.source = source
-        self.envelope = Envelope(op, 0, copy, True, reader(<const char*>source, len(source)))
+        self.envelope.op, self.envelope.copy, self.envelope.foreign_key_checks = op, copy, True
+        self.envelope.source = reader(<const char*>source, len(source))
         self.preamble = 1 + codec.layout.count + (not deprecate_eof)
         self.spans = <Span*>calloc(codec.layout.count + 1, sizeof(Span))
         if self.spans == NULL:
@@ -80,7 +82,8 @@ cdef class ResultDecoder:
         if outcome == REFUSED and peek_packet(&self.packets, &packet):
             raise server_error(packet)
         if outcome == MISFIT:
-            raise Corrupt("source", f"a query's reply does not fit the definition of {self.codec.definition.table.name}")
+            name = self.codec.definition.table.name
+            raise Corrupt("source", f"a query's reply does not fit the definition of {name}")
         return outcome == ENDED
 
     def take(self):
@@ -139,9 +142,13 @@ cdef bint put_printed(Buffer* out, const ColumnCodec* column, Reader text) noexc
     if form == forms.TEXT:
         put_text(out, column.encoding, text)
         return True
-    if form in (forms.BYTES, forms.PADDED_BYTES, forms.BIT, forms.JSON):
+    if form in (forms.BYTES, forms.PADDED_BYTES, forms.BIT):
         put_long(out, BRANCH_VALUE)
         put_blob(out, text.at, left(&text))
+        return True
+    if form == forms.JSON:
+        put_long(out, BRANCH_VALUE)
+        put_printed_json(out, text)
         return True
     if form in (forms.SIGNED, forms.UNSIGNED, forms.YEAR):
         negative = skip_if(&text, c'-')

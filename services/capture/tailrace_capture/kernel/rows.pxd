@@ -12,7 +12,7 @@ cdef struct RowsEvent:
     Binding* binding
     bint has_diffs  # a partial JSON update
     bint compressed
-    bint mark_whole  # whether this server prints a whole double in JSON with ".0"
+    bint mark_whole  # see `jsonb.put_json`
     size_t column  # the one that was BEYOND_LABELS
 
 

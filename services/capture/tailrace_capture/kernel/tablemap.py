@@ -3,7 +3,7 @@
 This runs once for each distinct event, and works out how each of its columns is laid out in a row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -90,7 +90,7 @@ def stored_columns(columns: bytes, table: Table, widths: Sequence[int], mariadb:
     if len(logged) < len(table.columns) or not _can_hide(table, hidden, mariadb):
         raise Misfit(f"its rows have {len(logged)} columns in the binlog, and its definition has {len(table.columns)}")
     for column, width, found in zip(table.columns, widths, logged, strict=False):
-        if _plain(found) not in _spellings(column.type, width):
+        if _plain(found) != _expected(column.type, width):
             shown = f"{found.code.name}({found.size},{found.scale})"
             raise Misfit(f"column {column.name} is {shown} in the binlog, which does not fit its definition")
     while fields:
@@ -143,33 +143,32 @@ def _plain(column: Logged) -> Logged:
     return column._replace(code=_OLD.get(column.code, column.code))
 
 
-def _spellings(type: Type, width: int) -> Iterator[Logged]:
+def _expected(type: Type, width: int) -> Logged | None:
     match type.kind:
         case Kind.INTEGER:
-            yield Logged(_INTEGERS[type.size])
+            return Logged(_INTEGERS[type.size])
         case Kind.DECIMAL:
-            yield Logged(Code.DECIMAL, type.size, type.scale)
+            return Logged(Code.DECIMAL, type.size, type.scale)
         case Kind.FLOAT | Kind.DOUBLE:
-            yield Logged(Code[type.kind.name], _SIZES[Code[type.kind.name]])
+            return Logged(Code[type.kind.name], _SIZES[Code[type.kind.name]])
         case Kind.BIT:
-            yield Logged(Code.BIT, type.size)
+            return Logged(Code.BIT, type.size)
         case Kind.YEAR | Kind.DATE | Kind.DATETIME | Kind.TIMESTAMP | Kind.TIME:
-            yield Logged(Code[type.kind.name], scale=type.scale)
+            return Logged(Code[type.kind.name], scale=type.scale)
         case Kind.CHAR | Kind.BINARY:
-            yield Logged(Code.STRING, type.size * width)
+            return Logged(Code.STRING, type.size * width)
         case Kind.VARCHAR | Kind.VARBINARY:
-            yield Logged(Code.VARCHAR, type.size * width)
+            return Logged(Code.VARCHAR, type.size * width)
         case Kind.TEXT | Kind.BLOB:
-            yield Logged(Code.BLOB, (type.size.bit_length() + 7) // 8)
+            return Logged(Code.BLOB, (type.size.bit_length() + 7) // 8)
         case Kind.ENUM:
-            yield Logged(Code.ENUM, 1 if len(type.labels) < 256 else 2)
+            return Logged(Code.ENUM, 1 if len(type.labels) < 256 else 2)
         case Kind.SET:
-            yield Logged(Code.SET, 8 if len(type.labels) > 32 else (len(type.labels) + 7) // 8)
-        case Kind.JSON:
-            yield Logged(Code.JSON, 4)
-            yield Logged(Code.BLOB, 4)  # MariaDB's is text
-        case Kind.GEOMETRY | Kind.VECTOR:
-            yield Logged(Code[type.kind.name], 4)
+            return Logged(Code.SET, 8 if len(type.labels) > 32 else (len(type.labels) + 7) // 8)
+        case Kind.JSON | Kind.GEOMETRY | Kind.VECTOR:
+            return Logged(Code[type.kind.name], 4)
+        case _:
+            return None
 
 
 def _check_signs(table: Table, logged: list[Logged], bitmap: bytes) -> None:

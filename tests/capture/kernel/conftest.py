@@ -1,0 +1,20 @@
+from collections.abc import Iterator
+from contextlib import closing
+
+import pytest
+
+from capture.kernel.source import Source
+from tailrace_control.local.mysql import MySQLServer
+
+
+@pytest.fixture(scope="module")
+def shared_source(source_server: MySQLServer) -> Iterator[Source]:
+    with closing(Source(source_server)) as source:
+        yield source
+
+
+@pytest.fixture
+def source(source_server: MySQLServer) -> Iterator[Source]:
+    """For a test that changes its session."""
+    with closing(Source(source_server)) as source:
+        yield source
