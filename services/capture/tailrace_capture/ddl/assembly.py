@@ -18,6 +18,7 @@ class Draft:
 
     column: Column
     opaque_default: bool = False  # it has a default, whose value only the server knows
+    kept: bool = False  # an ALTER carries it over without restating it
 
     @classmethod
     def of(cls, spec: ColumnSpec, column_id: int, collation: str, session: Session, converted_to: str = "") -> "Draft":
@@ -49,7 +50,7 @@ class Draft:
             opaque = not now
         elif isinstance(default, Expression):
             opaque = True
-        elif default is not None and not isinstance(default, Null):
+        elif default is not None and not isinstance(default, Null) and not self.column.auto_increment:
             try:
                 value = constants.stored(default.value if isinstance(default, Computed) else default, type_, session)
             except clock.UnknownZone:
@@ -60,6 +61,13 @@ class Draft:
                 opaque = True
         self.column = replace(self.column, default=value, default_now=now)
         self.opaque_default = opaque
+
+
+def carried(column: Column, session: Session) -> Column:
+    """A column as ALTER and LIKE copy it. They pass its default on as text, which for a FLOAT has six digits."""
+    if column.type.kind is not Kind.FLOAT or column.type.size or not column.default:
+        return column
+    return replace(column, default=constants.stored(float(f"{float(column.default):.6g}"), column.type, session))
 
 
 def assemble(
@@ -73,7 +81,7 @@ def assemble(
         if draft.column.name.lower() in required:
             draft.column = replace(draft.column, nullable=False)
     if not session.explicit_defaults_for_timestamp:
-        _give_timestamps_defaults(drafts)
+        _give_timestamps_defaults(drafts, session)
     columns = tuple(draft.column for draft in drafts)
     last_column_id = max(table.last_column_id, *(column.id for column in columns), 0)
     return with_keys(replace(table, columns=columns, last_column_id=last_column_id), keys, session, last_number)
@@ -86,13 +94,13 @@ def _required_by(key: KeySpec) -> Sequence[str]:
     return key.columns if isinstance(key, PeriodSpec) else ()
 
 
-def _give_timestamps_defaults(drafts: Sequence[Draft]) -> None:
+def _give_timestamps_defaults(drafts: Sequence[Draft], session: Session) -> None:
     """Of the NOT NULL TIMESTAMPs with no default, the table's first follows the clock and the others are zero."""
     for place, draft in enumerate(draft for draft in drafts if draft.column.type.kind is Kind.TIMESTAMP):
         column = draft.column
         if column.nullable or column.generated or column.default or column.default_now or draft.opaque_default:
             continue
         if place == 0 and not column.on_update_now:
-            draft.column = replace(column, default_now=True, on_update_now=True)
-        else:
+            draft.column = replace(column, default_now=session.mariadb or not draft.kept, on_update_now=True)
+        elif not draft.kept:
             draft.column = replace(column, default=clock.zero(column.type))

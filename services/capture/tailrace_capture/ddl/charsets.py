@@ -56,7 +56,7 @@ def narrowest(charset: str) -> int:
 def default_collation(charset: str, session: Session) -> str:
     if chosen := dict(session.charset_collations).get(charset):
         return chosen
-    if charset == "utf8mb4" and not session.mariadb and session.version >= (8, 0, 0):
+    if charset == "utf8mb4" and session.is_mysql_8:
         return session.utf8mb4_collation
     return charset if charset == "binary" else f"{charset}_{_LANGUAGES.get(charset, 'general')}_ci"
 

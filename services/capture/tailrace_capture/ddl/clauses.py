@@ -57,7 +57,7 @@ class Clauses:
     tweaks: list[Tweak] = field(default_factory=list)
     dropped_columns: dict[str, bool] = field(default_factory=dict)
     dropped_indexes: dict[str, bool] = field(default_factory=dict)
-    dropped_foreign_keys: set[str] = field(default_factory=set)
+    dropped_foreign_keys: dict[str, bool] = field(default_factory=dict)
     dropped_constraints: set[str] = field(default_factory=set)  # unique keys, foreign keys or checks
     index_names: dict[str, str] = field(default_factory=dict)
     index_invisible: dict[str, bool] = field(default_factory=dict)
@@ -65,6 +65,7 @@ class Clauses:
     conversion: Options | None = None
     rewrites: str = ""
     emptied: bool = False
+    renames: bool = False
 
     def read(self, cursor: Cursor) -> "Clauses":
         """Commas are optional here, as they are between options and before partitioning."""
@@ -72,6 +73,11 @@ class Clauses:
             if not cursor.accept(",") and not self._read_partitioning(cursor):
                 self._read_clause(cursor)
         return self
+
+    @property
+    def redefines(self) -> bool:
+        """False if the server can leave the stored definition alone."""
+        return self != Clauses(self.schema, rewrites=self.rewrites, emptied=self.emptied, renames=self.renames)
 
     def _read_clause(self, cursor: Cursor) -> None:
         if cursor.accept("ADD"):
@@ -163,7 +169,7 @@ class Clauses:
         elif what in ("INDEX", "KEY"):
             self.dropped_indexes[name] = conditional
         elif what == "FOREIGN":
-            self.dropped_foreign_keys.add(name)
+            self.dropped_foreign_keys[name] = conditional
         elif what == "CONSTRAINT":
             self.dropped_constraints.add(name)
 
@@ -187,6 +193,7 @@ class Clauses:
     def _read_rename(self, cursor: Cursor) -> None:
         if not (what := cursor.choose("COLUMN", "INDEX", "KEY")):
             read_new_name(cursor)
+            self.renames = True
             return
         conditional = cursor.accept("IF", "EXISTS")
         name = cursor.name()

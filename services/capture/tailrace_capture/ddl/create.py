@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
-from tailrace.table import Table, TableName, Type
+from tailrace.table import BINARY, Column, Kind, Table, TableName, Type
 from tailrace_capture.ddl import charsets
-from tailrace_capture.ddl.assembly import Draft, assemble
+from tailrace_capture.ddl.assembly import Draft, assemble, carried
 from tailrace_capture.ddl.columns import ColumnSpec, read_column
 from tailrace_capture.ddl.cursor import Cursor
 from tailrace_capture.ddl.keys import KeySpec, at_key, read_key
@@ -28,10 +29,10 @@ def read_create_table(cursor: Cursor, replaces: bool, printed: bool) -> CreateTa
         if has_select:
             raise NotUnderstood("CREATE TABLE ... SELECT logged as a statement, whose columns come from the query")
         if like:
-            return _copy_of(source, name)
+            return _copy_of(source, name, session)
         table = Body.read(Cursor(body, session), name).define(schema_collation)
-        if printed and any(may_hide_labels(column.type) for column in table.columns):
-            raise NotUnderstood("an ENUM or SET label in which the server may have printed a character as '?'")
+        if printed and any(map(_may_be_misprinted, table.columns)):
+            raise NotUnderstood("a label or a default that the server may have printed inexactly")
         return table
 
     return CreateTable(name, if_not_exists, like, define, has_select, replaces)
@@ -41,6 +42,15 @@ def may_hide_labels(type_: Type) -> bool:
     """The server prints definitions in utf8mb3, with "?" for what that lacks."""
     wide = type_.charset in charsets.ALL_OF_UNICODE or type_.charset == "binary"
     return wide and any("?" in label for label in type_.labels)
+
+
+def _may_be_misprinted(column: Column) -> bool:
+    default = column.default or ""
+    if column.type.kind is Kind.FLOAT:
+        return len(Decimal(default or 0).normalize().as_tuple().digits) == 6
+    if column.type.kind in BINARY:
+        return b"?" in bytes.fromhex(default)
+    return may_hide_labels(column.type) or ("?" in default and column.type.charset in charsets.ALL_OF_UNICODE)
 
 
 @dataclass
@@ -79,10 +89,10 @@ class Body:
         return assemble(empty, drafts, self.keys, self.session)
 
 
-def _copy_of(source: Table | None, name: TableName) -> Table:
+def _copy_of(source: Table | None, name: TableName, session: Session) -> Table:
     if source is None:
         raise NotUnderstood("CREATE TABLE ... LIKE a table whose definition is not known")
-    columns = tuple(replace(column, fill=None) for column in source.columns)
+    columns = tuple(replace(carried(column, session), fill=None) for column in source.columns)
     return replace(source, name=name, columns=columns, foreign_keys=())
 
 

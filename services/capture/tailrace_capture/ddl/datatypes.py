@@ -84,13 +84,21 @@ def lob_size(needed: int) -> int:
     return next((size for size in LOB_SIZES if size >= needed), LOB_SIZES[-1])
 
 
+def most_characters(type_: Type) -> int:
+    if type_.kind is Kind.ENUM:
+        return max(map(len, type_.labels))
+    if type_.kind is Kind.SET:
+        return len(",".join(type_.labels))
+    return type_.size // charsets.narrowest(type_.charset) if type_.kind is Kind.TEXT else type_.size
+
+
 def converted(old: Type, collation: str, session: Session) -> Type:
     """A type after CONVERT TO CHARACTER SET, which makes room for as many characters as before."""
     if old.kind not in TEXTUAL or old.charset == "binary":
         return old
     charset = charsets.charset_of(collation)
-    if not all(charsets.contains(charset, old.charset) or charsets.holds(charset, label) for label in old.labels):
-        raise NotUnderstood("CONVERT TO a character set that may not hold a column's labels")
+    if any(charsets.encode(label, old.charset) != charsets.encode(label, charset) for label in old.labels):
+        raise NotUnderstood("CONVERT TO, which reads the bytes of ENUM and SET labels in the new character set")
     size = old.size
     if old.kind is Kind.TEXT:
         size = lob_size(size // charsets.widest(old.charset) * charsets.widest(charset))
@@ -146,7 +154,8 @@ def _read_string_type(word: str, cursor: Cursor) -> TypeSpec:
             cursor.choose("VARCHAR", "VARCHARACTER")
         return TypeSpec(_LOBS["MEDIUMTEXT"])
     if word in _LOBS:
-        size = _size(cursor, 0)
+        sized = cursor.at("(")
+        size = _size(cursor, 0) or int(sized and cursor.session.is_mysql_8)
         if word == "BLOB" and size:
             return TypeSpec(Type(Kind.BLOB, lob_size(size)))
         return TypeSpec(_LOBS[word], characters=size)

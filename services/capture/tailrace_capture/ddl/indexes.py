@@ -13,7 +13,7 @@ from tailrace_capture.ddl.statements import NotUnderstood, Session
 _SIZED = (Kind.CHAR, Kind.VARCHAR, Kind.BINARY, Kind.VARBINARY)
 _LOBS = (Kind.TEXT, Kind.BLOB)
 _LONGEST_KEY = {"innodb": 3072, "myisam": 1000}
-_FIXED_BYTES = {Kind.YEAR: 1, Kind.ENUM: 2, Kind.DATE: 3, Kind.TIME: 3, Kind.FLOAT: 4, Kind.TIMESTAMP: 4}
+_FIXED_BYTES = {Kind.YEAR: 1, Kind.DATE: 3, Kind.TIME: 3, Kind.FLOAT: 4, Kind.TIMESTAMP: 4, Kind.DATETIME: 5}
 
 
 def with_keys(table: Table, specs: Sequence[KeySpec], session: Session, last_number: int = 0) -> Table:
@@ -21,7 +21,7 @@ def with_keys(table: Table, specs: Sequence[KeySpec], session: Session, last_num
     columns = {column.name.lower(): column for column in table.columns}
     wanted = [_index_for(spec) if isinstance(spec, ForeignKeySpec) else spec for spec in specs]
     indexes: list[Index] = []
-    for spec in _without_redundant([spec for spec in wanted if isinstance(spec, IndexSpec)]):
+    for spec in _without_redundant([spec for spec in wanted if isinstance(spec, IndexSpec)], session):
         name = _index_name(spec, columns, {index.name.lower() for index in indexes})
         indexes.append(_index(spec, name, columns, table.engine, session))
     indexes.sort(key=lambda index: (index.kind != "primary", index.name.lower()))
@@ -47,7 +47,7 @@ def _numbered(table: Table, number: int, session: Session) -> str:
 
 
 def _constraint_name(spec: ForeignKeySpec, session: Session) -> str:
-    return spec.name or (spec.index_name if session.mariadb or session.version < (8, 0, 16) else "")
+    return spec.name or (spec.index_name if session.mariadb else "")
 
 
 def _column(name: str, columns: Mapping[str, Column]) -> Column:
@@ -69,25 +69,28 @@ def _index_for(key: ForeignKeySpec) -> IndexSpec | None:
     return IndexSpec("plain", tuple(map(PartSpec, key.columns)), key.name or key.index_name, implicit=True)
 
 
-def _without_redundant(specs: list[IndexSpec]) -> list[IndexSpec]:
+def _without_redundant(specs: list[IndexSpec], session: Session) -> list[IndexSpec]:
     """An implicit index gives way to any that begins with its columns; of two equal ones, the later stays."""
     kept: list[IndexSpec] = []
     for spec in specs:
         for place, earlier in enumerate(kept):
-            if _serves(spec, earlier):
+            if _serves(spec, earlier, session):
                 del kept[place]
                 kept.append(spec)
                 break
-            if _serves(earlier, spec):
+            if _serves(earlier, spec, session):
                 break
         else:
             kept.append(spec)
     return kept
 
 
-def _serves(index: IndexSpec, implicit: IndexSpec) -> bool:
-    def leading(spec: IndexSpec) -> list[tuple[str, int]]:
-        return [((part.column or "").lower(), part.prefix) for part in spec.parts[: len(implicit.parts)]]
+def _serves(index: IndexSpec, implicit: IndexSpec, session: Session) -> bool:
+    def leading(spec: IndexSpec) -> list[PartSpec]:
+        return [
+            PartSpec((part.column or "").lower(), part.prefix, part.descending and not session.mariadb)
+            for part in spec.parts[: len(implicit.parts)]
+        ]
 
     return implicit.implicit and leading(index) == leading(implicit)
 
@@ -118,24 +121,31 @@ def _index(spec: IndexSpec, name: str, columns: Mapping[str, Column], engine: st
         prefix = part.prefix if type_.kind in _LOBS or (type_.kind in _SIZED and part.prefix < type_.size) else 0
         if kind in ("fulltext", "spatial"):
             prefix = 0
-        elif kind == "plain" and _key_bytes(type_, prefix) > longest:
+        elif kind == "plain" and key_bytes(type_, prefix) > longest:
             prefix = longest // charsets.widest(type_.charset)
         parts.append(IndexPart(column.id, prefix, part.descending))
-        lengths.append(_key_bytes(type_, prefix))
+        lengths.append(key_bytes(type_, prefix))
     if session.mariadb and kind == "unique" and engine != "memory" and (spec.hashed or sum(lengths) > longest):
-        parts = [IndexPart(None)]  # it is an index on a hidden column that holds a hash, and has no order
+        parts.append(IndexPart(None))  # a hidden column holds a hash of the others, so the index has no order
     return Index(name, tuple(parts), kind, spec.invisible, spec.implicit)
 
 
-def _key_bytes(type_: Type, prefix: int) -> int:
+def key_bytes(type_: Type, prefix: int) -> int:
     if type_.kind in _SIZED or type_.kind in _LOBS:
         whole = 1 << 16 if type_.kind in _LOBS else type_.size
         return (prefix or whole) * charsets.widest(type_.charset)
-    if type_.kind is Kind.INTEGER:
-        return type_.size
-    if type_.kind is Kind.DECIMAL:
-        return (type_.size + 1) // 2
-    return (type_.size + 7) // 8 if type_.kind is Kind.BIT else _FIXED_BYTES.get(type_.kind, 8)
+    match type_.kind:
+        case Kind.INTEGER:
+            return type_.size
+        case Kind.DECIMAL:  # nine digits to four bytes, on each side of the point
+            return sum(digits // 9 * 4 + (digits % 9 + 1) // 2 for digits in (type_.size - type_.scale, type_.scale))
+        case Kind.BIT | Kind.SET:
+            return ((type_.size or len(type_.labels)) + 7) // 8
+        case Kind.ENUM:
+            return 1 + (len(type_.labels) > 255)
+        case Kind.TIME | Kind.TIMESTAMP | Kind.DATETIME:
+            return _FIXED_BYTES[type_.kind] + (type_.scale + 1) // 2
+    return _FIXED_BYTES.get(type_.kind, 8)
 
 
 def _choose_key(table: Table, indexes: Sequence[Index]) -> tuple[int, ...]:
@@ -143,7 +153,7 @@ def _choose_key(table: Table, indexes: Sequence[Index]) -> tuple[int, ...]:
 
     def rank(index: Index) -> tuple[bool, bool, int, str]:
         hard_to_walk = index.invisible or any(part.prefix for part in index.parts)
-        width = sum(_key_bytes(table.column(column_id).type, 0) for column_id in index.columns)
+        width = sum(key_bytes(table.column(column_id).type, 0) for column_id in index.columns)
         return index.kind != "primary", hard_to_walk, width, index.name.lower()
 
     candidates = [

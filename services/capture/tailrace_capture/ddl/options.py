@@ -62,6 +62,8 @@ class Options:
     def choose_collation(self, current: str, outer: str, session: Session) -> str:
         """`current` stays unless an option changes it; CHARACTER SET DEFAULT means `outer`. Either may be unknown."""
         charset, inherited = ("", outer) if self.charset == "default" else (self.charset, current)
+        if self.charset == "default" and session.mariadb:  # the outer charset, but not its collation
+            charset = charsets.charset_of(outer)
         if not charset and not inherited and self.collation.partition("_")[0] in ("", "default", "uca1400"):
             raise NotUnderstood("the schema's default collation is not known")
         return charsets.choose_collation(charset, self.collation, inherited, session)

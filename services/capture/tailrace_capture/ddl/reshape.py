@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
-from tailrace.table import Column, ForeignKey, Table
+from tailrace.table import Column, ForeignKey, IndexPart, Kind, Table, Type
 from tailrace_capture.ddl import charsets, clock, constants, expressions, rewrites
-from tailrace_capture.ddl.assembly import Draft, assemble
+from tailrace_capture.ddl.assembly import Draft, assemble, carried
 from tailrace_capture.ddl.clauses import Clauses, Placed, Tweak
-from tailrace_capture.ddl.datatypes import converted
+from tailrace_capture.ddl.datatypes import LOB_SIZES, converted, lob_size, most_characters
 from tailrace_capture.ddl.identity import follow_parent
-from tailrace_capture.ddl.indexes import generated_number
+from tailrace_capture.ddl.indexes import generated_number, key_bytes
 from tailrace_capture.ddl.keys import ForeignKeySpec, IndexSpec, KeySpec, PartSpec
 from tailrace_capture.ddl.statements import Altered, NotUnderstood, Session
 
@@ -22,6 +22,8 @@ _NO_SUCH_COLUMN = "a clause about a column that is not in the known definition"
 
 
 def reshape(old: Table, clauses: Clauses, schema_collation: str, session: Session) -> Altered:
+    if not clauses.redefines:
+        return Altered(old, clauses.rewrites, clauses.emptied)
     converted_to = ""
     if clauses.conversion:
         converted_to = clauses.conversion.choose_collation(old.collation, schema_collation, session)
@@ -38,14 +40,19 @@ def reshape(old: Table, clauses: Clauses, schema_collation: str, session: Sessio
     placed = [addition for addition in additions if isinstance(addition, Placed)]
     drafts = _Columns(old, collation, converted_to, session).after(clauses, placed)
     names = _new_names(old, drafts)
-    keys: list[KeySpec] = [*_kept_indexes(old, clauses, names), *_kept_foreign_keys(old, clauses, names)]
+    keys: list[KeySpec] = [
+        *_kept_indexes(old, clauses, drafts, names, session),
+        *_kept_foreign_keys(old, clauses, names),
+    ]
     for addition in additions:
         if isinstance(addition, Placed):
             keys += addition.column.keys(session.mariadb)
         elif not _exists(addition, keys):
-            keys.append(addition)
+            keys.append(_named(addition, session))
     last_number = max((generated_number(old, key) for key in old.foreign_keys), default=0)
     table = assemble(shell, drafts, keys, session, last_number)
+    if clauses.renames and table.foreign_keys and not session.is_mysql_8:
+        raise NotUnderstood("RENAME beside other clauses, which on this server may lose the table's foreign keys")
 
     cause = clauses.rewrites or ("a change to a MERGE table's members" if clauses.options.merges else "")
     columns = []
@@ -89,7 +96,8 @@ class _Columns:
                 raise NotUnderstood(_NO_SUCH_COLUMN)
             else:
                 draft = kept[place.old_name.lower()] = self._draft(place, before.column.id)
-                draft.column = replace(draft.column, fill=before.column.fill)
+                type_ = self._restated_type(old.column(before.column.id).type, draft.column.type)
+                draft.column = replace(draft.column, type=type_, fill=before.column.fill)
             moves.append((place, draft))
         rewritten = {draft.column.name.lower(): draft for _, draft in moves}
         for tweak in clauses.tweaks:
@@ -104,19 +112,35 @@ class _Columns:
         return drafts
 
     def _kept(self, column: Column) -> Draft:
+        column = carried(column, self._session)
         if not self._converted_to:
-            return Draft(column)
+            return Draft(column, kept=True)
         type_ = converted(column.type, self._converted_to, self._session)
         lossy = not charsets.contains(type_.charset, column.type.charset)
         if lossy and not charsets.holds(type_.charset, column.default or ""):
             raise NotUnderstood("CONVERT TO a character set that may not hold a column's default")
-        return Draft(replace(column, type=type_))
+        return Draft(replace(column, type=type_), kept=True)
 
     def _draft(self, place: Placed, column_id: int) -> Draft:
         return Draft.of(place.column, column_id, self._collation, self._session, self._converted_to)
 
+    def _restated_type(self, old: Type, new: Type) -> Type:
+        """Beside CONVERT TO, MySQL 8 sizes a TEXT or a BLOB by the old column and not as asked, unless it is LONG."""
+        if not (self._converted_to and self._session.is_mysql_8 and new.kind in (Kind.TEXT, Kind.BLOB)):
+            return new
+        if new.size == LOB_SIZES[-1]:
+            return new
+        if old.kind is new.kind is Kind.BLOB:
+            return old
+        if not old.charset or not new.charset:
+            raise NotUnderstood("a change to TEXT or BLOB beside CONVERT TO")
+        characters = old.size // charsets.widest(old.charset) if old.kind is Kind.TEXT else most_characters(old)
+        return replace(new, size=lob_size(characters * charsets.widest(new.charset)))
+
     def _tweak(self, draft: Draft, tweak: Tweak) -> None:
         if tweak.sets_default:
+            if self._session.mariadb and draft.column.default_now:
+                draft.column = replace(draft.column, on_update_now=False)
             draft.set_default(tweak.default, self._session)
         invisible = draft.column.invisible if tweak.invisible is None else tweak.invisible
         draft.column = replace(draft.column, name=tweak.new_name or draft.column.name, invisible=invisible)
@@ -151,7 +175,9 @@ def _new_names(old: Table, drafts: list[Draft]) -> dict[int, str]:
     return {column.id: column.name for column in old.columns if column.name.lower() in added} | names
 
 
-def _kept_indexes(old: Table, clauses: Clauses, names: dict[int, str]) -> Iterator[IndexSpec]:
+def _kept_indexes(
+    old: Table, clauses: Clauses, drafts: list[Draft], names: dict[int, str], session: Session
+) -> Iterator[IndexSpec]:
     known = {index.name.lower() for index in old.indexes}
     # Whether an index was made for a foreign key is a guess after reading the catalog, so one may be missing here.
     if not old.foreign_keys and any(
@@ -161,10 +187,11 @@ def _kept_indexes(old: Table, clauses: Clauses, names: dict[int, str]) -> Iterat
     constraints = clauses.dropped_constraints - {key.name.lower() for key in old.foreign_keys}
     for index in old.indexes:
         name = index.name.lower()
+        hashed = session.mariadb and index.unique  # whether it still needs a hash is worked out again
         parts = tuple(
-            PartSpec(None if part.column is None else names[part.column], part.prefix, part.descending)
+            _kept_part(part, old, drafts, names)
             for part in index.parts
-            if part.column is None or part.column in names
+            if part.column in names or (part.column is None and not hashed)
         )
         if parts and name not in clauses.dropped_indexes and not (index.unique and name in constraints):
             invisible = clauses.index_invisible.get(name, index.invisible)
@@ -172,9 +199,22 @@ def _kept_indexes(old: Table, clauses: Clauses, names: dict[int, str]) -> Iterat
             yield IndexSpec(index.kind, parts, clauses.index_names.get(name, index.name), invisible, implicit)
 
 
+def _kept_part(part: IndexPart, old: Table, drafts: list[Draft], names: dict[int, str]) -> PartSpec:
+    if part.column is None:
+        return PartSpec(None, 0, part.descending)
+    prefix, type_ = part.prefix, old.column(part.column).type
+    if not prefix and all(draft.column.id != part.column for draft in drafts):  # its heir gets its length too
+        prefix = max(1, key_bytes(type_, 0) // charsets.widest(type_.charset))
+    return PartSpec(names[part.column], prefix, part.descending)
+
+
 def _kept_foreign_keys(old: Table, clauses: Clauses, names: dict[int, str]) -> Iterator[ForeignKeySpec]:
+    known = {key.name.lower() for key in old.foreign_keys}
+    unknown = [name for name, lenient in clauses.dropped_foreign_keys.items() if name not in known and not lenient]
+    if unknown and known:
+        raise NotUnderstood("dropping a foreign key that is not in the known definition")
     for key in old.foreign_keys:
-        if key.name.lower() in clauses.dropped_foreign_keys | clauses.dropped_constraints:
+        if key.name.lower() in {*clauses.dropped_foreign_keys, *clauses.dropped_constraints}:
             continue
         if not all(column in names for column in key.columns):
             raise NotUnderstood("dropping a column that a foreign key has in the known definition")
@@ -182,6 +222,12 @@ def _kept_foreign_keys(old: Table, clauses: Clauses, names: dict[int, str]) -> I
         yield ForeignKeySpec(
             columns, key.parent, key.parent_columns, key.on_delete, key.on_update, key.name, indexed=True
         )
+
+
+def _named(key: KeySpec, session: Session) -> KeySpec:
+    """An older MySQL names a foreign key after its index when it adds it in place, which it does if checks are off."""
+    in_place = not session.mariadb and session.version < (8, 0, 16) and not session.foreign_key_checks
+    return replace(key, name=key.name or key.index_name) if in_place and isinstance(key, ForeignKeySpec) else key
 
 
 def _exists(key: KeySpec, keys: list[KeySpec]) -> bool:

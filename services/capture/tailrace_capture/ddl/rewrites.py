@@ -4,9 +4,11 @@ The statement succeeded, which in strict mode shows that every value fitted. Str
 fractions and cut trailing spaces.
 """
 
+import unicodedata
+
 from tailrace.table import Column, Kind, Table, Type
 from tailrace_capture.ddl import charsets, expressions, modes
-from tailrace_capture.ddl.datatypes import LOB_SIZES
+from tailrace_capture.ddl.datatypes import LOB_SIZES, most_characters
 from tailrace_capture.ddl.statements import Session
 
 _FAITHFUL_ENGINES = frozenset({"innodb", "myisam", "aria", "memory", "archive", "rocksdb", "tokudb"})
@@ -80,7 +82,7 @@ def keeps_values(old: Type, new: Type, strict: bool) -> bool:
         case (Kind.DATE | Kind.DATETIME, Kind.DATETIME) | (Kind.TIMESTAMP, Kind.TIMESTAMP) | (Kind.TIME, Kind.TIME):
             return old.scale <= new.scale
         case (Kind.ENUM, Kind.ENUM) | (Kind.SET, Kind.SET):
-            return _keeps_labels(old, new)
+            return _keeps_labels(old, new, strict)
         case Kind.GEOMETRY, Kind.GEOMETRY:
             return True  # a shape or an SRID that does not fit fails the statement in any mode
         case Kind.VECTOR, Kind.VECTOR:
@@ -96,15 +98,21 @@ def _largest(integer: Type) -> int:
     return (1 << 8 * integer.size - (not integer.unsigned)) - 1
 
 
-def _keeps_labels(old: Type, new: Type) -> bool:
+def _keeps_labels(old: Type, new: Type, strict: bool) -> bool:
     """Values move to the first new label that is equal under the collation, and a SET prints in its labels' order."""
     if "binary" in (old.charset, new.charset) and old.charset != new.charset:
         return False
-    if len({label.casefold() for label in new.labels}) < len(new.labels) and new.collation.endswith("_ci"):
-        return False
+    if not strict and new.collation.endswith("_ci") and len(set(map(_folded, new.labels))) < len(new.labels):
+        return False  # strict mode refuses equal labels
     if old.kind is Kind.ENUM:
         return set(old.labels) <= set(new.labels)
     return tuple(label for label in new.labels if label in old.labels) == old.labels
+
+
+def _folded(label: str) -> str:
+    """Without case and accents, and with all emoji alike: the loosest of the common collations."""
+    letters = unicodedata.normalize("NFKD", label.casefold())
+    return "".join(min(letter, "\U00010000") for letter in letters if not unicodedata.combining(letter))
 
 
 def _keeps_text(old: Type, new: Type, strict: bool) -> bool:
@@ -113,12 +121,14 @@ def _keeps_text(old: Type, new: Type, strict: bool) -> bool:
     may_end_in_spaces = old.kind in (Kind.VARCHAR, Kind.TEXT)
     if may_end_in_spaces and new.kind is Kind.CHAR:
         return False
-    characters = _most_characters(old)
+    characters = most_characters(old)
+    if strict and old.kind is new.kind is Kind.VARCHAR and _stored_alike(old, new):
+        return True  # such a value is copied and not converted, and then even a lost space is an error
     if new.kind is not Kind.TEXT:
         return characters <= new.size or (strict and not may_end_in_spaces)
     if old.kind is Kind.TEXT and old.size <= new.size:
         same_bytes = old.charset == new.charset or (old.charset, new.charset) == ("utf8mb3", "utf8mb4")
-        if same_bytes or strict or new.size == LOB_SIZES[-1]:
+        if same_bytes or new.size == LOB_SIZES[-1]:
             return True
     # No character of a narrower charset takes more than three bytes of UTF-8.
     widest = (
@@ -127,9 +137,7 @@ def _keeps_text(old: Type, new: Type, strict: bool) -> bool:
     return characters * widest <= new.size or (strict and not may_end_in_spaces)
 
 
-def _most_characters(type_: Type) -> int:
-    if type_.kind is Kind.ENUM:
-        return max(map(len, type_.labels))
-    if type_.kind is Kind.SET:
-        return len(",".join(type_.labels))
-    return type_.size // charsets.narrowest(type_.charset) if type_.kind is Kind.TEXT else type_.size
+def _stored_alike(old: Type, new: Type) -> bool:
+    """Whether two VARCHARs have one collation, and as many bytes for a value's length."""
+    longest = 255 // charsets.widest(old.charset)
+    return old.collation == new.collation and (old.size <= longest) == (new.size <= longest)

@@ -23,7 +23,13 @@ class Session:
     client_charset: str = "utf8mb4"  # what the text was decoded from; a binary column gets a string's own bytes
     default_engine: str = "innodb"
     charset_collations: tuple[tuple[str, str], ...] = ()  # MariaDB's character_set_collations
+    foreign_key_checks: bool = True
     from_catalog: bool = False  # the text is SHOW CREATE TABLE's, so its values fit their columns
+
+    @property
+    def is_mysql_8(self) -> bool:
+        """Or later."""
+        return not self.mariadb and self.version >= (8, 0, 0)
 
 
 @dataclass(frozen=True)
