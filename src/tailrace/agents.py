@@ -28,7 +28,18 @@ class _WithoutKafka(faust.App.BootStrategy):  # type: ignore[misc, name-defined]
 
 
 class _App(faust.App):
+    """No data folder, no consumer, and no tables to recover."""
+
     BootStrategy = _WithoutKafka
+
+    async def on_first_start(self) -> None:
+        pass
+
+    async def on_start(self) -> None:
+        self.finalize()
+
+    async def on_started(self) -> None:
+        self.flow_control.resume()
 
 
 def run_agents(name: str, stages: Sequence[Stage], interrupted: threading.Event) -> None:
@@ -37,10 +48,10 @@ def run_agents(name: str, stages: Sequence[Stage], interrupted: threading.Event)
 
 
 async def _run(name: str, stages: Sequence[Stage], interrupted: threading.Event) -> None:
-    app = _App(name, web_enabled=False, loop=asyncio.get_running_loop())
+    # The driver is named only because the default one fails to import; it never connects.
+    app = _App(name, broker="confluent://", web_enabled=False, loop=asyncio.get_running_loop())
     agents = [_Agent(app, f"{name}.{number}", stage) for number, stage in enumerate(stages)]
     await app.start()
-    app.flow_control.resume()
     outcomes = await asyncio.gather(*(agent.feed(interrupted) for agent in agents), return_exceptions=True)
     await app.stop()
     if failure := next((outcome for outcome in outcomes if outcome), None):

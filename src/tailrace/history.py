@@ -17,6 +17,14 @@ class AvroSchema:
     text: str
 
 
+@dataclass(frozen=True)
+class Identity:
+    pipeline: str  # random: names and offsets can come round again
+
+
+IDENTITY = "identity"
+
+
 def definition_key(table_id: int, version: int) -> str:
     return f"definition/{table_id}/{version}"
 
@@ -37,19 +45,29 @@ class History:
     def definition(self, table_id: int, version: int) -> Definition:
         key = definition_key(table_id, version)
         if key not in self._definitions:
-            self._definitions[key] = stored.load(Definition, self._find(key))
+            lacking = Unavailable("kafka", f"the schema history lacks {key}", "check the state topic")
+            self._definitions[key] = stored.load(Definition, self._find(key, lacking, TIMEOUT))
         return self._definitions[key]
 
-    def _find(self, wanted: str) -> bytes:
-        deadline = time.monotonic() + TIMEOUT
+    def pipeline_id(self) -> str:
+        with self._lock:
+            self._read(0)
+        waiting = Unavailable("tailrace", "waiting for capture to begin", "start tailrace capture, or see its status")
+        return stored.load(Identity, self._find(IDENTITY, waiting, 5)).pipeline
+
+    def _find(self, wanted: str, failure: Unavailable, seconds: float) -> bytes:
+        deadline = time.monotonic() + seconds
         with self._lock:
             while wanted not in self._texts:
                 if time.monotonic() > deadline:
-                    raise Unavailable("kafka", f"the schema history lacks {wanted}", "check the state topic")
-                for key, value, _ in self._reader.poll(0.2):
-                    if value and key.startswith("definition/"):
-                        self._texts[key] = value
+                    raise failure
+                self._read(0.2)
             return self._texts[wanted]
+
+    def _read(self, seconds: float) -> None:
+        for key, value, _ in self._reader.poll(seconds):
+            if value and not key.startswith("schema/"):
+                self._texts[key] = value
 
     def close(self) -> None:
         with self._lock:

@@ -108,7 +108,7 @@ class Kafka:
                 producer.init_transactions(TIMEOUT)
         return producer
 
-    def consumer(self, *, ends: bool = False) -> Consumer:
+    def consumer(self, *, ends: bool = False, patience: float = 0.5) -> Consumer:
         """For assigned partitions. After an expired offset it goes on from the earliest, so callers must count."""
         tuning = {"queued.max.messages.kbytes": 8 << 10, "fetch.max.bytes": 8 << 20, "fetch.queue.backoff.ms": 10}
         needed = {
@@ -116,6 +116,7 @@ class Kafka:
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
             "enable.partition.eof": ends,
+            "fetch.wait.max.ms": round(patience * 1000),
             "auto.offset.reset": "earliest",
             "isolation.level": "read_committed",
         }

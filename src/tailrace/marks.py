@@ -53,6 +53,7 @@ class Notice:
     subjects: list[Subject]
     seq: int = 0
     relatives: list[int] = field(default_factory=list)
+    follows: bool = False
     copy: int = 0
     snapshot: bool = False
     targets: list[str] = field(default_factory=list)

@@ -8,7 +8,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 from tailrace import stored
 from tailrace.errors import Unavailable
 from tailrace.kafka import TIMEOUT, Kafka
-from tailrace.state import Part, StateReader
+from tailrace.state import Part, StateReader, true_end
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,18 @@ class Requester:
 
 
 class Requests:
-    def __init__(self, kafka: Kafka, offset: int) -> None:
-        self._reader = StateReader(kafka, Part.REQUESTS, offset or OFFSET_BEGINNING)
+    def __init__(self, kafka: Kafka, offset: int | None) -> None:
+        """From `offset`, or from now on."""
+        self._kafka = kafka
+        self.start = self.end() if offset is None else offset
+        self._reader = StateReader(kafka, Part.REQUESTS, self.start or OFFSET_BEGINNING)
 
     def poll(self, seconds: float = 0) -> list[tuple[Request, int]]:
         """Each with the offset of the one after it."""
         return [(stored.load(Request, value), offset + 1) for _, value, offset in self._reader.poll(seconds) if value]
+
+    def end(self) -> int:
+        return true_end(self._kafka, Part.REQUESTS)
 
     def close(self) -> None:
         self._reader.close()

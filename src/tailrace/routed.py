@@ -36,7 +36,7 @@ class Step:
     seq: int
     notice: Notice | None = None
     after: list[int] = field(default_factory=list)
-    leaving: list[int] = field(default_factory=list)
+    moving: list[int] = field(default_factory=list)
     to: int = 0
 
 

@@ -79,7 +79,7 @@ class Service:
         self._report_now.set()
 
     def _attempt(self, begin: Callable[["Service"], Work]) -> None:
-        self.interrupted.clear()
+        self.interrupted = threading.Event()  # a new one, since threads of the last attempt may still watch theirs
         self._active = self._take_lease()
         if not self._active:
             raise Fenced("tailrace", f"standing by: another {self.name} is active")
@@ -94,6 +94,7 @@ class Service:
                 work.run()
             finally:
                 self._work = None
+                self.interrupted.set()
 
     def _note(self, error: TailraceError) -> None:
         if self._trouble != Trouble.of(error):
@@ -128,7 +129,8 @@ class Service:
         report.at, report.host, report.pid = time.time(), socket.gethostname(), os.getpid()
         report.trouble = self._trouble or report.trouble
         report.rate = self._rate(report.rows)
-        changed = {key: tables.get(key) for key in known.keys() | tables.keys() if known.get(key) != tables.get(key)}
+        keys = () if tables is known else known.keys() | tables.keys()
+        changed = {key: tables.get(key) for key in keys if known.get(key) != tables.get(key)}
         replaced = self.board.post(self.name, report, changed, whole=last is None and work is not None)
         intact = replaced == last if last else work is not None  # else Redis has lost something: send it all again
         self._posted = (stored.dump(report), tables) if intact else None

@@ -5,9 +5,11 @@ Each transactional producer has partitions of its own, since another's open tran
 
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from enum import IntEnum
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, IsolationLevel, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import OffsetSpec
 
 from tailrace import stored
 from tailrace.errors import Unavailable
@@ -27,11 +29,11 @@ def put(kafka: Kafka, producer: Producer, part: Part, key: str, value: object | 
 
 
 class StateReader:
-    def __init__(self, kafka: Kafka, part: Part, offset: int = OFFSET_BEGINNING) -> None:
+    def __init__(self, kafka: Kafka, part: Part, offset: int = OFFSET_BEGINNING, patience: float = 0.5) -> None:
         self._kafka = kafka
-        self._partition = TopicPartition(kafka.state, part, offset)
-        self._consumer = kafka.consumer(ends=True)
-        self._consumer.assign([self._partition])
+        self._part = part
+        self._consumer = kafka.consumer(ends=True, patience=patience)
+        self._consumer.assign([TopicPartition(kafka.state, part, offset)])
 
     def poll(self, seconds: float) -> Iterator[tuple[str, bytes | None, int]]:
         """Keys, values and offsets that have come since the last call."""
@@ -47,7 +49,7 @@ class StateReader:
         latest: dict[str, bytes | None] = {}
         deadline = time.monotonic() + TIMEOUT
         with self._kafka.faults():
-            end = self._true_end()
+            end = true_end(self._kafka, self._part)
             while end and time.monotonic() < deadline:
                 for message in receive(self._consumer, 1000, 0.5):
                     if (error := message.error()) is None:
@@ -61,17 +63,20 @@ class StateReader:
             raise Unavailable("kafka", f"{self._kafka.state} could not be read to its end", "check the brokers")
         return {key: value for key, value in latest.items() if value is not None}
 
-    def _true_end(self) -> int:
-        from confluent_kafka.admin import IsolationLevel, OffsetSpec  # type: ignore[attr-defined]
-
-        asked = {TopicPartition(self._partition.topic, self._partition.partition): OffsetSpec.latest()}
-        answers = self._kafka.admin.list_offsets(
-            asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT
-        )
-        return int(next(iter(answers.values())).result().offset)
-
     def close(self) -> None:
         self._consumer.close()
+
+
+def true_end(kafka: Kafka, part: Part) -> int:
+    asked = {TopicPartition(kafka.state, part): OffsetSpec.latest()}
+    with kafka.faults():
+        answers = kafka.admin.list_offsets(asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT)
+        return int(next(iter(answers.values())).result().offset)
+
+
+def read_state(kafka: Kafka, part: Part) -> dict[str, bytes]:
+    with closing(StateReader(kafka, part, patience=0.01)) as reader:
+        return reader.read_all()
 
 
 def _entry(message: Message) -> tuple[str, bytes | None, int]:

@@ -1,0 +1,78 @@
+"""Foreign-key cascades, which InnoDB keeps out of the binlog.
+
+A change to a parent becomes a cascade event of each child, which writers carry out there and further down.
+Where that cannot be right, the descendants are copied again.
+"""
+
+from collections.abc import Iterator
+
+from tailrace.events import Op
+from tailrace.table import Table
+from tailrace_capture.family import Tie
+from tailrace_capture.kernel.events import Change, Row
+from tailrace_capture.state import Tracked
+from tailrace_capture.stream import Stream
+from tailrace_capture.tables import Tables
+
+_NULL = b"\0"
+
+
+class Cascades:
+    def __init__(self, tables: Tables, stream: Stream) -> None:
+        self._tables = tables
+        self._stream = stream
+
+    def of(self, change: Change) -> Iterator[Change]:
+        # The insert that ends a key change stands for both halves.
+        if not change.foreign_key_checks or change.before is None or change.link == 1:
+            return
+        parent = self._tables.by_id[change.table_id]
+        for tie in self._tables.cascading(parent.name):
+            action = tie.key.on_delete if change.after is None else tie.key.on_update
+            if action != "restrict":
+                yield from self._along(tie, self._tables.table(parent), change, nulls=action == "set null")
+
+    def _along(self, tie: Tie, parent: Table, change: Change, *, nulls: bool) -> Iterator[Change]:
+        old, new = (_pick(parent, tie.key.parent_columns, row) for row in (change.before, change.after))
+        assert old is not None
+        if old == new or _NULL in old:
+            return
+        child, below = tie.child, self._tables.descendants(tie.child.name)
+        for table in (child, *below):
+            self._tables.windows.disturb(table.id, self._stream.passed())
+        if None in old or (new and None in new):
+            self._recopy([child, *below], f"a partial row image of {parent.name} hides what it cascaded to")
+            return
+        self._check_path(child, below, moves=new is not None and not nulls)
+        if child.flowing:
+            after = [_NULL] * len(old) if nulls else new
+            table = self._tables.table(child)
+            rows = [_spread(table, tie.key.columns, values) for values in (old, after)]
+            yield Change(child.id, Op.CASCADE, rows[0], rows[1], change.source)
+
+    def _check_path(self, child: Tracked, below: list[Tracked], *, moves: bool) -> None:
+        for table in (child, *below):
+            if not table.whole:  # a writer finds the next level's rows through this one's
+                self._recopy(self._tables.descendants(table.name), f"a cascade passed through {table.name}")
+            if moves and (table.copy or table.pending) and _key_can_move(self._tables.table(table)):
+                self._recopy([table], "a cascade moved its keys while it was being read")
+            if table.copy and table.copy.snapshot and table is not child:
+                self._recopy([table], "a cascade reached it while it was being read")
+
+    def _recopy(self, tables: list[Tracked], reason: str) -> None:
+        for table in tables:
+            if table.flowing:
+                self._tables.want_copy(table, reason)
+
+
+def _pick(table: Table, names: tuple[str, ...], row: Row | None) -> Row | None:
+    return row and [row[table.positions[column.id]] if (column := table.find(name)) else None for name in names]
+
+
+def _spread(table: Table, columns: tuple[int, ...], values: Row | None) -> Row | None:
+    present = dict(zip(columns, values or (), strict=False))
+    return values and [present.get(column.id) for column in table.columns]
+
+
+def _key_can_move(table: Table) -> bool:
+    return any(key.on_update == "cascade" and set(key.columns) & set(table.key) for key in table.foreign_keys)

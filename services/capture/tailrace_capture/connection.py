@@ -1,0 +1,152 @@
+"""A connection to the source. Failures are told apart by their code, and never quote a statement or a row."""
+
+import ipaddress
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pymysql
+from pymysql.constants import CLIENT, COMMAND
+
+from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
+from tailrace.position import LogPosition
+from tailrace.urls import Address
+from tailrace_capture.selection import SESSION
+from tailrace_capture.signals import ServerError
+
+QUERY_SECONDS = 60
+LOCK_SECONDS = 2
+
+_PARSE_ERROR = 1064
+_DENIED = {1044, 1142, 1143, 1227}
+_GONE = {1049, 1054, 1146, 1176, 1412}  # the schema, a column, the table or its index: DDL has run ahead of the stream
+_TOO_SLOW = {1969, 3024}
+
+
+class TooSlow(Unavailable):
+    """A query passed its deadline."""
+
+
+class Connection:
+    """Connects when first used, and again after a failure. With `raw`, values come in the columns' own charsets."""
+
+    def __init__(self, address: Address, *, raw: bool = False) -> None:
+        if address.scheme not in ("mysql", "mariadb"):
+            raise TailraceError("pipeline file", f"source.url has the scheme {address.scheme}", "write mysql://...")
+        self.address = address
+        self._raw = raw
+        self._link: Any = None
+        self._status = "SHOW BINARY LOG STATUS"
+
+    @property
+    def link(self) -> Any:
+        """The PyMySQL connection. Use it inside `faults`."""
+        if self._link is None:
+            self._link = self._connect()
+        return self._link
+
+    @property
+    def mariadb(self) -> bool:
+        with self.faults():
+            return "mariadb" in self.link.get_server_info().lower()
+
+    def _connect(self) -> Any:
+        link = pymysql.connect(
+            host=self.address.host,
+            port=self.address.port or 3306,
+            user=self.address.user,
+            password=self.address.password.encode(),
+            charset="utf8mb4",
+            autocommit=True,
+            connect_timeout=5,
+            read_timeout=QUERY_SECONDS + 15,
+            ssl_disabled=_is_loopback(self.address.host) or None,
+            program_name="tailrace",
+        )
+        settings = f"lock_wait_timeout = {LOCK_SECONDS}, net_write_timeout = 3600, wait_timeout = 28800"
+        with link.cursor() as cursor:
+            cursor.execute(f"SET sql_mode = '', time_zone = '+00:00', sql_select_limit = {2**64 - 1}, {settings}")
+            cursor.execute("SET sql_big_selects = 1 /*!80003 , information_schema_stats_expiry = 0 */")
+            cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            for statement in SESSION if self._raw else ():
+                cursor.execute(statement)
+        return link
+
+    def query(self, sql: str, *arguments: object) -> list[tuple[Any, ...]]:
+        with self.faults(), self.link.cursor() as cursor:
+            cursor.execute(sql, arguments or None)
+            return list(cursor.fetchall())
+
+    def value(self, sql: str) -> Any:
+        return self.query(sql)[0][0]
+
+    def variables(self, *names: str) -> dict[str, str]:
+        """Those that this server has."""
+        return dict(self.query("SHOW GLOBAL VARIABLES WHERE Variable_name IN %s", names))
+
+    def position(self) -> LogPosition:
+        """The end of the binlog. All that a finished read has seen lies before it: a safe high watermark."""
+        with self.faults(), self.link.cursor() as cursor:
+            try:
+                cursor.execute(self._status)
+            except pymysql.ProgrammingError as error:
+                if error.args[0] != _PARSE_ERROR:
+                    raise
+                self._status = "SHOW MASTER STATUS"
+                cursor.execute(self._status)
+            row = cursor.fetchone()
+        if row is None:
+            raise Unavailable("source", "the binlog is off", "start the server with log_bin and a server_id")
+        return LogPosition(row[0].decode() if isinstance(row[0], bytes) else row[0], int(row[1]))
+
+    def send(self, payload: str | bytes, command: int = COMMAND.COM_QUERY) -> socket.socket:
+        """For a reply that a kernel reads straight from the socket. Use it inside `faults`."""
+        self.link._execute_command(command, payload)
+        opened: socket.socket = self.link._sock
+        opened.settimeout(QUERY_SECONDS + 15)
+        self.link._current_timeout = QUERY_SECONDS + 15
+        return opened
+
+    @property
+    def deprecate_eof(self) -> bool:
+        return bool(self.link.client_flag & self.link.server_capabilities & CLIENT.DEPRECATE_EOF)
+
+    def close(self) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            with suppress(pymysql.Error, OSError):
+                link.close()
+
+    @contextmanager
+    def faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (pymysql.Error, ServerError, OSError) as error:
+            self.close()
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> TailraceError:
+        code = error.args[0] if error.args and not isinstance(error, OSError) else 2013
+        if code == 1205:
+            return Blocked("source", "waiting for a metadata lock", "end the source's session that holds it")
+        if code in _TOO_SLOW:
+            return TooSlow("source", f"a query took over {QUERY_SECONDS} s")
+        if code in _GONE:
+            return Missing("source", "waiting for the stream to reach a schema change")
+        if code in _DENIED:
+            grant = f"GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO '{self.address.user}'"
+            return Refused("source", str(error.args[1]), grant)
+        if code == 1045:
+            return Unavailable("source", f"{self.address} refused the login", "check the user and password in source.url")
+        if code in (0, 1236) or 2000 <= code < 3000:
+            detail = error.args[-1] if error.args else type(error).__name__
+            return Unavailable("source", f"{self.address}: {detail}", "check source.url, and that the server is up")
+        return Unavailable("source", f"{self.address} answered with error {code}", "see the server's error log")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,1 @@
+"""Copies: reading tables while the stream runs."""

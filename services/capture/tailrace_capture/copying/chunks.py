@@ -1,0 +1,157 @@
+"""The lock-free, resumable copy of a table whose key can be walked."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from tailrace.errors import TailraceError
+from tailrace.table import Kind
+from tailrace_capture.connection import Connection, TooSlow
+from tailrace_capture.copying.job import CopyJob, Surroundings, estimate_rows
+from tailrace_capture.kernel.codec import TableCodec
+from tailrace_capture.key_sql import Key, KeyOrder, key_only, literals
+from tailrace_capture.reads import Select, Selected
+from tailrace_capture.state import Copy, Tracked
+from tailrace_capture.windows import Window
+
+FIRST_ROWS = 512
+CHUNK_BYTES = 2 << 20
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Chunk:
+    low: Key | None
+    high: Key
+    reading: bool = False
+    published: bool = False
+
+
+class ChunkedCopy(CopyJob):
+    """Chunks are cut just ahead of the readers, up to the key that was last when the copy began."""
+
+    def __init__(self, around: Surroundings, tracked: Tracked, copy: Copy) -> None:
+        super().__init__(around, tracked, copy)
+        self._chunks: list[_Chunk] = []  # in key order, from the cursor on
+        self._cut_to = copy.cursor
+        self._end: Key | None = None
+        self._cutting = self._all_cut = self._dense = False
+        self._rows = min(FIRST_ROWS, self._most_rows)
+
+    @property
+    def _codec(self) -> TableCodec:
+        return self.around.tables.codecs[self.tracked.id]
+
+    @property
+    def _order(self) -> KeyOrder:
+        return KeyOrder(self._codec.definition.table)
+
+    @property
+    def _most_rows(self) -> int:
+        return self.around.throttle.most_rows(self.around.settings.chunk_rows)
+
+    def shown_query(self) -> str:
+        return self._order.shown()
+
+    def advance(self) -> bool:
+        if self._all_cut and not self._chunks:
+            self.around.tables.finish_copy(self.tracked)
+        elif chunk := next((chunk for chunk in self._chunks if not chunk.reading), None):
+            self._read(chunk)
+        elif self._cutting or self._all_cut or len(self._chunks) > 4 * self.around.settings.readers:
+            return False
+        else:
+            self._cut()
+        return True
+
+    def _cut(self) -> None:
+        if self._dense and self._cut_to and self._end:
+            self._add_chunk([str(min(int(self._cut_to[0]) + self._rows, int(self._end[0])))], self._end)
+            return
+        definition, order, low, known_end, rows = self._codec.definition, self._order, self._cut_to, self._end, self._rows
+        codec = self.around.tables.codec_for(replace(definition, table=key_only(definition.table)))
+        source = self.around.reads.stream.source_here()
+
+        def find(connection: Connection) -> tuple[Key | None, Key | None]:
+            def key(sql: str) -> Key | None:
+                found = Select(sql, codec, source).all(connection).last_key
+                return None if found is None else literals(codec, found)
+
+            if known_end is None:
+                self.estimated_rows = estimate_rows(connection, definition.table.name)
+            end = known_end or key(order.last_key())
+            return end and key(order.nth_key(low, end, rows)), end
+
+        def found(keys: tuple[Key | None, Key | None], _: Window) -> None:
+            high, self._end = keys
+            self._cutting, self._all_cut = False, self._end is None
+            if self._end:
+                self._add_chunk(high or self._end, self._end)
+
+        self._cutting = True
+        self._query(find, found, lambda: setattr(self, "_cutting", False))
+
+    def _add_chunk(self, high: Key, end: Key) -> None:
+        self._chunks.append(_Chunk(self._cut_to, high))
+        self._cut_to, self._all_cut = high, high == end
+
+    def _read(self, chunk: _Chunk) -> None:
+        most = self._rows * 2  # rows may have come since it was cut
+        source = self.around.reads.stream.source_here()
+        select = Select(self._order.rows(chunk.low, chunk.high, most), self._codec, source, self.copy.id)
+
+        def again() -> None:
+            chunk.reading = False
+
+        def read(selected: Selected, window: Window) -> None:
+            doubtful = self.around.reads.changed_by_cascade(select, selected, window)
+            if doubtful is None:
+                return again()
+            if selected.last_key is not None and (selected.cut_short or len(selected.events) >= most):
+                reached = literals(select.codec, selected.last_key)
+                self._chunks.insert(self._chunks.index(chunk) + 1, _Chunk(reached, chunk.high))
+                chunk.high = reached
+            self._learn(chunk, selected)
+            self.around.rereads.add(self.tracked, doubtful - window.touched)
+            self._move_cursor(chunk)
+            left_out = window.touched | doubtful
+            return self.deliver(selected.events.without(left_out) if left_out else selected.events)
+
+        chunk.reading = True
+        self._query(select.all, read, again)
+
+    def _move_cursor(self, chunk: _Chunk) -> None:
+        chunk.published = True
+        while self._chunks and self._chunks[0].published:
+            self.copy.cursor = self._chunks.pop(0).high
+
+    def _learn(self, chunk: _Chunk, selected: Selected) -> None:
+        """Size the next chunks by this one, and cut by arithmetic while integer keys are dense."""
+        rows, table = len(selected.events), self._codec.definition.table
+        if rows:
+            self._rows = max(1, min(self._rows * 4, self._most_rows, CHUNK_BYTES * rows // selected.events.nbytes))
+        rising = table.key_index is not None and not table.key_index.parts[0].descending
+        if chunk.low and rising and [column.type.kind for column in table.key_columns] == [Kind.INTEGER]:
+            self._dense = 0 < int(chunk.high[0]) - int(chunk.low[0]) <= 2 * rows
+
+    def _query(self, job: Callable[[Connection], T], done: Callable[[T, Window], None], undo: Callable[[], None]) -> None:
+        began = time.monotonic()
+        self.queries.append(began)
+
+        def closed(result: T, window: Window) -> None:
+            self.queries.remove(began)
+            if window.void or not self.current:
+                undo()
+            else:
+                done(result, window)
+
+        def failed(error: TailraceError) -> None:
+            self.queries.remove(began)
+            undo()
+            self.fail(error)
+            if isinstance(error, TooSlow):
+                self._rows = max(1, self._rows // 4)
+
+        self.around.reads.start(self.tracked.id, job, closed, failed)

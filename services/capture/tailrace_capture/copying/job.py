@@ -1,0 +1,110 @@
+"""What every kind of copy has: its surroundings, its progress, and the reason when it has none."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tailrace.errors import Corrupt, Missing, Refused, TailraceError
+from tailrace.pipeline import Copy as CopySettings
+from tailrace.reports import Trouble
+from tailrace.table import TableName
+from tailrace_capture.connection import Connection
+from tailrace_capture.copying.throttle import Throttle
+from tailrace_capture.kernel.events import Events
+from tailrace_capture.readers import Inbox
+from tailrace_capture.reads import Reads
+from tailrace_capture.rereads import Rereads
+from tailrace_capture.state import Copy, Tracked
+from tailrace_capture.tables import Tables
+
+SLOW_SECONDS = 5.0
+UNLOGGED_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    settings: CopySettings
+    tables: Tables
+    reads: Reads
+    rereads: Rereads
+    throttle: Throttle
+    inbox: Inbox
+    publish: Callable[[Events], None]
+
+
+class CopyJob(ABC):
+    def __init__(self, around: Surroundings, tracked: Tracked, copy: Copy) -> None:
+        self.around = around
+        self.tracked = tracked
+        self.copy = copy
+        self.estimated_rows = 0
+        self.began = time.monotonic()
+        self.queries: list[float] = []  # when each one under way began
+        self.setback: Trouble | None = None
+        self._first_rows = copy.rows
+        self._retry_at = 0.0
+        self._misfit_since = 0.0
+
+    @abstractmethod
+    def advance(self) -> bool:
+        """Take one step, such as starting a read. False if there is none to take now."""
+
+    @abstractmethod
+    def shown_query(self) -> str: ...
+
+    def tap(self, events: Events) -> None:  # noqa: B027 - only a snapshot needs them
+        """The stream's events, as they are published."""
+
+    def watch(self) -> None:  # noqa: B027
+        """The stream has moved on."""
+
+    def close(self) -> None:  # noqa: B027
+        """It is finished, or given up."""
+
+    @property
+    def current(self) -> bool:
+        return self.tracked.copy is self.copy
+
+    @property
+    def ready(self) -> bool:
+        """After a setback there is one query at a time, so that a locked table does not take every reader."""
+        return self._retry_at <= time.monotonic() and not (self.setback and self.queries)
+
+    @property
+    def rate(self) -> int:
+        return round((self.copy.rows - self._first_rows) / max(time.monotonic() - self.began, 1))
+
+    def delay(self) -> Trouble | None:
+        if self.queries and (age := time.monotonic() - self.queries[0]) > SLOW_SECONDS:
+            return Trouble(f"a query has run for {age:.0f} s: {self.shown_query()}")
+        return self.setback or (None if self.queries else self.around.throttle.brake(self.tracked))
+
+    def deliver(self, events: Events) -> None:
+        self.setback, self._misfit_since = None, 0
+        self.copy.rows += len(events)
+        self.around.tables.held.pop(self.tracked, None)
+        self.around.tables.touch(self.tracked)
+        self.around.throttle.spend(len(events))
+        self.around.publish(events)
+
+    def set_back(self, trouble: Trouble, seconds: float) -> None:
+        self.setback, self._retry_at = trouble, time.monotonic() + seconds
+
+    def fail(self, error: TailraceError) -> None:
+        now = time.monotonic()
+        self.set_back(Trouble.of(error), 1)
+        if isinstance(error, Refused) and self.current:
+            self.around.tables.hold(self.tracked, Trouble.of(error))
+        if not isinstance(error, Missing | Corrupt) or self.around.throttle.behind:
+            self._misfit_since = 0
+        elif not self._misfit_since:
+            self._misfit_since = now
+        elif now - self._misfit_since > UNLOGGED_SECONDS and self.current:
+            self.around.tables.undefine(self.tracked, "its definition changed without a trace in the binlog")
+
+
+def estimate_rows(connection: Connection, name: TableName) -> int:
+    """From statistics: counting would scan the table."""
+    sql = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
+    return max((int(rows or 0) for (rows,) in connection.query(sql, *name)), default=0)

@@ -1,0 +1,116 @@
+"""Decides which copies run, and shares the readers among them."""
+
+import logging
+import time
+
+from tailrace.reports import Trouble
+from tailrace_capture.copying.chunks import ChunkedCopy
+from tailrace_capture.copying.job import CopyJob, Surroundings
+from tailrace_capture.copying.snapshot import SnapshotCopy
+from tailrace_capture.kernel.events import Events
+from tailrace_capture.key_sql import can_walk
+from tailrace_capture.state import Tracked, Want
+
+LEAST_SPACING = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Copies:
+    def __init__(self, around: Surroundings) -> None:
+        self.jobs: dict[Tracked, CopyJob] = {}
+        self._around = around
+        self._tables = around.tables
+        self._not_before: dict[Tracked, float] = {}
+        for tracked in list(self._tables.unsettled):
+            if tracked.copy and tracked.copy.snapshot:  # its spool is gone
+                self._start_over(tracked)
+            elif tracked.copy:
+                self.jobs[tracked] = ChunkedCopy(around, tracked, tracked.copy)
+
+    def _start_over(self, tracked: Tracked) -> None:
+        assert tracked.copy is not None
+        copy, queued, tracked.copy = tracked.copy, tracked.wanted, None
+        targets = sorted({*copy.targets, *queued.targets}) if queued and copy.targets and queued.targets else []
+        tracked.wanted = Want(copy.reason, targets if queued else copy.targets)
+        self._tables.touch(tracked)
+
+    def tap(self, events: Events) -> None:
+        for job in self.jobs.values():
+            if job.current:
+                job.tap(events)
+
+    def step(self, *, may_begin: bool) -> None:
+        """A copy may begin only between transactions: its first low watermark must cover all that went unpublished."""
+        for job in list(self.jobs.values()):
+            if job.current:
+                job.watch()
+        self._retire()
+        if may_begin:
+            self._begin()
+        while any([self._advance(job) for job in self.jobs.values()]):  # noqa: C419 - each takes a turn
+            pass
+        if self._retire():
+            self._around.inbox.wake()
+
+    def close(self) -> None:
+        for job in self.jobs.values():
+            job.close()
+
+    def delay(self, tracked: Tracked) -> Trouble | None:
+        if job := self.jobs.get(tracked):
+            return job.delay()
+        if tracked.wanted and (ancestor := self._awaited_ancestor(tracked)):
+            return Trouble(f"queued behind {ancestor.name}, whose changes cascade into it")
+        return Trouble("queued") if tracked.wanted else None
+
+    def _advance(self, job: CopyJob) -> bool:
+        busy = sum(len(job.queries) for job in self.jobs.values()) >= self._around.settings.readers
+        return job.current and job.ready and not busy and not self._around.throttle.brake(job.tracked) and job.advance()
+
+    def _retire(self) -> bool:
+        ended = [job for job in self.jobs.values() if not job.current]
+        for job in ended:
+            job.close()
+            del self.jobs[job.tracked]
+            took = time.monotonic() - job.began
+            self._not_before[job.tracked] = time.monotonic() + max(LEAST_SPACING, took)  # re-copies take half the time
+            if job.tracked.flowing:
+                log.info("%s is copied: %d rows in %.1f s", job.tracked.name, job.copy.rows, took)
+        return bool(ended)
+
+    def _begin(self) -> None:
+        moving = sum(not job.setback and not self._around.throttle.brake(job.tracked) for job in self.jobs.values())
+        room = min(self._around.settings.readers - moving, 2 * self._around.settings.readers - self._unhindered())
+        for tracked in list(self._tables.unsettled) if room > 0 and not self._around.throttle.behind else ():
+            if self._is_due(tracked):
+                walk = can_walk(self._tables.table(tracked))
+                copy = self._tables.begin_copy(tracked, snapshot=not walk)
+                self.jobs[tracked] = (ChunkedCopy if walk else SnapshotCopy)(self._around, tracked, copy)
+                if not (room := room - 1):
+                    break
+
+    def _unhindered(self) -> int:
+        return sum(not job.setback for job in self.jobs.values())
+
+    def _is_due(self, tracked: Tracked) -> bool:
+        if not tracked.wanted or tracked.copy or not tracked.defined:
+            return False
+        if not tracked.wanted.urgent and self._not_before.get(tracked, 0) > time.monotonic():
+            return False
+        ancestor = self._awaited_ancestor(tracked)
+        if ancestor and (trouble := self._tables.held.get(ancestor)):
+            cause = f"changes to {ancestor.name} cascade into it, and that table is held: {trouble.cause}"
+            self._tables.hold(tracked, Trouble(cause, trouble.remedy))
+        return ancestor is None
+
+    def _awaited_ancestor(self, tracked: Tracked) -> Tracked | None:
+        """Ancestors come first, since a writer follows a cascade down through their rows."""
+        for name in self._tables.ancestors(tracked.name):
+            ancestor = self._tables.by_name.get(name)
+            if ancestor and not ancestor.defined:
+                return ancestor
+            uncopied = ancestor and ancestor.selected and not (ancestor.flowing and ancestor.copies_done)
+            if uncopied and tracked.name not in self._tables.ancestors(name):
+                return ancestor
+        return None

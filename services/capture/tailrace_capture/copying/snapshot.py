@@ -1,0 +1,161 @@
+"""The copy of a table with no key to walk: one snapshot, spooled to disk, and then the events that followed it."""
+
+import queue
+import time
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+
+from tailrace.errors import TailraceError
+from tailrace.events import Op
+from tailrace.position import LogPosition
+from tailrace.reports import Trouble
+from tailrace_capture.connection import Connection
+from tailrace_capture.copying.job import CopyJob, Surroundings, estimate_rows
+from tailrace_capture.kernel.events import Change, Events
+from tailrace_capture.key_sql import select_all
+from tailrace_capture.reads import Select
+from tailrace_capture.selection import qualified
+from tailrace_capture.spool import Spool
+from tailrace_capture.state import Copy, Tracked
+from tailrace_capture.stream import origin_of
+from tailrace_capture.windows import Window
+
+MOST_EARLY = 50_000
+VERDICT_SECONDS = 30
+
+_BUSY = Trouble(
+    "it has no key, and has not been quiet for the few milliseconds that an exact snapshot takes to open",
+    "give it a primary key, or set copy.lock_keyless: true and grant LOCK TABLES",
+)
+
+
+@dataclass
+class _Attempt:
+    verdict: "queue.SimpleQueue[bool]" = field(default_factory=queue.SimpleQueue)
+    high: LogPosition | None = None  # nothing after this is in the snapshot
+    exact: bool | None = None
+    early: list[Change] = field(default_factory=list)  # the table's events, until it is known which are in it
+    later: Spool = field(default_factory=Spool)
+    rows: Spool | None = None
+
+
+class SnapshotCopy(CopyJob):
+    def __init__(self, around: Surroundings, tracked: Tracked, copy: Copy) -> None:
+        super().__init__(around, tracked, copy)
+        self._codec = around.tables.codecs[tracked.id]
+        self._table = self._codec.definition.table
+        self._attempt: _Attempt | None = None
+        self._attempts = 0
+
+    def shown_query(self) -> str:
+        return f"SELECT ... FROM {qualified(self._table.name)}"
+
+    def advance(self) -> bool:
+        attempt = self._attempt
+        if self.around.tables.table(self.tracked) is not self._table:
+            self.around.tables.interrupt(self.tracked, self.copy.reason)
+        elif attempt is None:
+            self._open()
+        elif attempt.rows is None:
+            return False
+        elif spool := attempt.rows or attempt.later:
+            self.deliver(spool.pop())
+        else:
+            self.around.tables.finish_copy(self.tracked)
+        return True
+
+    def tap(self, events: Events) -> None:
+        attempt = self._attempt
+        if attempt and attempt.exact is not False and self.tracked.id in events.tables():
+            twin = Events()
+            twin.extend(events)
+            changes = twin.remove({self.tracked.id}).changes(self.around.tables.codecs)
+            if attempt.exact:
+                self._keep(attempt, changes)
+            elif len(attempt.early) < MOST_EARLY:
+                attempt.early += changes
+            else:
+                self._decide(attempt, exact=False)
+
+    def watch(self) -> None:
+        """The position is exact if none of the table's events lies between the watermarks."""
+        attempt = self._attempt
+        if not attempt or attempt.exact is not None or not attempt.high:
+            return
+        if self.around.reads.stream.position.reached(attempt.high):
+            after = [change for change in attempt.early if origin_of(change.source).position.reached(attempt.high)]
+            between = attempt.early[: len(attempt.early) - len(after)]
+            # With a key, it does no harm to apply a row change to a snapshot that already has it.
+            harmless = self._table.key and all(change.op != Op.CASCADE for change in between)
+            self._keep(attempt, attempt.early if harmless else after)
+            self._decide(attempt, exact=bool(not between or harmless or self._locks))
+
+    def close(self) -> None:
+        if self._attempt:
+            self._decide(self._attempt, exact=False)
+
+    @property
+    def _locks(self) -> bool:
+        return self.around.settings.lock_keyless and self._attempts > 1 and self._table.engine == "innodb"
+
+    def _decide(self, attempt: _Attempt, *, exact: bool) -> None:
+        attempt.exact, attempt.early = exact, []
+        attempt.verdict.put(exact)
+
+    def _keep(self, attempt: _Attempt, changes: list[Change]) -> None:
+        events = Events()
+        for change in changes:
+            events.append(self._codec, change, copy=self.copy.id)
+        attempt.later.append(events)
+
+    def _open(self) -> None:
+        self._attempts += 1
+        attempt = self._attempt = _Attempt()
+        select = Select(select_all(self._table), self._codec, self.around.reads.stream.source_here(), self.copy.id)
+
+        def done(rows: Spool | None, window: Window) -> None:
+            self.queries.clear()
+            if rows is None or window.void:
+                self._attempt = None
+                self.set_back(_BUSY, min(0.01 * self._attempts, 0.5))
+            else:
+                attempt.rows = rows
+
+        def failed(error: TailraceError) -> None:
+            self.queries.clear()
+            self._attempt = None
+            self.fail(error)
+
+        self.queries.append(time.monotonic())
+        self.around.reads.start(self.tracked.id, partial(self._read, attempt, select), done, failed, keys=False)
+
+    def _read(self, attempt: _Attempt, select: Select, connection: Connection) -> Spool | None:
+        """On a reader. The rows go to disk without a pause, since their metadata lock would block an ALTER."""
+        if self._table.engine != "innodb":  # no snapshots: the read's own table lock keeps writers out
+            rows = self._spool(select, connection)
+            return rows if self._is_exact(attempt, connection.position()) else None
+        with closing(connection):
+            with closing(Connection(connection.address)) as locker:
+                if self._locks:
+                    locker.query(f"LOCK TABLES {qualified(self._table.name)} WRITE")
+                connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+                high = connection.position()
+            return self._spool(select, connection) if self._is_exact(attempt, high) else None
+
+    def _is_exact(self, attempt: _Attempt, high: LogPosition) -> bool:
+        self.around.inbox.post(partial(setattr, attempt, "high", high))
+        try:
+            return attempt.verdict.get(timeout=VERDICT_SECONDS)
+        except queue.Empty:
+            return False
+
+    def _spool(self, select: Select, connection: Connection) -> Spool:
+        self.estimated_rows = estimate_rows(connection, self._table.name)
+        rows = Spool()
+        for events, _ in select.pieces(connection, deadline=False):
+            rows.append(events)
+            if not self.current:
+                connection.close()
+                break
+        return rows

@@ -1,0 +1,50 @@
+"""Keeps live changes ahead of copied rows."""
+
+import time
+from bisect import bisect_right
+
+from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
+from tailrace.reports import Trouble
+from tailrace_capture.publisher import Publisher
+from tailrace_capture.state import Tracked
+
+BEHIND_SECONDS = 2.0
+UNREAD_ROWS = 60_000
+UNREAD_BYTES = 24 << 20
+
+
+class Throttle:
+    def __init__(self, pipeline: Pipeline, publisher: Publisher) -> None:
+        self.applied: dict[str, int] = {}  # the last mark that all of a target's channels have passed
+        self._rate = pipeline.copying.rows_per_second
+        self._wants = {name: Patterns(target.tables) for name, target in pipeline.targets.items()}
+        self._publisher = publisher
+        self._free_at = 0.0
+
+    @property
+    def behind(self) -> bool:
+        return self._publisher.lag > BEHIND_SECONDS
+
+    def most_rows(self, chunk_rows: int) -> int:
+        return min(chunk_rows, max(1, self._rate // 10)) if self._rate else chunk_rows
+
+    def spend(self, rows: int) -> None:
+        if self._rate:
+            self._free_at = max(self._free_at, time.monotonic() - 0.1) + rows / self._rate
+
+    def brake(self, tracked: Tracked) -> Trouble | None:
+        """Why no more of this table should be read now."""
+        if self.behind:
+            return Trouble("waiting for capture to catch up with the binlog")
+        if self._free_at > time.monotonic():
+            return Trouble("limited by copy.rows_per_second")
+        addressed = (tracked.copy and tracked.copy.targets) or self._wants
+        targets = [name for name in addressed if tracked.name in self._wants.get(name, ())]
+        if not targets:
+            return None
+        fastest, recent = max(targets, key=lambda name: self.applied.get(name, 0)), self._publisher.recent
+        read = recent[max(0, bisect_right(recent, self.applied.get(fastest, 0), key=lambda mark: mark.number) - 1)]
+        if self._publisher.rows - read.rows > UNREAD_ROWS or self._publisher.size - read.size > UNREAD_BYTES:
+            return Trouble(f"waiting for target {fastest}")
+        return None

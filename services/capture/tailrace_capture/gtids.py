@@ -1,0 +1,75 @@
+"""Sets of GTIDs."""
+
+from collections.abc import Iterable
+
+Run = tuple[str, int, int]  # a source ("uuid" or "uuid:tag"), and its first and last numbers
+
+
+class GtidSet:
+    """MySQL's, tags included."""
+
+    def __init__(self, text: str = "") -> None:
+        self._runs: dict[str, list[tuple[int, int]]] = {}
+        self.add(_parse(text))
+
+    def add(self, runs: Iterable[Run]) -> None:
+        for source, first, last in runs:
+            merged: list[tuple[int, int]] = []
+            for low, high in sorted([*self._runs.get(source, ()), (first, last)]):
+                if merged and low <= merged[-1][1] + 1:
+                    merged[-1] = merged[-1][0], max(high, merged[-1][1])
+                else:
+                    merged.append((low, high))
+            self._runs[source] = merged
+
+    def without(self, gtid: str) -> "GtidSet":
+        gone = {source: number for source, number, _ in _parse(gtid)}
+        rest = GtidSet()
+        for source, first, last in self.runs():
+            number = gone.get(source, 0)
+            pieces = [(source, first, min(last, number - 1)), (source, max(first, number + 1), last)]
+            rest.add(piece for piece in pieces if piece[1] <= piece[2])
+        return rest
+
+    def runs(self) -> list[Run]:
+        return [(source, *run) for source in sorted(self._runs) for run in self._runs[source]]
+
+    def __str__(self) -> str:
+        return ",".join(
+            source + "".join(f":{first}-{last}" if last > first else f":{first}" for first, last in self._runs[source])
+            for source in sorted(self._runs)
+        )
+
+
+class MariaDBPosition:
+    """MariaDB's: the last GTID of each domain."""
+
+    def __init__(self, text: str = "") -> None:
+        self._last = {gtid.split("-")[0]: gtid for gtid in "".join(text.split()).split(",") if gtid}
+
+    def add(self, runs: Iterable[Run]) -> None:
+        self._last |= {source.split("-")[0]: f"{source}-{last}" for source, _, last in runs}
+
+    def without(self, gtid: str) -> "MariaDBPosition":
+        """`gtid` is the last of its domain, whose numbers have no gaps."""
+        source, _, number = gtid.rpartition("-")
+        earlier = MariaDBPosition(str(self))
+        earlier.add([(source, 0, int(number) - 1)] if gtid else [])
+        return earlier
+
+    def __str__(self) -> str:
+        return ",".join(self._last[domain] for domain in sorted(self._last))
+
+
+def _parse(text: str) -> list[Run]:
+    runs = []
+    for member in filter(None, "".join(text.lower().split()).split(",")):
+        uuid, *parts = member.split(":")
+        source = uuid
+        for part in parts:
+            if part[0].isdigit():
+                first, _, last = part.partition("-")
+                runs.append((source, int(first), int(last or first)))
+            else:
+                source = f"{uuid}:{part}"
+    return runs

@@ -1,0 +1,92 @@
+"""A thread that watches the world for capture: the binlog's end, probes, requests, and how far the writers are."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+
+from tailrace.board import Board
+from tailrace.errors import TailraceError
+from tailrace.kafka import Kafka
+from tailrace.pipeline import Pipeline
+from tailrace.position import LogPosition
+from tailrace.reports import writer_service
+from tailrace.requests import Request, Requests
+from tailrace_capture.connection import Connection
+from tailrace_capture.readers import Inbox
+from tailrace_capture.state import Progress
+
+SAMPLE_SECONDS = 1.0
+
+
+@dataclass
+class Sighting:
+    time: float
+    end: LogPosition | None = None
+    probes: list[str] = field(default_factory=list)
+    requests_end: int = 0  # when the probes came
+    requests: list[tuple[Request, int]] = field(default_factory=list)
+    applied: dict[str, int] | None = None
+
+
+class Lookout:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        kafka: Kafka,
+        board: Board,
+        connection: Connection,
+        progress: Progress,
+        inbox: Inbox,
+        tell: Callable[[Sighting], None],
+    ) -> None:
+        self.copying = False
+        self._targets = list(pipeline.targets)
+        self._board = board
+        self._connection = connection
+        self._pipeline_id = progress.pipeline
+        self._requests = Requests(kafka, progress.requests)
+        self._inbox = inbox
+        self._tell = tell
+        self._answers: list[tuple[str, int]] = []
+        self._sampled = 0.0
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, name="lookout", daemon=True).start()
+
+    def answer(self, token: str, mark: int) -> None:
+        self._answers.append((token, mark))
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self) -> None:
+        with closing(self._requests), closing(self._connection):
+            try:
+                while not self._closed.wait(0.03 if self.copying else 0.1):
+                    self._look()
+            except Exception as error:
+                self._inbox.fail(error)
+
+    def _look(self) -> None:
+        """A fault here costs only freshness: the stream and the publisher notice their own."""
+        sighting = Sighting(time.time(), requests=self._requests.poll())
+        tokens = []
+        with suppress(TailraceError):
+            while self._answers:
+                self._board.answer_probe(*self._answers.pop())
+            tokens = self._board.take_probes()
+            if self.copying:
+                sighting.applied = {name: self._applied(name) for name in self._targets}
+        if tokens or time.monotonic() - self._sampled > SAMPLE_SECONDS:
+            self._sampled = time.monotonic()
+            with suppress(TailraceError):
+                sighting.requests_end = self._requests.end() if tokens else 0
+                sighting.end, sighting.probes = self._connection.position(), tokens
+        if sighting != Sighting(sighting.time):
+            self._inbox.post(lambda: self._tell(sighting))
+
+    def _applied(self, target: str) -> int:
+        report = self._board.report(writer_service(target))
+        current = report and report.pipeline == self._pipeline_id
+        return min((channel.mark for channel in report.channels), default=0) if report and current else 0

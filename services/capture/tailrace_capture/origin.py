@@ -1,0 +1,50 @@
+"""Which server we read, and where its binlog lets us begin."""
+
+import secrets
+from dataclasses import dataclass
+
+from tailrace.errors import TailraceError
+from tailrace.position import LogPosition
+from tailrace_capture.connection import Connection
+from tailrace_capture.gtids import GtidSet, MariaDBPosition
+from tailrace_capture.state import Progress
+from tailrace_capture.watermarks import Passed, await_visible
+
+
+@dataclass(frozen=True)
+class Server:
+    identity: str
+    mariadb: bool
+    gtids: bool
+    hides_cascades: bool
+
+    @classmethod
+    def of(cls, connection: Connection) -> "Server":
+        found = connection.variables("server_uuid", "server_id", "gtid_mode", "innodb_native_foreign_keys")
+        identity = found.get("server_uuid") or f"server_id {found['server_id']}"
+        hides_cascades = found.get("innodb_native_foreign_keys", "ON") == "ON"
+        return cls(identity, connection.mariadb, found.get("gtid_mode", "OFF") != "OFF", hides_cascades)
+
+    def parse_gtids(self, text: str) -> GtidSet | MariaDBPosition:
+        return MariaDBPosition(text) if self.mariadb else GtidSet(text)
+
+    def first_progress(self, connection: Connection) -> Progress:
+        return Progress(secrets.token_hex(8), self.identity, *self.present(connection))
+
+    def present(self, connection: Connection) -> tuple[LogPosition, str]:
+        """The binlog's end. The GTIDs may reach a little further, but not as far as any table's first watermark."""
+        position = connection.position()
+        if self.gtids:
+            await_visible(connection, Passed(position, lambda: 0), 60)
+        executed = connection.value("SELECT @@global." + ("gtid_binlog_pos" if self.mariadb else "gtid_executed"))
+        return position, str(self.parse_gtids(executed))
+
+    def check_same(self, progress: Progress, connection: Connection) -> None:
+        if progress.server != self.identity:
+            cause = f"this pipeline reads the server {progress.server}, but {connection.address} is {self.identity}"
+            raise TailraceError("source", cause, "point source.url back at it, or give the pipeline a new name")
+
+
+def is_retained(connection: Connection, position: LogPosition) -> bool:
+    logs = connection.query("SHOW BINARY LOGS")
+    return any(name == position.file and int(size) >= position.offset for name, size, *_ in logs)

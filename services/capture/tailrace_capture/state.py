@@ -1,0 +1,97 @@
+"""What capture stores with every mark, in the same Kafka transaction."""
+
+from dataclasses import dataclass, field
+
+from tailrace import stored
+from tailrace.position import LogPosition
+from tailrace.table import TableName
+
+
+@dataclass
+class Progress:
+    pipeline: str
+    server: str
+    position: LogPosition  # between transactions; all before it is published
+    gtids: str = ""
+    commit_time: int = 0
+    mark_id: int = 0
+    mark_number: int = 0
+    mark_time: int = 0
+    seq: int = 0
+    unfinished: bool = False
+    last_table_id: int = 0
+    last_copy_id: int = 0
+    requests: int = 0
+    prepared: dict[str, LogPosition] = field(default_factory=dict)  # where each open XA transaction begins
+
+
+@dataclass
+class Want:
+    """A copy that has yet to begin."""
+
+    reason: str
+    targets: list[str] = field(default_factory=list)  # none: all
+    urgent: bool = True  # else it is spaced from the one before
+
+
+@dataclass
+class Copy:
+    id: int
+    reason: str
+    targets: list[str] = field(default_factory=list)
+    snapshot: bool = False
+    cursor: list[str] | None = None  # the key, as SQL literals, up to which all is published
+    rows: int = 0
+
+
+@dataclass(eq=False)
+class Tracked:
+    """A selected table, or an ancestor whose cascades reach one."""
+
+    id: int
+    name: TableName
+    selected: bool = True
+    version: int = 0
+    defined: bool = False  # that version is right at the stream's position
+    announced: bool = False  # targets know of it
+    flowing: bool = False  # its events are published
+    wanted: Want | None = None
+    copy: Copy | None = None
+    copies_begun: int = 0
+    copies_done: int = 0  # the ordinal of the last one that finished
+    copied_at: dict[str, int] = field(default_factory=dict)  # the mark that began the last copy, by target ("": all)
+    pending: dict[str, int] = field(default_factory=dict)  # keys to read again, in hex, and the seq when each came up
+
+    @property
+    def whole(self) -> bool:
+        """Whether the targets have all of its rows as they are at the stream's position."""
+        catching_up = (self.copy and not self.copy.targets) or (self.wanted and not self.wanted.targets)
+        return self.flowing and not catching_up and not self.pending
+
+
+@dataclass
+class Schemas:
+    collations: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class State:
+    progress: Progress
+    tables: list[Tracked] = field(default_factory=list)
+    schemas: Schemas = field(default_factory=Schemas)
+
+    @classmethod
+    def load(cls, entries: dict[str, bytes]) -> "State | None":
+        if PROGRESS not in entries:
+            return None
+        tables = [stored.load(Tracked, text) for key, text in entries.items() if key.startswith("table/")]
+        schemas = stored.load(Schemas, entries[SCHEMAS]) if SCHEMAS in entries else Schemas()
+        return cls(stored.load(Progress, entries[PROGRESS]), sorted(tables, key=lambda table: table.id), schemas)
+
+
+PROGRESS = "progress"
+SCHEMAS = "schemas"
+
+
+def table_key(table_id: int) -> str:
+    return f"table/{table_id}"

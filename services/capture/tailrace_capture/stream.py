@@ -1,0 +1,125 @@
+"""One binlog dump, from a position on."""
+
+import secrets
+import select
+import ssl
+import struct
+import time
+from collections.abc import Callable
+from io import BytesIO
+from typing import NamedTuple
+
+import fastavro
+from pymysql.constants import COMMAND
+
+from tailrace.avro import load_schema
+from tailrace.errors import Unavailable
+from tailrace.position import LogPosition
+from tailrace.urls import Address
+from tailrace_capture.connection import Connection
+from tailrace_capture.kernel.binlog import BinlogDecoder
+from tailrace_capture.kernel.codec import TableCodec
+from tailrace_capture.kernel.events import encode_source
+from tailrace_capture.signals import Signal
+from tailrace_capture.watermarks import Passed
+
+HEARTBEAT_SECONDS = 2
+SILENT_SECONDS = 20
+READ_BYTES = 1 << 20
+
+_FIRST_EVENT = 4
+_SOURCE = fastavro.parse_schema(next(f["type"] for f in load_schema("event")["fields"] if f["name"] == "source"))
+
+
+class Origin(NamedTuple):
+    transaction: str
+    position: LogPosition
+
+
+def origin_of(source: bytes) -> Origin:
+    """Of an envelope's `source`."""
+    record = fastavro.schemaless_reader(BytesIO(source), _SOURCE)
+    assert isinstance(record, dict)
+    return Origin(record["transaction"], LogPosition(record["log"], record["offset"]))
+
+
+class Stream:
+    def __init__(self, address: Address, start: LogPosition, lookup: Callable[[str, str], TableCodec | None]) -> None:
+        self._connection = Connection(address)
+        self._buffer = memoryview(bytearray(READ_BYTES))
+        self._heard = time.monotonic()
+        # A dump cannot be asked to begin past 4 GiB, so then the file is read from its start and passed over.
+        offset = start.offset if start.offset < 2**32 else _FIRST_EVENT
+        self._skipping = offset != start.offset
+        checksums = self._request(start.file, offset)
+        self.decoder = BinlogDecoder(lambda *name: None if self._skipping else lookup(*name), start.file, offset, checksums)
+        if self._skipping:
+            self._skip_to(start)
+
+    def _request(self, file: str, offset: int) -> bool:
+        checksum = self._connection.value("SELECT @@global.binlog_checksum")
+        period = HEARTBEAT_SECONDS * 10**9
+        self._connection.query(
+            "SET @master_binlog_checksum = %s, @source_binlog_checksum = %s, @master_heartbeat_period = %s,"
+            " @source_heartbeat_period = %s, @mariadb_slave_capability = 4",
+            *(checksum, checksum, period, period),
+        )
+        server_id = 2**31 + secrets.randbits(30)  # a second reader with the same id would end the first
+        with self._connection.faults():
+            request = struct.pack("<IHI", offset, 0, server_id) + file.encode()
+            self._socket = self._connection.send(request, COMMAND.COM_BINLOG_DUMP)
+            self._socket.setblocking(False)
+        return bool(checksum != "NONE")
+
+    def _skip_to(self, start: LogPosition) -> None:
+        self.decoder.stop_at(*start)
+        while not self.position.reached(start):
+            if self.advance() is None:
+                self.receive(1)
+        self._skipping = False
+        self.decoder.forget()
+        self.decoder.take_gtids()
+
+    def receive(self, seconds: float, wake: int | None = None) -> int:
+        """Wait for bytes, or for the descriptor `wake`, and feed the decoder. Returns how many came."""
+        size = self._read()
+        if not size and seconds > 0:
+            select.select([self._socket] if wake is None else [self._socket, wake], [], [], seconds)
+            size = self._read()
+        if size:
+            self.decoder.feed(self._buffer[:size])
+            self._heard = time.monotonic()
+        elif time.monotonic() - self._heard > SILENT_SECONDS:
+            raise Unavailable("source", f"no heartbeat for {SILENT_SECONDS} s", "check the network to the source")
+        return size
+
+    def _read(self) -> int:
+        size = 0
+        with self._connection.faults():
+            try:
+                while size < READ_BYTES and (more := self._socket.recv_into(self._buffer[size:])):
+                    size += more
+            except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+                return size
+            if not size:
+                raise ConnectionResetError("the server ended the binlog stream")
+        return size
+
+    def advance(self) -> Signal | None:
+        with self._connection.faults():
+            return self.decoder.advance()
+
+    @property
+    def position(self) -> LogPosition:
+        return LogPosition(*self.decoder.position)
+
+    def passed(self) -> Passed:
+        count = self.decoder.transactions
+        return Passed(self.position, lambda: self.decoder.transactions - count)
+
+    def source_here(self) -> bytes:
+        """The envelope's `source` for rows that were read from a table."""
+        return encode_source("", time.time_ns() // 1000, *self.position)
+
+    def close(self) -> None:
+        self._connection.close()

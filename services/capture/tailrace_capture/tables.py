@@ -1,0 +1,291 @@
+"""The tables that capture tracks, and every change of their state, with the notice that goes with it."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from tailrace.marks import Notice, NoticeKind, Subject
+from tailrace.patterns import Patterns
+from tailrace.reports import Trouble
+from tailrace.state import Part
+from tailrace.table import Definition, Table, TableName
+from tailrace_capture.definitions import Definitions
+from tailrace_capture.family import Family, Tie
+from tailrace_capture.kernel.charset import Charset
+from tailrace_capture.kernel.codec import TableCodec
+from tailrace_capture.publisher import Publisher
+from tailrace_capture.state import Copy, Tracked, Want, table_key
+from tailrace_capture.windows import Windows
+
+FIRST_COPY = "first copy"
+
+log = logging.getLogger(__name__)
+
+
+class Tables:
+    def __init__(
+        self,
+        tracked: list[Tracked],
+        patterns: Patterns,
+        definitions: Definitions,
+        publisher: Publisher,
+        charsets: Mapping[str, Charset],
+        *,
+        hidden_cascades: bool,
+    ) -> None:
+        self.patterns = patterns
+        self.by_id = {table.id: table for table in tracked}
+        self.by_name = {table.name: table for table in tracked}
+        self.codecs: dict[int, TableCodec] = {}
+        self.windows = Windows()
+        self.held: dict[Tracked, Trouble] = {}
+        self.unsettled: dict[Tracked, None] = {}  # those with work to do, oldest first
+        self.blind: set[Tracked] = {table for table in tracked if not table.defined}  # rows passed undecoded
+        self.revision = 0
+        self.epoch = 0  # rises whenever `lookup` may answer differently
+        self._definitions = definitions
+        self._publisher = publisher
+        self._charsets = charsets
+        self._hidden_cascades = hidden_cascades
+        self._referenced: dict[int, frozenset[int]] = {}
+        self._absent: set[TableName] = set()  # a foreign key may name a parent that does not exist
+        self._family: Family | None = None
+        self._reshaped = True
+        publisher.schemas = {table.id: table.name.schema for table in tracked}
+        publisher.stale = lambda: [t.id for t in self.unsettled if t.flowing and (t.pending or t.wanted)]
+        for table in tracked:
+            self._classify(table)
+            if table.selected != (table.name in patterns):
+                self.reselect(table)
+
+    def table(self, tracked: Tracked) -> Table:
+        return self._definitions.latest[tracked.id].table
+
+    @property
+    def family(self) -> Family:
+        if self._family is None:
+            self._family = Family(self.by_name, self._definitions.latest)
+        return self._family
+
+    def ancestors(self, *names: TableName) -> set[TableName]:
+        return self.family.ancestors(names) if self._hidden_cascades else set()
+
+    def cascading(self, parent: TableName) -> list[Tie]:
+        return self.family.cascading(parent) if self._hidden_cascades else []
+
+    def descendants(self, name: TableName) -> list[Tracked]:
+        return list(self.family.descendants(name)) if self._hidden_cascades else []
+
+    def lookup(self, schema: str, table: str) -> TableCodec | None:
+        tracked = self.by_name.get(TableName(schema, table))
+        if tracked and not tracked.defined:
+            self.blind.add(tracked)
+        return self.codecs[tracked.id] if tracked and tracked.defined else None
+
+    def refresh(self) -> bool:
+        """After definitions changed: watch the right ancestors, and renew the codecs. Between transactions only."""
+        if not self._reshaped:
+            return False
+        needed = self.ancestors(*(table.name for table in self.by_id.values() if table.selected))
+        self._absent &= needed
+        for name in sorted(needed - self.by_name.keys() - self._absent):
+            self.blind.add(self.track(name))
+        for table in [table for table in self.by_id.values() if not table.selected and table.name not in needed]:
+            self._forget(table)
+        for table in self.by_id.values():
+            if table.defined:
+                self._renew_codec(table)
+        self._reshaped = False
+        self.epoch += 1
+        return True
+
+    def codec_for(self, definition: Definition) -> TableCodec:
+        return TableCodec(definition, self._charsets)
+
+    def _renew_codec(self, tracked: Tracked) -> None:
+        definition = self._definitions.latest[tracked.id]
+        ties = self.cascading(tracked.name)
+        columns = (definition.table.find(name) for tie in ties for name in tie.key.parent_columns)
+        referenced = frozenset(column.id for column in columns if column)
+        codec = self.codecs.get(tracked.id)
+        if codec is None or codec.definition is not definition or self._referenced[tracked.id] != referenced:
+            self.codecs[tracked.id] = TableCodec(definition, self._charsets, referenced)
+            self._referenced[tracked.id] = referenced
+
+    # Definitions
+
+    def track(self, name: TableName) -> Tracked:
+        """Its definition is yet to be read."""
+        progress = self._publisher.progress
+        progress.last_table_id += 1
+        tracked = Tracked(progress.last_table_id, name, selected=False)
+        self.by_id[tracked.id] = self.by_name[name] = tracked
+        self.reselect(tracked)
+        return tracked
+
+    def reselect(self, tracked: Tracked) -> None:
+        """Make its selection agree with its name."""
+        selected = tracked.name in self.patterns
+        if selected and not tracked.selected:
+            tracked.wanted = Want(FIRST_COPY)
+        if not selected:
+            self._withdraw(tracked, NoticeKind.RELEASED)
+        tracked.selected = selected
+        self._publisher.schemas[tracked.id] = tracked.name.schema
+        self._reshape(tracked)
+
+    def define(self, tracked: Tracked, table: Table) -> None:
+        tracked.version += 1
+        tracked.defined = True
+        self._definitions.add(tracked.id, tracked.version, table)
+        self.held.pop(tracked, None)
+        self.windows.void(tracked.id)
+        self._reshape(tracked)
+
+    def undefine(self, tracked: Tracked, reason: str) -> None:
+        """The one fallback: read the definition again, then the rows."""
+        self.interrupt(tracked, reason)
+        tracked.defined = False
+        self._reshape(tracked)
+
+    def alter(self, tracked: Tracked, table: Table) -> None:
+        """A change that the targets can follow in place."""
+        self.define(tracked, table)
+        if tracked.flowing:
+            self._announce(NoticeKind.ALTERED, tracked, previous=tracked.version - 1)
+
+    def rename(self, moves: Mapping[Tracked, TableName]) -> None:
+        """All at once. Those that leave the selection are dropped first, which frees their names."""
+        for tracked, name in moves.items():
+            del self.by_name[tracked.name]
+            if name not in self.patterns:
+                self._withdraw(tracked, NoticeKind.DROPPED)
+        subjects = []
+        for tracked, name in moves.items():
+            tracked.name, previous = name, tracked.version if tracked.flowing else 0
+            self.by_name[name] = tracked
+            if tracked.defined:
+                self.define(tracked, replace(self.table(tracked), name=name))
+            self.reselect(tracked)
+            if tracked.announced:
+                subjects.append(Subject(tracked.id, *name, tracked.version, previous))
+        if subjects:
+            self._publisher.announce(Notice(NoticeKind.RENAMED, subjects))
+
+    def truncate(self, tracked: Tracked) -> None:
+        if not tracked.flowing:
+            return
+        self.windows.void(tracked.id)
+        tracked.pending.clear()
+        self._announce(NoticeKind.TRUNCATED, tracked)
+        if tracked.copy:
+            self.finish_copy(tracked)
+        self.touch(tracked)
+
+    def drop(self, tracked: Tracked, *, with_schema: bool = False) -> None:
+        if with_schema and tracked.announced:
+            subject = Subject(tracked.id, *tracked.name, tracked.version)
+            self._publisher.announce(Notice(NoticeKind.DROPPED, [subject], details={"schema": "dropped"}))
+            tracked.announced = False
+        self._withdraw(tracked, NoticeKind.DROPPED)
+        self._forget(tracked)
+        self._absent.add(tracked.name)
+
+    def may_exist(self, names: Collection[TableName]) -> None:
+        if not self._absent.isdisjoint(names):
+            self._absent.difference_update(names)
+            self._reshaped = True
+
+    # Copies
+
+    def want_copy(self, tracked: Tracked, reason: str, target: str | None = None, *, urgent: bool = False) -> None:
+        """A running copy goes on, and this one follows it."""
+        if not tracked.selected:
+            return
+        if tracked.wanted is None:
+            log.info("%s will be copied again: %s", tracked.name, reason)
+            tracked.wanted = Want(reason, [target] if target else [], urgent)
+        elif not tracked.wanted.targets and (tracked.wanted.urgent or not urgent):
+            return
+        elif tracked.wanted.targets:
+            tracked.wanted.targets = sorted({*tracked.wanted.targets, target}) if target else []
+        tracked.wanted.urgent |= urgent
+        self.touch(tracked)
+
+    def interrupt(self, tracked: Tracked, reason: str) -> None:
+        """Its events no longer fit what the targets have: publish none until a new copy begins."""
+        self._stop(tracked)
+        self.want_copy(tracked, reason, urgent=tracked.copies_begun < 2)
+        self.touch(tracked)
+
+    def begin_copy(self, tracked: Tracked, *, snapshot: bool = False) -> Copy:
+        want, progress = tracked.wanted, self._publisher.progress
+        assert want is not None
+        progress.last_copy_id += 1
+        copy = tracked.copy = Copy(progress.last_copy_id, want.reason, want.targets, snapshot)
+        tracked.wanted, tracked.flowing, tracked.announced = None, True, True
+        tracked.copies_begun += 1
+        mark = self._announce(NoticeKind.COPY_BEGUN, tracked, copy=copy)
+        tracked.copied_at |= dict.fromkeys(copy.targets or [""], mark)
+        self.touch(tracked)
+        return copy
+
+    def finish_copy(self, tracked: Tracked) -> None:
+        self._announce(NoticeKind.COPY_DONE, tracked, copy=tracked.copy)
+        tracked.copy, tracked.copies_done = None, tracked.copies_begun
+        self.touch(tracked)
+
+    def hold(self, tracked: Tracked, trouble: Trouble) -> None:
+        if self.held.get(tracked) != trouble:
+            log.warning("%s is held: %s\n  fix: %s", tracked.name, trouble.cause, trouble.remedy)
+            self.held[tracked] = trouble
+            self.revision += 1
+
+    # Bookkeeping
+
+    def touch(self, tracked: Tracked) -> None:
+        """Store it with the next mark."""
+        self._publisher.store(Part.CAPTURE, table_key(tracked.id), tracked)
+        self._classify(tracked)
+
+    def _classify(self, tracked: Tracked) -> None:
+        self.revision += 1
+        if tracked.wanted or tracked.copy or tracked.pending or not tracked.defined:
+            self.unsettled[tracked] = None
+        else:
+            self.unsettled.pop(tracked, None)
+
+    def _reshape(self, tracked: Tracked) -> None:
+        self._reshaped, self._family = True, None
+        self.touch(tracked)
+
+    def _stop(self, tracked: Tracked) -> None:
+        tracked.flowing, tracked.copy = False, None
+        tracked.pending.clear()
+        self.windows.void(tracked.id)
+
+    def _withdraw(self, tracked: Tracked, kind: NoticeKind) -> None:
+        if tracked.announced:
+            self._announce(kind, tracked)
+        self._stop(tracked)
+        tracked.announced, tracked.wanted = False, None
+
+    def _forget(self, tracked: Tracked) -> None:
+        del self.by_id[tracked.id], self.by_name[tracked.name]
+        self._reshape(tracked)
+        self._publisher.store(Part.CAPTURE, table_key(tracked.id), None)
+        for holder in (self.unsettled, self.held):
+            holder.pop(tracked, None)
+        for index in (self.codecs, self._referenced, self._definitions.latest):
+            index.pop(tracked.id, None)
+        self.blind.discard(tracked)
+
+    def _announce(self, kind: NoticeKind, tracked: Tracked, *, previous: int = 0, copy: Copy | None = None) -> int:
+        notice = Notice(kind, [Subject(tracked.id, *tracked.name, tracked.version, previous)])
+        if kind in (NoticeKind.COPY_BEGUN, NoticeKind.ALTERED):
+            notice.relatives = self.family.relatives(tracked.name)
+            notice.follows = any(key.cascades for key in self.table(tracked).foreign_keys)
+        if copy:
+            notice.copy, notice.targets, notice.snapshot = copy.id, copy.targets, copy.snapshot
+            notice.details = {"reason": copy.reason}
+        return self._publisher.announce(notice)

@@ -1,0 +1,117 @@
+"""Collects each mark with exactly the messages that it names."""
+
+import logging
+import time
+from bisect import bisect_left
+from collections import deque
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaException, Message, TopicPartition
+
+from tailrace.errors import Corrupt
+from tailrace.kafka import TIMEOUT, Kafka, receive
+from tailrace.marks import Mark, Span
+from tailrace_router.kernel import distribute, in_order
+
+MOST_BYTES = 48 << 20
+MOST_MARKS = 500
+STALL_SECONDS = 10.0
+
+Partition = tuple[str, int]
+
+log = logging.getLogger(__name__)
+
+
+class Intake:
+    """One partition can run far ahead of the others, so under pressure only those that are needed now are read."""
+
+    def __init__(self, kafka: Kafka, offset: int) -> None:
+        self._kafka = kafka
+        self._consumer = kafka.consumer(patience=0.1)  # a partition that is new to it waits for the fetch under way
+        self._own = (kafka.marks, 0)
+        self._queues: dict[Partition, tuple[list[int], list[bytes]]] = {}
+        self._resting: dict[Partition, int] = {}  # not being read, and where to go on
+        self._marks: deque[tuple[Mark, int]] = deque()
+        self._bytes = 0
+        self._moved = time.monotonic()
+        self._read({self._own: offset or OFFSET_BEGINNING})
+
+    def poll(self) -> list[Message]:
+        return receive(self._consumer, 20_000, 0.5)
+
+    def add(self, messages: list[Message]) -> None:
+        size, errors = distribute(messages, self._queues)
+        self._bytes += size
+        if fatal := next((error for error in errors if error.fatal()), None):
+            raise KafkaException(fatal)
+
+    def take(self) -> tuple[Mark, list[bytes] | None, int] | None:
+        """The next mark, its events in order (None if some are lost), and the offset after it. None until all is here."""
+        self._decode_marks()
+        lacking = [span for span in self._marks[0][0].spans if not self._has(span)] if self._marks else None
+        if lacking is None or (lacking and not self._is_lost(lacking)):
+            self._steer({(span.topic, span.partition) for span in lacking} if lacking else {self._own})
+            return None
+        mark, offset = self._marks.popleft()
+        self._moved = time.monotonic()
+        values = [value for span in mark.spans for value in self._cut(span)]
+        try:
+            return mark, in_order(values, mark.seq - len(mark.notices) - mark.events + 1, mark.events), offset + 1
+        except Corrupt as error:
+            log.warning("mark %d: %s", mark.number, error.cause)
+            return mark, None, offset + 1
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _decode_marks(self) -> None:
+        offsets, values = self._queues[self._own]
+        starts: dict[Partition, int] = {}
+        count = min(len(offsets), MOST_MARKS - len(self._marks))
+        for offset, value in zip(offsets[:count], values, strict=False):
+            if not self._marks:
+                self._moved = time.monotonic()
+            self._marks.append((mark := Mark.decode(value), offset))
+            self._bytes -= len(value)
+            for span in mark.spans:
+                if (span.topic, span.partition) not in self._queues:
+                    starts.setdefault((span.topic, span.partition), span.first)
+        del offsets[:count], values[:count]
+        self._read(starts)
+
+    def _has(self, span: Span) -> bool:
+        offsets, _ = self._queues[span.topic, span.partition]
+        return bool(offsets) and offsets[-1] >= span.first + span.count - 1
+
+    def _is_lost(self, lacking: list[Span]) -> bool:
+        """A mark can show before its events, so only the partition's own ends can tell."""
+        if time.monotonic() - self._moved < STALL_SECONDS:
+            return False
+        self._moved = time.monotonic()
+        for span in lacking:
+            low, high = self._consumer.get_watermark_offsets(TopicPartition(span.topic, span.partition), TIMEOUT)
+            if low > span.first or high < span.first + span.count:
+                return True
+        return False
+
+    def _cut(self, span: Span) -> list[bytes]:
+        offsets, values = self._queues[span.topic, span.partition]
+        start, end = bisect_left(offsets, span.first), bisect_left(offsets, span.first + span.count)
+        taken = values[start:end]
+        self._bytes -= sum(map(len, values[:start])) + sum(map(len, taken))
+        del offsets[:end], values[:end]
+        return taken
+
+    def _steer(self, needed: set[Partition]) -> None:
+        waking = self._resting.keys() & needed if self._bytes > MOST_BYTES // 2 else set(self._resting)
+        self._read({partition: self._resting.pop(partition) for partition in waking})
+        if self._bytes > MOST_BYTES:
+            ahead = {p: offsets[-1] + 1 for p, (offsets, _) in self._queues.items() if offsets and p not in needed}
+            if ahead := {partition: offset for partition, offset in ahead.items() if partition not in self._resting}:
+                self._consumer.incremental_unassign([TopicPartition(*partition) for partition in ahead])
+                self._resting |= ahead
+
+    def _read(self, starts: dict[Partition, int]) -> None:
+        for partition in starts:
+            self._queues.setdefault(partition, ([], []))
+        if starts:
+            self._consumer.incremental_assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])

@@ -1,0 +1,104 @@
+"""One lane's open transaction: the frames since its last commit, folded by table."""
+
+from collections.abc import Callable, Collection
+
+from tailrace.routed import Frame
+from tailrace_writers.cascades import Cascades
+from tailrace_writers.context import Context, blaming
+from tailrace_writers.kernel.fold import Batch
+from tailrace_writers.ledger import Changes, Physical, TableRecord
+from tailrace_writers.target import Target
+
+WRITE_BYTES = 8 << 20
+
+
+class Pending:
+    def __init__(
+        self, context: Context, target: Target, is_here: Callable[[TableRecord], bool], recopy: Callable[[int, str], None]
+    ) -> None:
+        self.size = 0  # of all the frames in this transaction
+        self.rows = 0
+        self._context = context
+        self._target = target
+        self._recopy = recopy
+        self._cascades = Cascades(context, target, is_here, recopy)
+        self._batches: dict[tuple[int, Physical], Batch] = {}
+        self._unwritten = 0
+        self._stale: set[int] = set()
+        self._begun = False
+
+    def note_stale(self, table_ids: Collection[int]) -> None:
+        self._stale.update(table_ids)
+
+    def add(self, record: TableRecord, frame: Frame) -> None:
+        physicals = self._takers(record, frame)
+        if frame.cascades:
+            if physicals or not frame.copy:
+                self._write({record.id, *self._cascades.descendants(record)})
+                self._cascades.add(record, physicals, frame)
+        elif physicals:
+            if self._cascades and any(key.cascades for key in self._context.table(record.id, frame.version).foreign_keys):
+                self._run_cascades()
+            with blaming(record.id):
+                for physical in physicals:
+                    if (record.id, physical) not in self._batches:
+                        self._batches[record.id, physical] = Batch(self._context.layout(record.id, frame.version))
+                    self._batches[record.id, physical].add(frame.payload)
+            self.rows += frame.events
+        self.size += len(frame.payload)
+        self._unwritten += len(frame.payload)
+        if self._unwritten > WRITE_BYTES:
+            self.write()
+
+    def _takers(self, record: TableRecord, frame: Frame) -> list[Physical]:
+        """A copy's rows go to what it is filling, and the stream's to all that has their version."""
+        filling = record.shadow or record.table if record.copy else None
+        if frame.copy:
+            offered = [filling] if filling and frame.copy == record.copy else []
+        else:
+            offered = [physical for physical in record.physicals if not (record.snapshot and physical == filling)]
+        if not frame.copy and not record.copy and record.name in self._context.wanted:
+            if not any(physical.version == frame.version for physical in offered):
+                self._recopy(record.id, "the target lacks the table, or a change to its definition")
+        return [physical for physical in offered if physical.version == frame.version]
+
+    def write(self) -> None:
+        self._run_cascades()
+        self._write(None)
+        self._unwritten = 0
+
+    def _run_cascades(self) -> None:
+        if self._cascades:
+            self._begin()
+            self._cascades.run()
+
+    def _write(self, table_ids: Collection[int] | None) -> None:
+        for table_id, physical in [key for key in self._batches if table_ids is None or key[0] in table_ids]:
+            record = self._context.ledger.tables[table_id]
+            outdated = table_id in self._stale or record.snapshot or (record.shadow and physical != record.shadow)
+            self._begin()
+            with blaming(table_id):
+                self._target.write(physical.name, self._batches.pop((table_id, physical)), stale=bool(outdated))
+
+    def commit(self, changes: Changes) -> None:
+        """After `write`."""
+        self._begin()
+        self._context.ledger.commit(self._target, changes)
+        self._reset()
+
+    def roll_back(self) -> None:
+        if self._begun:
+            self._target.rollback()
+        self._reset()
+
+    def _begin(self) -> None:
+        if not self._begun:
+            self._target.begin()
+            self._begun = True
+
+    def _reset(self) -> None:
+        self.size = self.rows = self._unwritten = 0
+        self._begun = False
+        self._batches.clear()
+        self._stale.clear()
+        self._cascades.clear()
