@@ -96,6 +96,30 @@ def test_the_envelope_names_the_transaction(source: Source) -> None:
         assert (gtid, runs) == ("", [])
 
 
+@pytest.mark.parametrize("flags", [5, 7], ids=["heartbeat v1", "heartbeat v2"])
+def test_a_dump_by_gtid_skips_ahead(source: Source, flags: int) -> None:
+    if not (source.mariadb or source.server.gtid):
+        pytest.skip("GTIDs are off")
+    source.run("FLUSH BINARY LOGS")
+    codec = source.create("t", PLAIN)
+    [(done,)] = source.run("SELECT @@gtid_binlog_pos" if source.mariadb else "SELECT @@global.gtid_executed")
+    source.run("INSERT INTO t VALUES (1, 'a')")
+    if source.mariadb:
+        data = source.dump(request=struct.pack("<IHI", 4, 1, 7), session=f", @slave_connect_state = '{done}'")
+    elif done.count(":") > 1:
+        pytest.skip("the server has GTIDs of several origins")
+    else:
+        origin, last = done.split(":")[0], int(done.rpartition("-")[2])
+        gtids = struct.pack("<Q16sQQQ", 1, uuid.UUID(origin).bytes, 1, 1, last + 1)
+        data = source.dump(COMMAND.COM_BINLOG_DUMP_GTID, struct.pack("<HIIQI", flags, 7, 0, 4, len(gtids)) + gtids)
+    decoder = source.decoder()
+    for at in range(len(data)):
+        assert list(signals_of(decoder, data[at : at + 1])) == []
+        assert decoder.position >= source.start
+    [record] = records_of(decoder.take_committed(), codec)
+    assert (record["source"]["offset"], decoder.position) == (source.start[1], source.position())
+
+
 def test_tagged_gtids(source: Source) -> None:
     only(source, "8.4", "9")
     if not source.server.gtid:
@@ -108,29 +132,6 @@ def test_tagged_gtids(source: Source) -> None:
     assert records_of(decoder.take_committed(), codec)[0]["source"]["transaction"] == f"{origin}:{2**62}"
     assert decoder.take_gtids() == [(origin, 2**62, 2**62)]
     assert decoder.commit_time == pytest.approx(time.time() * 1e6, abs=60e6)
-
-
-def test_a_dump_by_gtid_skips_ahead(source: Source) -> None:
-    if not (source.mariadb or source.server.gtid):
-        pytest.skip("GTIDs are off")
-    source.run("FLUSH BINARY LOGS")
-    codec = source.create("t", PLAIN)
-    [(done,)] = source.run("SELECT @@gtid_binlog_pos" if source.mariadb else "SELECT @@global.gtid_executed")
-    source.run("INSERT INTO t VALUES (1, 'a')")
-    if source.mariadb:
-        data = source.dump(request=struct.pack("<IHI", 4, 1, 7), session=f", @slave_connect_state = '{done}'")
-    elif done.count(":") == 1:
-        origin, last = done.split(":")[0], int(done.rpartition("-")[2])
-        gtids = struct.pack("<Q16sQQQ", 1, uuid.UUID(origin).bytes, 1, 1, last + 1)
-        data = source.dump(COMMAND.COM_BINLOG_DUMP_GTID, struct.pack("<HIIQI", 5, 7, 0, 4, len(gtids)) + gtids)
-    else:
-        pytest.skip("the server has GTIDs of several origins")
-    decoder = source.decoder()
-    for at in range(len(data)):
-        assert list(signals_of(decoder, data[at : at + 1])) == []
-        assert decoder.position >= source.start
-    [record] = records_of(decoder.take_committed(), codec)
-    assert (record["source"]["offset"], decoder.position) == (source.start[1], source.position())
 
 
 def test_ddl_carries_its_session(source: Source) -> None:
@@ -179,6 +180,15 @@ def test_create_as_select_looks_its_table_up_again(source: Source) -> None:
     assert statements == [(b"CREATE", True), (b"DROP", True), (b"CREATE", apart)]
     assert rows_of(decoder.take_committed(), source.codecs["u"]) == [("insert", None, (1, "a"))]
     assert (decoder.transactions, decoder.position) == (5 + apart, source.position())
+
+
+def test_a_two_phase_alter_counts_once(source: Source) -> None:
+    only(source, "mariadb")
+    source.create("t", PLAIN)
+    source.run("SET binlog_alter_two_phase = ON", "ALTER TABLE t ADD w INT")
+    decoder = source.decoder()
+    assert [type(signal) for signal in signals_of(decoder, source.dump())] == [Statement]
+    assert (decoder.transactions, decoder.position) == (2, source.position())
 
 
 def test_xa(source: Source) -> None:
