@@ -1,6 +1,7 @@
 """Runs stages as Faust agents over batches. Faust's own Kafka client costs 94 µs a message, so it is turned off."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import AsyncIterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,8 @@ from typing import Any, Protocol
 
 import faust
 from confluent_kafka import Message
+
+logging.getLogger(__name__).setLevel(logging.WARNING)  # Faust narrates its start and stop here
 
 
 class Stage(Protocol):
@@ -19,7 +22,7 @@ class Stage(Protocol):
         """Also called with an empty batch, after a wait of under a second."""
 
 
-class _WithoutKafka(faust.App.BootStrategy):  # type: ignore[misc, name-defined]
+class _WithoutKafka(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
     enable_kafka = False
     enable_web = False
 
@@ -69,12 +72,13 @@ class _Agent:
         async def handle(batches: AsyncIterable[tuple[list[Message], "asyncio.Future[None]"]]) -> None:
             async for batch, handled in batches:
                 try:
-                    handled.set_result(await asyncio.wrap_future(self._thread.submit(stage.handle, batch)))
+                    await asyncio.wrap_future(self._thread.submit(stage.handle, batch))
+                    handled.set_result(None)
                 except Exception as failure:
                     handled.set_exception(failure)
                 batch.clear()  # Faust keeps its last event
 
-        app.agent(self._channel, name=name)(handle)  # type: ignore[arg-type]
+        app.agent(self._channel, name=name)(handle)
 
     async def feed(self, interrupted: threading.Event) -> None:
         try:

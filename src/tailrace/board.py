@@ -1,4 +1,4 @@
-"""Redis: reports, offsets, leases and the probes of `wait`. Any of it may be stale or gone, and is then written again."""
+"""Redis: reports, offsets, leases and the probes of `wait`. What is stale or gone is written again."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -20,6 +20,7 @@ class AvroSchema:
 @dataclass(frozen=True)
 class Identity:
     pipeline: str  # random: names and offsets can come round again
+    source: str = ""  # the server, as a target on it would name itself
 
 
 IDENTITY = "identity"
@@ -49,11 +50,11 @@ class History:
             self._definitions[key] = stored.load(Definition, self._find(key, lacking, TIMEOUT))
         return self._definitions[key]
 
-    def pipeline_id(self) -> str:
+    def identity(self) -> Identity:
         with self._lock:
             self._read(0)
         waiting = Unavailable("tailrace", "waiting for capture to begin", "start tailrace capture, or see its status")
-        return stored.load(Identity, self._find(IDENTITY, waiting, 5)).pipeline
+        return stored.load(Identity, self._find(IDENTITY, waiting, 5))
 
     def _find(self, wanted: str, failure: Unavailable, seconds: float) -> bytes:
         deadline = time.monotonic() + seconds

@@ -54,6 +54,10 @@ class Kafka:
     def admin(self) -> AdminClient:
         return AdminClient(self._settings)
 
+    def ping(self) -> None:
+        with self.faults():
+            self.admin.list_topics(timeout=5)
+
     def create_own_topics(self) -> None:
         """Whichever service comes first makes them."""
         compacted = {"cleanup.policy": "compact", "segment.bytes": str(4 << 20), "min.cleanable.dirty.ratio": "0.1"}

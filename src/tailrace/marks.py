@@ -1,6 +1,6 @@
 """Marks and their notices. schemas/mark.avsc says what each field means."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache
 from io import BytesIO
@@ -65,7 +65,7 @@ class Notice:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Notice":
         subjects = [Subject(**subject) for subject in record["subjects"]]
-        return cls(**record | {"kind": NoticeKind(record["kind"]), "subjects": subjects})
+        return replace(cls(**record), kind=NoticeKind(record["kind"]), subjects=subjects)
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Mark:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Mark":
         spans, notices = [Span(**span) for span in record["spans"]], list(map(Notice.from_record, record["notices"]))
-        return cls(**record | {"spans": spans, "notices": notices})
+        return replace(cls(**record), spans=spans, notices=notices)
 
     def encode(self) -> bytes:
         return bytes([FORMAT]) + write_record("mark", self.to_record())

@@ -56,22 +56,22 @@ class Source(Section):
 
 
 class Copy(Section):
-    readers: int = Field(4, ge=1, le=64)
-    chunk_rows: int = Field(8192, ge=1, le=1_000_000)
-    rows_per_second: int | None = Field(None, ge=1)
+    readers: int = Field(default=4, ge=1, le=64)
+    chunk_rows: int = Field(default=8192, ge=1, le=1_000_000)
+    rows_per_second: int | None = Field(default=None, ge=1)
     lock_keyless: bool = False
 
 
 class Topics(Section):
     retention: Seconds = 7 * 86400
-    partitions: int = Field(4, ge=1, le=256)
-    replication: int | None = Field(None, ge=1)
+    partitions: int = Field(default=4, ge=1, le=256)
+    replication: int | None = Field(default=None, ge=1)
 
 
 class Target(Section):
     url: str = Field(repr=False)
     tables: Globs = ["*.*"]
-    options: dict[str, Any] = Field({}, repr=False)
+    options: dict[str, Any] = Field(default={}, repr=False)
     on_drop: Literal["trash", "follow", "hold"] = "trash"
     on_existing: Literal["refuse", "replace"] = "refuse"
 
@@ -80,8 +80,8 @@ class Pipeline(Section):
     name: Name
     source: Source
     targets: dict[Name, Target] = Field(min_length=1)
-    channels: int = Field(4, ge=1, le=256)
-    kafka: Annotated[KafkaSettings | None, BeforeValidator(_kafka)] = Field(None, repr=False)
-    redis: str | None = Field(None, repr=False)
-    copying: Copy = Field(Copy(), alias="copy")
+    channels: int = Field(default=4, ge=1, le=256)
+    kafka: Annotated[KafkaSettings | None, BeforeValidator(_kafka)] = Field(default=None, repr=False)
+    redis: str | None = Field(default=None, repr=False)
+    copying: Copy = Field(default=Copy(), alias="copy")
     topics: Topics = Topics()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tailrace.errors import TailraceError
+from tailrace.table import TableName
 
 TableState = Literal["copying", "live", "stale", "held"]
 
@@ -22,7 +23,7 @@ class Trouble:
 
 @dataclass(frozen=True)
 class TableReport:
-    name: str
+    name: TableName
     state: TableState
     why: str = ""
     remedy: str = ""
@@ -32,6 +33,9 @@ class TableReport:
     copied_rows: int = 0
     estimated_rows: int = 0
     copy_rate: int = 0
+    # A writer's:
+    whole: bool = False  # it has all that its channel has passed, even if a new copy is under way
+    aside: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,10 @@ Anything too large for one message is cut into parts, which follow each other in
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from io import BytesIO
 from typing import NamedTuple
+
+from fastavro import schemaless_reader
 
 from tailrace.events import MAX_MESSAGE_BYTES
 from tailrace.marks import Mark, Notice, read_record, write_record
@@ -29,6 +32,14 @@ class Frame(NamedTuple):
     events: int
     cascades: bool  # all of its events are cascades; otherwise none is
     payload: bytes
+
+    def split(self) -> Iterator[bytes]:
+        """Its events, for the rare frame that no kernel reads."""
+        payload = BytesIO(self.payload)
+        for _ in range(self.events):
+            event = schemaless_reader(payload, "bytes")
+            assert isinstance(event, bytes)
+            yield event
 
 
 @dataclass

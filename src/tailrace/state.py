@@ -8,8 +8,16 @@ from collections.abc import Iterator
 from contextlib import closing
 from enum import IntEnum
 
-from confluent_kafka import OFFSET_BEGINNING, IsolationLevel, KafkaError, KafkaException, Message, Producer, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from tailrace import stored
 from tailrace.errors import Unavailable
@@ -68,9 +76,11 @@ class StateReader:
 
 
 def true_end(kafka: Kafka, part: Part) -> int:
-    asked = {TopicPartition(kafka.state, part): OffsetSpec.latest()}
+    asked = {TopicPartition(kafka.state, part): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
     with kafka.faults():
-        answers = kafka.admin.list_offsets(asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT)
+        answers = kafka.admin.list_offsets(
+            asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT
+        )
         return int(next(iter(answers.values())).result().offset)
 
 

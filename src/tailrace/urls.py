@@ -1,7 +1,7 @@
 """Server addresses."""
 
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from tailrace.errors import TailraceError
 
@@ -18,6 +18,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> "Address":
+        parts: SplitResult | None
         try:
             parts = urlsplit(url)
             port = parts.port

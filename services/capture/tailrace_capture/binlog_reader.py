@@ -120,7 +120,7 @@ class BinlogReader:
         return transaction
 
     def _commit(self, transaction: OpenTransaction) -> None:
-        """One that is too big for a mark spans unfinished ones. After a crash they are abandoned, and it is read again."""
+        """One too big for a mark spans unfinished ones. After a crash they are abandoned, and it is read again."""
         if spans := len(transaction.rows) > 1 and transaction.rows.nbytes > 1 << 20:
             self._finish_what_came_before()
         while transaction.rows:

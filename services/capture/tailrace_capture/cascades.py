@@ -5,6 +5,7 @@ Where that cannot be right, the descendants are copied again.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from tailrace.events import Op
 from tailrace.table import Table
@@ -45,10 +46,8 @@ class Cascades:
             return
         self._check_path(child, below, moves=new is not None and not nulls)
         if child.flowing:
-            after = [_NULL] * len(old) if nulls else new
-            table = self._tables.table(child)
-            rows = [_spread(table, tie.key.columns, values) for values in (old, after)]
-            yield Change(child.id, Op.CASCADE, rows[0], rows[1], change.source)
+            spread = partial(_spread, self._tables.table(child), tie.key.columns)
+            yield Change(child.id, Op.CASCADE, spread(old), spread([_NULL] * len(old) if nulls else new), change.source)
 
     def _check_path(self, child: Tracked, below: list[Tracked], *, moves: bool) -> None:
         for table in (child, *below):

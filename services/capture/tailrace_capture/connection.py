@@ -37,6 +37,7 @@ class Connection:
         self.address = address
         self._raw = raw
         self._link: Any = None
+        self._account = ""
         self._status = "SHOW BINARY LOG STATUS"
 
     @property
@@ -69,6 +70,8 @@ class Connection:
             cursor.execute(f"SET sql_mode = '', time_zone = '+00:00', sql_select_limit = {2**64 - 1}, {settings}")
             cursor.execute("SET sql_big_selects = 1 /*!80003 , information_schema_stats_expiry = 0 */")
             cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            cursor.execute("SELECT CURRENT_USER()")
+            self._account = next(iter(cursor))[0]
             for statement in SESSION if self._raw else ():
                 cursor.execute(statement)
         return link
@@ -87,6 +90,10 @@ class Connection:
 
     def position(self) -> LogPosition:
         """The end of the binlog. All that a finished read has seen lies before it: a safe high watermark."""
+        file, offset, *_ = self.log_status()
+        return LogPosition(file.decode() if isinstance(file, bytes) else file, int(offset))
+
+    def log_status(self) -> tuple[Any, ...]:
         with self.faults(), self.link.cursor() as cursor:
             try:
                 cursor.execute(self._status)
@@ -98,7 +105,12 @@ class Connection:
             row = cursor.fetchone()
         if row is None:
             raise Unavailable("source", "the binlog is off", "start the server with log_bin and a server_id")
-        return LogPosition(row[0].decode() if isinstance(row[0], bytes) else row[0], int(row[1]))
+        return tuple(row)
+
+    def account(self) -> str:
+        """As GRANT spells it."""
+        user, _, host = self._account.rpartition("@")
+        return f"'{user}'@'{host}'"
 
     def send(self, payload: str | bytes, command: int = COMMAND.COM_QUERY) -> socket.socket:
         """For a reply that a kernel reads straight from the socket. Use it inside `faults`."""
@@ -123,10 +135,11 @@ class Connection:
         try:
             yield
         except (pymysql.Error, ServerError, OSError) as error:
+            connecting = self._link is None
             self.close()
-            raise self._explained(error) from None
+            raise self._explained(error, connecting=connecting) from None
 
-    def _explained(self, error: Exception) -> TailraceError:
+    def _explained(self, error: Exception, *, connecting: bool) -> TailraceError:
         code = error.args[0] if error.args and not isinstance(error, OSError) else 2013
         if code == 1205:
             return Blocked("source", "waiting for a metadata lock", "end the source's session that holds it")
@@ -134,11 +147,13 @@ class Connection:
             return TooSlow("source", f"a query took over {QUERY_SECONDS} s")
         if code in _GONE:
             return Missing("source", "waiting for the stream to reach a schema change")
-        if code in _DENIED:
-            grant = f"GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO '{self.address.user}'"
+        if code in _DENIED or (code == 1045 and not connecting):
+            grant = f"GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO {self.account()}"
             return Refused("source", str(error.args[1]), grant)
         if code == 1045:
-            return Unavailable("source", f"{self.address} refused the login", "check the user and password in source.url")
+            return Unavailable(
+                "source", f"{self.address} refused the login", "check the user and password in source.url"
+            )
         if code in (0, 1236) or 2000 <= code < 3000:
             detail = error.args[-1] if error.args else type(error).__name__
             return Unavailable("source", f"{self.address}: {detail}", "check source.url, and that the server is up")

@@ -1,16 +1,31 @@
-"""Writes the schema history: table versions, and the ids of their Avro schemas."""
+"""Table definitions: reading one from the catalog, and writing the schema history."""
 
 import json
 from hashlib import sha256
 
 from tailrace import stored
 from tailrace.avro import Schema, load_schema
+from tailrace.errors import Missing, Refused
 from tailrace.events import key_schema, value_schema
-from tailrace.history import IDENTITY, AvroSchema, Identity, definition_key, schema_key
+from tailrace.history import AvroSchema, definition_key, schema_key
 from tailrace.state import Part
-from tailrace.table import Definition, Table
+from tailrace.table import Definition, Table, TableName
+from tailrace_capture import catalog
+from tailrace_capture.connection import Connection
+from tailrace_capture.ddl.statements import NotUnderstood
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.state import Tracked
+
+
+def read_table(connection: Connection, name: TableName) -> Table | None:
+    """As it is now. Raises Refused for one that cannot be carried."""
+    try:
+        with connection.faults():
+            return catalog.read_table(connection.link, name)
+    except NotUnderstood as cause:
+        raise Refused("source", str(cause), f'leave it out with "!{name}" in source.tables') from None
+    except Missing:
+        return None
 
 
 class Definitions:
@@ -23,8 +38,6 @@ class Definitions:
             for table in tables
             if table.version
         }
-        if not publisher.progress.mark_number:
-            publisher.store(Part.HISTORY, IDENTITY, Identity(publisher.progress.pipeline))
         publisher.fragment_schema_id = self._schema_id(load_schema("fragment"))
 
     def add(self, table_id: int, version: int, table: Table) -> None:

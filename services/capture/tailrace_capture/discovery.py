@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from functools import partial
 
-from tailrace.errors import Missing, Refused, TailraceError
+from tailrace.errors import Refused, TailraceError
 from tailrace.position import LogPosition
 from tailrace.reports import Trouble
 from tailrace.state import Part
@@ -12,7 +12,7 @@ from tailrace.table import Table, TableName
 from tailrace_capture import catalog
 from tailrace_capture.connection import Connection
 from tailrace_capture.ddl import keep_ids
-from tailrace_capture.ddl.statements import NotUnderstood
+from tailrace_capture.definitions import read_table
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.readers import Readers
 from tailrace_capture.state import SCHEMAS, Schemas, Tracked
@@ -36,7 +36,9 @@ class _Reading:
 
 
 class Discovery:
-    def __init__(self, tables: Tables, schemas: Schemas, stream: Stream, readers: Readers, publisher: Publisher) -> None:
+    def __init__(
+        self, tables: Tables, schemas: Schemas, stream: Stream, readers: Readers, publisher: Publisher
+    ) -> None:
         self.listed = False
         self.delays: dict[Tracked, Trouble] = {}
         self._tables = tables
@@ -145,12 +147,7 @@ def _read(passed: Passed, names: list[TableName], connection: Connection) -> tup
     found: dict[TableName, Found] = {}
     for name in names:
         try:
-            with connection.faults():
-                found[name] = catalog.read_table(connection.link, name)
-        except NotUnderstood as cause:
-            found[name] = Refused("source", str(cause), f'leave it out with "!{name}" in source.tables')
-        except Missing:
-            found[name] = None
+            found[name] = read_table(connection, name)
         except TailraceError as error:
             found[name] = error
             if not isinstance(error, Refused):

@@ -17,7 +17,9 @@ def can_walk(table: Table) -> bool:
     index = table.key_index
     if index is None or index.invisible or table.engine == "memory":
         return False
-    return not any(part.prefix for part in index.parts) and not any(c.type.kind in _UNWALKABLE for c in table.key_columns)
+    return not any(part.prefix for part in index.parts) and not any(
+        c.type.kind in _UNWALKABLE for c in table.key_columns
+    )
 
 
 def key_only(table: Table) -> Table:

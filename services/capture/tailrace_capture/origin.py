@@ -14,6 +14,7 @@ from tailrace_capture.watermarks import Passed, await_visible
 @dataclass(frozen=True)
 class Server:
     identity: str
+    fingerprint: str  # tells two servers apart even if they share a server_id
     mariadb: bool
     gtids: bool
     hides_cascades: bool
@@ -21,9 +22,16 @@ class Server:
     @classmethod
     def of(cls, connection: Connection) -> "Server":
         found = connection.variables("server_uuid", "server_id", "gtid_mode", "innodb_native_foreign_keys")
+        place = connection.value("SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir)")
         identity = found.get("server_uuid") or f"server_id {found['server_id']}"
         hides_cascades = found.get("innodb_native_foreign_keys", "ON") == "ON"
-        return cls(identity, connection.mariadb, found.get("gtid_mode", "OFF") != "OFF", hides_cascades)
+        return cls(
+            identity,
+            found.get("server_uuid", place),
+            connection.mariadb,
+            found.get("gtid_mode", "OFF") != "OFF",
+            hides_cascades,
+        )
 
     def parse_gtids(self, text: str) -> GtidSet | MariaDBPosition:
         return MariaDBPosition(text) if self.mariadb else GtidSet(text)

@@ -154,18 +154,23 @@ class Publisher:
         mark.commit_time, mark.lag = progress.commit_time, round(self.lag * 1000)
         (mark.log, mark.offset), mark.gtids = progress.position, progress.gtids
 
+    def _make_room(self) -> None:
+        self._producer.poll(0.005)
+
     def _send_events(self) -> None:
         """A partition's messages of one transaction lie side by side, so the last one's offset places them all."""
         reports: list[tuple[KafkaError | None, Message]] = []
         for run, schemas in zip(self._runs, self._topics, strict=True):
             names = {schema: self._kafka.changes(schema) for schema in set(schemas.values())}
-            topics = {table: (names[schema], self._kafka.partitions(names[schema])) for table, schema in schemas.items()}
+            topics = {
+                table: (names[schema], self._kafka.partitions(names[schema])) for table, schema in schemas.items()
+            }
             run.counts = run.events.produce(
                 self._producer.produce,
                 run.first_seq,
                 topics,
                 lambda error, message: reports.append((error, message)),
-                lambda: self._producer.poll(0.005) and None,
+                self._make_room,
                 fragment_schema_id=self.fragment_schema_id,
             )
         self._producer.flush()

@@ -99,7 +99,9 @@ class Reads:
             self._windows.close(window)
             failed(error)
 
-        self._readers.submit(between_watermarks, lambda got: self._waiting.append((got[1], window, done, got[0])), close_and_fail)
+        self._readers.submit(
+            between_watermarks, lambda got: self._waiting.append((got[1], window, done, got[0])), close_and_fail
+        )
 
     @property
     def waiting(self) -> bool:

@@ -8,6 +8,7 @@ from itertools import islice
 from tailrace.errors import TailraceError
 from tailrace.events import Op
 from tailrace.reports import Trouble
+from tailrace.table import Kind, Table
 from tailrace_capture.kernel.events import Change, Events, Row
 from tailrace_capture.key_sql import literals, select_keys
 from tailrace_capture.reads import Reads, Select, Selected
@@ -72,7 +73,7 @@ class Rereads:
             if tracked.pending.pop(key.hex(), None) is not None:
                 self._tables.touch(tracked)
             return True
-        if change.op == Op.UPDATE and not change.hides_changes and key in read.overlays:
+        if change.op == Op.UPDATE and key in read.overlays and not _may_hide_a_change(codec.definition.table, row):
             read.overlays[key].append(row)
         else:
             read.overlays.pop(key, None)
@@ -136,3 +137,10 @@ class Rereads:
             tracked.pending.pop(key.hex(), None)
         self._tables.touch(tracked)
         self._emit(events)
+
+
+def _may_hide_a_change(table: Table, row: Row) -> bool:
+    """An absent column is unchanged, except a document whose partial update had nothing to be applied to."""
+    return any(
+        value is None and column.type.kind is Kind.JSON for column, value in zip(table.columns, row, strict=True)
+    )

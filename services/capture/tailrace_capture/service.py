@@ -4,6 +4,7 @@ import logging
 import time
 from contextlib import ExitStack, closing
 
+from tailrace.history import IDENTITY, Identity
 from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
 from tailrace.reports import ServiceReport, TableReport
@@ -61,12 +62,16 @@ class Capture:
         state = State.load(read_state(kafka, Part.CAPTURE)) or State(server.first_progress(connection))
         server.check_same(progress := state.progress, connection)
         if purged := not is_retained(connection, progress.position):
-            log.warning("the source no longer has its binlog from %s: every table will be copied again", progress.position)
+            log.warning(
+                "the source no longer has its binlog from %s: every table will be copied again", progress.position
+            )
             progress.position, progress.gtids = server.present(connection)
 
         charsets = Charsets(connection.query)
         interpreter = Interpreter(connection, charsets.decode)
         publisher = self._publisher = Publisher(kafka, producer, progress)
+        if not progress.mark_number:
+            publisher.store(Part.HISTORY, IDENTITY, Identity(progress.pipeline, server.fingerprint))
         definitions = Definitions(publisher, read_state(kafka, Part.HISTORY), state.tables)
         patterns = Patterns(pipeline.source.tables, ignore_case=interpreter.server.lower_case_names)
         tables = self._tables = Tables(
@@ -95,11 +100,15 @@ class Capture:
             follower.distrust_all("the binlog was purged before it had been read")
         self._reader.refresh()
         self._throttle = Throttle(pipeline, publisher)
-        around = Surroundings(pipeline.copying, tables, self._reads, self._rereads, self._throttle, self._inbox, publisher.add)
+        around = Surroundings(
+            pipeline.copying, tables, self._reads, self._rereads, self._throttle, self._inbox, publisher.add
+        )
         self._copies = own(closing(Copies(around)))
         self._probes = Probes(tables, self._discovery, publisher)
         board = self._service.board
-        self._lookout = own(closing(Lookout(pipeline, kafka, board, Connection(address), progress, self._inbox, self._see)))
+        self._lookout = own(
+            closing(Lookout(pipeline, kafka, board, Connection(address), progress, self._inbox, self._see))
+        )
         log.info("reading %s from %s", address, progress.position)
 
     def run(self) -> None:
@@ -166,7 +175,7 @@ class Capture:
 
     def _note_status(self) -> None:
         """Made on this thread, and only of what is published."""
-        when, revision, mark, reports = self._reported
+        when, revision, _, reports = self._reported
         tables, published = self._tables, self._publisher.recent[-1].number
         if self._publisher.progress.mark_number != published and revision >= 0:
             return

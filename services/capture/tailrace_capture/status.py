@@ -19,7 +19,7 @@ def table_report(tables: Tables, tracked: Tracked, job: CopyJob | None, delay: T
         state, trouble = "stale", Trouble("; ".join(filter(None, [reason, trouble.cause])), trouble.remedy)
     key = ", ".join(column.name for column in tables.table(tracked).key_columns) or "none" if tracked.version else ""
     return TableReport(
-        str(tracked.name),
+        tracked.name,
         state,
         trouble.cause,
         trouble.remedy,

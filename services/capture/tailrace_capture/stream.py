@@ -52,7 +52,9 @@ class Stream:
         offset = start.offset if start.offset < 2**32 else _FIRST_EVENT
         self._skipping = offset != start.offset
         checksums = self._request(start.file, offset)
-        self.decoder = BinlogDecoder(lambda *name: None if self._skipping else lookup(*name), start.file, offset, checksums)
+        self.decoder = BinlogDecoder(
+            lambda *name: None if self._skipping else lookup(*name), start.file, offset, checksums
+        )
         if self._skipping:
             self._skip_to(start)
 
@@ -84,7 +86,7 @@ class Stream:
         """Wait for bytes, or for the descriptor `wake`, and feed the decoder. Returns how many came."""
         size = self._read()
         if not size and seconds > 0:
-            select.select([self._socket] if wake is None else [self._socket, wake], [], [], seconds)
+            select.select([self._socket.fileno(), *([] if wake is None else [wake])], [], [], seconds)
             size = self._read()
         if size:
             self.decoder.feed(self._buffer[:size])

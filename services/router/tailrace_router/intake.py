@@ -45,7 +45,7 @@ class Intake:
             raise KafkaException(fatal)
 
     def take(self) -> tuple[Mark, list[bytes] | None, int] | None:
-        """The next mark, its events in order (None if some are lost), and the offset after it. None until all is here."""
+        """The next mark, its events in order (None if some are lost), and the offset after it, once all is here."""
         self._decode_marks()
         lacking = [span for span in self._marks[0][0].spans if not self._has(span)] if self._marks else None
         if lacking is None or (lacking and not self._is_lost(lacking)):
@@ -114,4 +114,6 @@ class Intake:
         for partition in starts:
             self._queues.setdefault(partition, ([], []))
         if starts:
-            self._consumer.incremental_assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
+            self._consumer.incremental_assign(
+                [TopicPartition(*partition, offset) for partition, offset in starts.items()]
+            )

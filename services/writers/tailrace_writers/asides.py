@@ -77,10 +77,18 @@ class Asides:
                     if self._note(context.ledger.tables[table_id], trouble.error):
                         pause = min(pause * 2 + 0.05, 2)
                         continue
+                    return
+                self._forget(table_id)
                 break
         except Exception as error:
             self._fail(error)
         context.report_now()
+
+    def _forget(self, table_id: int) -> None:
+        with self._lock:
+            record = self._context.ledger.tables.get(table_id)
+            if record is None or record.aside is None:  # else it has stepped aside again already
+                self.tables.pop(table_id, None)
 
     def _run_lane(self, table_id: int) -> None:
         with closing(SideLane(self._context, self._context.ledger.tables[table_id])) as lane:

@@ -10,7 +10,7 @@ from tailrace.table import ForeignKey, Table, TableName
 from tailrace_writers.context import Context, blaming
 from tailrace_writers.ledger import Physical, TableRecord
 from tailrace_writers.target import Target
-from tailrace_writers.values import decode_event, split_payload
+from tailrace_writers.values import decode_event
 
 Values = tuple[Any, ...]
 
@@ -27,7 +27,11 @@ class Cascades:
     """`is_here` says whether a table is at the same point of the stream as this lane. If not, `recopy` is asked for."""
 
     def __init__(
-        self, context: Context, target: Target, is_here: Callable[[TableRecord], bool], recopy: Callable[[int, str], None]
+        self,
+        context: Context,
+        target: Target,
+        is_here: Callable[[TableRecord], bool],
+        recopy: Callable[[int, str], None],
     ) -> None:
         self._context = context
         self._target = target
@@ -42,16 +46,17 @@ class Cascades:
 
     def add(self, record: TableRecord, physicals: list[Physical], frame: Frame) -> None:
         table = self._context.table(record.id, frame.version)
-        for event in split_payload(frame.payload):
+        for event in frame.split():
             before, after = decode_event(table, event)
             assert before is not None
-            to = after and tuple(after[column] for column in before)
+            to = tuple(after[column] for column in before) if after else None
             action = _Action(record.id, tuple(before), to, tuple(physicals))
             commutes = to is None or (not any(v is not None for v in to) and not any(self._next(record, table, action)))
-            if not commutes or action not in self._open:
-                self._queued.append((action, among := []))
+            among = self._open.get(action, []) if commutes else []
+            if not among:
+                self._queued.append((action, among))
                 self._open = self._open | {action: among} if commutes else {}
-            (self._open[action] if commutes else among).append(tuple(before.values()))
+            among.append(tuple(before.values()))
 
     def run(self) -> None:
         for action, among in self._queued:
@@ -78,7 +83,11 @@ class Cascades:
                 self._recopy(table_id, f"this target cannot follow a cascade through {record.name}")
             return
         with blaming(record.id):
-            further = [step for child, key in self._next(record, table, action) for step in self._down(record, table, action, among, child, key)]
+            further = [
+                step
+                for child, key in self._next(record, table, action)
+                for step in self._down(record, table, action, among, child, key)
+            ]
             for physical in action.physicals:
                 if action.to is None:
                     self._target.delete_where(physical.name, table, action.columns, among)
@@ -96,11 +105,23 @@ class Cascades:
                 yield child, key
 
     def _down(
-        self, record: TableRecord, table: Table, action: _Action, among: list[Values], child: TableRecord, key: ForeignKey
+        self,
+        record: TableRecord,
+        table: Table,
+        action: _Action,
+        among: list[Values],
+        child: TableRecord,
+        key: ForeignKey,
     ) -> Iterator[tuple[_Action, list[Values]]]:
         wanted = [column.id for name in key.parent_columns if (column := table.find(name))]
-        whole = record.table in action.physicals and record.copied_since and record.id not in self._context.ledger.awaited()
-        found = set(self._target.select_where(action.physicals[0].name, table, action.columns, among, wanted)) if whole else None
+        whole = (
+            record.table in action.physicals and record.copied_since and record.id not in self._context.ledger.awaited()
+        )
+        found = (
+            set(self._target.select_where(action.physicals[0].name, table, action.columns, among, wanted))
+            if whole
+            else None
+        )
         if found is not None:
             found = {values for values in found if None not in values}
         if found is None or (found and not self._is_here(child)):
@@ -117,7 +138,9 @@ class Cascades:
                 grouped[None].append(values)
             else:
                 changed = dict(zip(action.columns, action.to, strict=True))
-                grouped[tuple(changed.get(column, old) for column, old in zip(wanted, values, strict=True))].append(values)
+                grouped[tuple(changed.get(column, old) for column, old in zip(wanted, values, strict=True))].append(
+                    values
+                )
         for to, matches in grouped.items():
             yield _Action(child.id, key.columns, to, physicals), matches
 

@@ -1,14 +1,12 @@
 """A channel's own lane. Whatever would hold it up steps aside instead."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import replace
 
 from confluent_kafka import Message
 
+from tailrace.background import in_background
 from tailrace.errors import Blocked, Missing
 from tailrace.marks import Notice, NoticeKind
 from tailrace.reports import ChannelReport
@@ -61,7 +59,9 @@ class ChannelLane(Lane):
         """A table that gets no rows is looked at only now, when somebody wants to know that the target is whole."""
         if self._finished and time.monotonic() > self._inspect_at:
             began, records = time.monotonic(), list(self.context.ledger.tables.values())
-            self.forget_missing([r for r in records if r.channel == self.position.channel and self.has(r, self.position.seq)])
+            self.forget_missing(
+                [r for r in records if r.channel == self.position.channel and self.has(r, self.position.seq)]
+            )
             self._inspect_at = time.monotonic() + 20 * (time.monotonic() - began)
 
     def take_step(self, step: Step) -> None:
@@ -81,7 +81,9 @@ class ChannelLane(Lane):
         for subject in notice.subjects:
             record = self.context.ledger.tables.get(subject.table_id)
             if record is None and notice.kind is NoticeKind.COPY_BEGUN:
-                record = self._newcomers[subject.table_id] = TableRecord(subject.table_id, subject.name, self.position.channel)
+                record = self._newcomers[subject.table_id] = TableRecord(
+                    subject.table_id, subject.name, self.position.channel
+                )
             elif record and record.aside and self._replaces_all(notice) and self._asides.give_up(record.id):
                 record = replace(record, aside=None, channel=self.position.channel, copy=0, seq=0)
                 self.stage({table_key(record.id): record})
@@ -100,7 +102,7 @@ class ChannelLane(Lane):
     def _within_patience(self, notice: Notice, records: dict[int, TableRecord]) -> NoticeRun:
         target, self._second = self._second or self.context.connect(), None
         proof = self.context.ledger.proof(self._key)
-        outcome = _in_background(lambda: self.carry_out(target, notice, records, proof))
+        outcome = in_background(lambda: self.carry_out(target, notice, records, proof))
         names = ", ".join(str(record.name) for record in records.values())
         self._gate.report = replace(self._gate.report, schema_change=f"{notice.kind} {names}")
         try:
@@ -130,17 +132,3 @@ class ChannelLane(Lane):
         super().close()
         if self._second:
             self._second.close()
-
-
-def _in_background(work: Callable[[], NoticeRun]) -> "Future[NoticeRun]":
-    """On a thread that does not keep the process from ending."""
-    outcome: Future[NoticeRun] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="schema change", daemon=True).start()
-    return outcome

@@ -18,6 +18,11 @@ def connect(pipeline: Pipeline, name: str) -> Target:
     return _driver(Address.parse(settings.url).scheme)(settings.url, settings.options, owner_of(pipeline, name))
 
 
+def is_the_source(name: str) -> TailraceError:
+    cause = "the target is the source's own server, so its tables would be written onto themselves"
+    return TailraceError("target", cause, f"point targets.{name}.url at another server")
+
+
 @cache
 def _driver(scheme: str) -> type[Target]:
     known = entry_points(group="tailrace.writers")

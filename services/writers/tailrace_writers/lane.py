@@ -100,8 +100,12 @@ class Lane(ABC):
         topic, channel, offset = self.context.kafka.routed, self.position.channel, self.position.offset
         with self.context.kafka.faults():
             if offset is None:
-                offset = self._consumer.offsets_for_times([TopicPartition(topic, channel, self.position.time)], TIMEOUT)[0].offset
-            self._consumer.assign([TopicPartition(topic, channel, OFFSET_BEGINNING if offset in (0, OFFSET_END) else offset)])
+                offset = self._consumer.offsets_for_times(
+                    [TopicPartition(topic, channel, self.position.time)], TIMEOUT
+                )[0].offset
+            self._consumer.assign(
+                [TopicPartition(topic, channel, OFFSET_BEGINNING if offset in (0, OFFSET_END) else offset)]
+            )
 
     def close(self) -> None:
         self._consumer.close()
@@ -125,7 +129,7 @@ class Lane(ABC):
     def _is_current(self, item: ChannelMark) -> bool:
         if item.mark.pipeline == self.position.pipeline:
             return self.position.relation(item.mark) is not Relation.EARLIER
-        if self.context.history.pipeline_id() != self.position.pipeline:
+        if self.context.history.identity().pipeline != self.position.pipeline:
             raise Unavailable("kafka", "the pipeline has begun again with new topics")
         return False
 
@@ -137,7 +141,9 @@ class Lane(ABC):
             self.commit()
         self.begin_mark(item)
         self._finished = mark.finished
-        self.position = replace(self.position, offset=self._item_offset, mark_id=mark.id, number=mark.number, time=mark.time)
+        self.position = replace(
+            self.position, offset=self._item_offset, mark_id=mark.id, number=mark.number, time=mark.time
+        )
         if relation is not Relation.SAME:
             if relation is Relation.GAP or len(frames) != item.frames:
                 self._note_gap()
@@ -207,7 +213,9 @@ class Lane(ABC):
     def carry_out(self, target: Target, notice: Notice, records: dict[int, TableRecord], proof: Proof) -> NoticeRun:
         """The locks outlive us for as long as our statement runs, so a successor waits and then sees its stamp."""
         run = NoticeRun(self.context, target, notice, self.position.number, records)
-        claims = notice.kind in (NoticeKind.RENAMED, NoticeKind.COPY_BEGUN) or any(not r.table for r in records.values())
+        claims = notice.kind in (NoticeKind.RENAMED, NoticeKind.COPY_BEGUN) or any(
+            not r.table for r in records.values()
+        )
         with blaming(*records), ExitStack() as locks:
             for name in [*(table_key(table_id) for table_id in sorted(records)), *(["names"] if claims else [])]:
                 locks.enter_context(target.exclusive(name, LOCK_SECONDS))
@@ -230,12 +238,19 @@ class Lane(ABC):
         """A position counts only while its table exists. Returns whether any does not."""
         names = Names(self.context, self.target)
         for record in records:
-            table, shadow = (each if each and names.stamp_at(each.name, record.id) else None for each in (record.table, record.shadow))
+            table, shadow = (
+                each if each and names.stamp_at(each.name, record.id) else None
+                for each in (record.table, record.shadow)
+            )
             if (table, shadow) != (record.table, record.shadow):
                 log.warning("%s is no longer in the target, and will be copied again", record.name)
                 self.stage({table_key(record.id): replace(record, table=table, shadow=shadow, copy=0)})
-                self.position = replace(self.position, awaiting=self.position.awaiting | {record.id: self.position.number})
-                self._requests[record.id] = Request("recopy", self.context.name, record.id, self.position.number, "it was missing in the target")
+                self.position = replace(
+                    self.position, awaiting=self.position.awaiting | {record.id: self.position.number}
+                )
+                self._requests[record.id] = Request(
+                    "recopy", self.context.name, record.id, self.position.number, "it was missing in the target"
+                )
         if missing := bool(self._changes):
             self.commit()
         return missing

@@ -107,7 +107,7 @@ class Ledger:
         """End the target's open transaction with these. A zombie's revisions are outdated, which fences it."""
         try:
             revisions = {
-                key: target.store(key, entry and stored.dump(entry), self._revisions.get(key, 0))
+                key: target.store(key, stored.dump(entry) if entry else None, self._revisions.get(key, 0))
                 for key, entry in changes.items()
                 if entry or key in self._revisions
             }

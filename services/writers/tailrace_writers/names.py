@@ -46,7 +46,11 @@ class Names:
             return Holder.SELF
         stamp = Stamp.parse(found.stamp)
         if stamp and stamp.owner == context.owner:
-            return self._own_holder(name, stamp.table_id, seq) if stamp.pipeline == context.pipeline_id else Holder.REPLACEABLE
+            return (
+                self._own_holder(name, stamp.table_id, seq)
+                if stamp.pipeline == context.pipeline_id
+                else Holder.REPLACEABLE
+            )
         if context.settings.on_existing == "replace":
             return Holder.REPLACEABLE
         if found.empty and not stamp:

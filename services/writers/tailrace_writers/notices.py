@@ -16,7 +16,9 @@ from tailrace_writers.target import Target
 class NoticeRun:
     """`records` are those of the subjects that the caller's lane has. `changes` are for it to commit afterwards."""
 
-    def __init__(self, context: Context, target: Target, notice: Notice, mark: int, records: dict[int, TableRecord]) -> None:
+    def __init__(
+        self, context: Context, target: Target, notice: Notice, mark: int, records: dict[int, TableRecord]
+    ) -> None:
         self.changes: Changes = {}
         self.uncopied: list[int] = []  # tables that this target now wants, and has no rows of
         self._context = context
@@ -24,7 +26,9 @@ class NoticeRun:
         self._names = Names(context, target)
         self._notice = notice
         self._mark = mark
-        self._subjects = [(subject, records[subject.table_id]) for subject in notice.subjects if subject.table_id in records]
+        self._subjects = [
+            (subject, records[subject.table_id]) for subject in notice.subjects if subject.table_id in records
+        ]
 
     def run(self) -> None:
         subject, record = self._subjects[0]
@@ -102,7 +106,12 @@ class NoticeRun:
             if record.table.name == record.name:
                 return replace(done, table=Physical(record.name, record.shadow.version))
         # It has no table yet, or has missed a rename.
-        candidates = [record.shadow.name, *([record.table.name] if record.table else []), record.name, self._parked(record)]
+        candidates = [
+            record.shadow.name,
+            *([record.table.name] if record.table else []),
+            record.name,
+            self._parked(record),
+        ]
         names = self._move({record.id: (self._located(record.id, *candidates)[0], record.name)})
         return replace(done, table=Physical(names[record.id], record.shadow.version), named_at=self._notice.seq)
 
@@ -156,7 +165,10 @@ class NoticeRun:
             names[table_id] = self._names.own(old.schema, "parked", table_id) if holder is Holder.SUCCESSOR else new
             if holder in (Holder.STRANGER, Holder.REPLACEABLE, Holder.SELF):
                 displaced.append((new, self._trash_name(new)))
-        if steps := [*displaced, *((old, names[table_id]) for table_id, (old, _) in moves.items() if old != names[table_id])]:
+        if steps := [
+            *displaced,
+            *((old, names[table_id]) for table_id, (old, _) in moves.items() if old != names[table_id]),
+        ]:
             self._target.rename(steps)
         for _, new in moves.values():
             self._note_trash(self._trash_name(new))
@@ -190,4 +202,6 @@ class NoticeRun:
 
     def _note_trash(self, name: TableName) -> None:
         if self._target.inspect(name):
-            self.changes[f"trash/{self._context.pipeline_id}/{self._notice.seq}/{len(self.changes)}"] = Trash(name, int(time.time()))
+            self.changes[f"trash/{self._context.pipeline_id}/{self._notice.seq}/{len(self.changes)}"] = Trash(
+                name, int(time.time())
+            )

@@ -14,7 +14,11 @@ WRITE_BYTES = 8 << 20
 
 class Pending:
     def __init__(
-        self, context: Context, target: Target, is_here: Callable[[TableRecord], bool], recopy: Callable[[int, str], None]
+        self,
+        context: Context,
+        target: Target,
+        is_here: Callable[[TableRecord], bool],
+        recopy: Callable[[int, str], None],
     ) -> None:
         self.size = 0  # of all the frames in this transaction
         self.rows = 0
@@ -37,7 +41,9 @@ class Pending:
                 self._write({record.id, *self._cascades.descendants(record)})
                 self._cascades.add(record, physicals, frame)
         elif physicals:
-            if self._cascades and any(key.cascades for key in self._context.table(record.id, frame.version).foreign_keys):
+            if self._cascades and any(
+                key.cascades for key in self._context.table(record.id, frame.version).foreign_keys
+            ):
                 self._run_cascades()
             with blaming(record.id):
                 for physical in physicals:
@@ -57,10 +63,10 @@ class Pending:
             offered = [filling] if filling and frame.copy == record.copy else []
         else:
             offered = [physical for physical in record.physicals if not (record.snapshot and physical == filling)]
-        if not frame.copy and not record.copy and record.name in self._context.wanted:
-            if not any(physical.version == frame.version for physical in offered):
-                self._recopy(record.id, "the target lacks the table, or a change to its definition")
-        return [physical for physical in offered if physical.version == frame.version]
+        takers = [physical for physical in offered if physical.version == frame.version]
+        if not (takers or frame.copy or record.copy):
+            self._recopy(record.id, "the target lacks the table, or a change to its definition")
+        return takers
 
     def write(self) -> None:
         self._run_cascades()

@@ -18,7 +18,7 @@ from tailrace.service import Service
 from tailrace_writers.asides import CATCHING_UP, Aside, Asides
 from tailrace_writers.channel_lane import ChannelLane, channel_report
 from tailrace_writers.context import Context, Interrupted
-from tailrace_writers.drivers import connect, owner_of
+from tailrace_writers.drivers import connect, is_the_source, owner_of
 from tailrace_writers.gate import Gate
 from tailrace_writers.ledger import Changes, Ledger, Position, TableRecord, channel_key, table_key
 from tailrace_writers.target import Target
@@ -43,10 +43,12 @@ class Writer:
         pipeline, own = self._service.pipeline, resources.enter_context
         kafka, settings = Kafka(pipeline), pipeline.targets[name]
         with closing(connect(pipeline, name)) as target:
-            target.prepare()
             kafka.create_own_topics()
             history = own(closing(History(kafka)))
-            pipeline_id = history.pipeline_id()
+            pipeline_id = history.identity().pipeline
+            if target.identity() == history.identity().source:
+                raise is_the_source(name)
+            target.prepare()
             ledger = _take_over(target, pipeline_id, kafka.partitions(kafka.routed))
         positions = [position for _, position in sorted(ledger.channels.items())]
         context = self._context = Context(
@@ -69,7 +71,9 @@ class Writer:
         self._asides = Asides(context, self._fail)
         self._lanes = [own(closing(ChannelLane(context, position, self._asides))) for position in positions]
         for table_id, since in ledger.awaited().items():
-            context.requester.send(Request("recopy", name, table_id, since, "the target has missed some of its changes"))
+            context.requester.send(
+                Request("recopy", name, table_id, since, "the target has missed some of its changes")
+            )
 
     def run(self) -> None:
         for record in list(self._context.ledger.tables.values()):
@@ -140,12 +144,13 @@ def _take_over(target: Target, pipeline_id: str, channels: int) -> Ledger:
 
 
 def _table_report(record: TableRecord, aside: Aside | None, awaited: bool) -> TableReport:
-    report = partial(TableReport, str(record.name), version=record.known)
+    report = partial(TableReport, record.name, version=record.known, aside=bool(record.aside))
     if record.aside:
         aside = aside or CATCHING_UP
         return report("held" if aside.held else "stale", aside.trouble.cause, aside.trouble.remedy)
     if not record.copied_since:
         return report("copying")
-    if record.copy or awaited or not record.table:
-        return report("stale", "being copied again" if record.copy else "waiting for a new copy")
-    return report("live")
+    whole = bool(record.table) and not awaited
+    if record.copy or not whole:
+        return report("stale", "being copied again" if record.copy else "waiting for a new copy", whole=whole)
+    return report("live", whole=True)

@@ -45,7 +45,9 @@ class SideLane(Lane):
         # Not before it has applied something: it may be about to meet what made it step aside.
         moved = self._id in self.context.ledger.tables and self.safe.seq > self._stepped_aside_at
         gate = self.context.gates[self.safe.channel]
-        if self._id not in self.context.ledger.tables or (moved and gate.rejoin(self.safe.seq, self.safe.time, self._return)):
+        if self._id not in self.context.ledger.tables or (
+            moved and gate.rejoin(self.safe.seq, self.safe.time, self._return)
+        ):
             raise Rejoined
 
     def _return(self) -> None:
@@ -58,7 +60,11 @@ class SideLane(Lane):
             self.commit(store=True)
             raise Rewind
         notice, run = step.notice, None
-        if notice and any(subject.table_id == self._id for subject in notice.subjects) and self.has(self._record, step.seq):
+        if (
+            notice
+            and any(subject.table_id == self._id for subject in notice.subjects)
+            and self.has(self._record, step.seq)
+        ):
             run = self.carry_out(self.target, notice, {self._id: self._record}, self.context.ledger.proof(self._key))
         self.finish_step(step, run)
 

@@ -23,4 +23,5 @@ class Stamp:
         return cls(found[1], found[2], *map(int, found.groups()[2:])) if found else None
 
     def __str__(self) -> str:
-        return f"tailrace:1 owner={self.owner} pipeline={self.pipeline} table={self.table_id} copy={self.copy} seq={self.seq}"
+        whose = f"owner={self.owner} pipeline={self.pipeline}"
+        return f"tailrace:1 {whose} table={self.table_id} copy={self.copy} seq={self.seq}"

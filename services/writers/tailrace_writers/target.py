@@ -84,14 +84,26 @@ class Target(Protocol):
         """Whether equality on these columns means here what it means in the source."""
 
     def select_where(
-        self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]], wanted: Sequence[int]
+        self,
+        name: TableName,
+        table: Table,
+        columns: Sequence[int],
+        among: Sequence[tuple[Any, ...]],
+        wanted: Sequence[int],
     ) -> list[tuple[Any, ...]]:
         """The `wanted` columns of rows whose `columns` are `among` those. Columns are ids, values `values.decode`'s."""
 
-    def delete_where(self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]]) -> None: ...
+    def delete_where(
+        self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]]
+    ) -> None: ...
 
     def update_where(
-        self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]], to: tuple[Any, ...]
+        self,
+        name: TableName,
+        table: Table,
+        columns: Sequence[int],
+        among: Sequence[tuple[Any, ...]],
+        to: tuple[Any, ...],
     ) -> None:
         """Set `columns`, and no other, `to` those values."""
 

@@ -70,7 +70,13 @@ class ChunkedCopy(CopyJob):
         if self._dense and self._cut_to and self._end:
             self._add_chunk([str(min(int(self._cut_to[0]) + self._rows, int(self._end[0])))], self._end)
             return
-        definition, order, low, known_end, rows = self._codec.definition, self._order, self._cut_to, self._end, self._rows
+        definition, order, low, known_end, rows = (
+            self._codec.definition,
+            self._order,
+            self._cut_to,
+            self._end,
+            self._rows,
+        )
         codec = self.around.tables.codec_for(replace(definition, table=key_only(definition.table)))
         source = self.around.reads.stream.source_here()
 
@@ -136,7 +142,9 @@ class ChunkedCopy(CopyJob):
         if chunk.low and rising and [column.type.kind for column in table.key_columns] == [Kind.INTEGER]:
             self._dense = 0 < int(chunk.high[0]) - int(chunk.low[0]) <= 2 * rows
 
-    def _query(self, job: Callable[[Connection], T], done: Callable[[T, Window], None], undo: Callable[[], None]) -> None:
+    def _query(
+        self, job: Callable[[Connection], T], done: Callable[[T, Window], None], undo: Callable[[], None]
+    ) -> None:
         began = time.monotonic()
         self.queries.append(began)
 

@@ -36,7 +36,7 @@ os.register_at_fork(after_in_child=_close_pipes)
 class Child:
     """A running program.
 
-    `log` is appended to; without one, stdout and stderr are inherited. `env` is laid over the parent's environment.
+    Its output is appended to `log`, or goes to the descriptor `output`, or else is ours. `env` is laid over our own.
     `cwd` is entered before `user` is assumed. If the parent dies, the group gets `orphan_signal`, and SIGKILL a second
     later: a program whose own children leave the group needs that second to end them.
     """
@@ -46,6 +46,7 @@ class Child:
         argv: Argv,
         *,
         log: Path | None = None,
+        output: int | None = None,
         env: Mapping[str, str] | None = None,
         user: str | None = None,
         cwd: Path | None = None,
@@ -55,12 +56,12 @@ class Child:
         self._start_guard(orphan_signal)
         try:
             with ExitStack() as files:
-                output = files.enter_context(log.open("ab")) if log else None
+                stream = files.enter_context(log.open("ab")) if log else output
                 self._process: subprocess.Popen[bytes] = subprocess.Popen(
                     argv,
                     stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
+                    stdout=stream,
+                    stderr=stream,
                     env={**os.environ, **(env or {})},
                     cwd=cwd,
                     process_group=self._guard.pid,

@@ -1,0 +1,120 @@
+"""Finds what would stop capture, without changing anything."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from tailrace.errors import Missing, Refused, TailraceError
+from tailrace.findings import Finding, Severity
+from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
+from tailrace.table import Table, TableName
+from tailrace.urls import Address
+from tailrace_capture import catalog
+from tailrace_capture.connection import Connection
+from tailrace_capture.definitions import read_table
+from tailrace_capture.origin import Server
+from tailrace_capture.selection import qualified
+from tailrace_capture.stream import Stream
+
+_SETTINGS = (
+    "log_bin",
+    "server_id",
+    "binlog_format",
+    "binlog_row_image",
+    "log_slave_updates",
+    "log_replica_updates",
+    "lower_case_table_names",
+)
+
+
+class SourceCheck:
+    """After `findings` has run, `tables` are the selected ones and `fingerprint` names the server."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.tables: list[Table] = []
+        self.fingerprint = ""
+        self._pipeline = pipeline
+        self._connection = Connection(Address.parse(pipeline.source.url))
+
+    def findings(self) -> Iterator[Finding]:
+        with closing(self._connection):
+            try:
+                settings = self._connection.variables(*_SETTINGS)
+                self.fingerprint = Server.of(self._connection).fingerprint
+                yield from self._settings(settings)
+                yield from self._tables(ignore_case=settings["lower_case_table_names"] != "0")
+                if settings["log_bin"] == "ON":
+                    yield from self._binlog(settings)
+            except TailraceError as error:
+                yield Finding(error)
+
+    def _settings(self, settings: dict[str, str]) -> Iterator[Finding]:
+        if settings["log_bin"] != "ON" or settings["server_id"] == "0":
+            remedy = "put log_bin = binlog and server_id = 1 under [mysqld] in my.cnf, and restart the server"
+            yield _finding("the binlog is off, or the server has no server_id", remedy, Severity.UNSAFE)
+        if (logged := settings["binlog_format"]) != "ROW":
+            remedy = "SET GLOBAL binlog_format = 'ROW'; put it in my.cnf too, and reconnect the applications"
+            yield _finding(f"binlog_format is {logged}", remedy)
+        if (image := settings["binlog_row_image"]) not in ("FULL", "FULL_NODUP"):
+            cause = f"binlog_row_image is {image}, so each row that is logged in part must be read from its table"
+            yield _finding(cause, "SET GLOBAL binlog_row_image = 'FULL'", Severity.NOTE)
+
+    def _tables(self, *, ignore_case: bool) -> Iterator[Finding]:
+        patterns = Patterns(self._pipeline.source.tables, ignore_case=ignore_case)
+        with self._connection.faults():
+            names = catalog.list_tables(self._connection.link)
+        for glob in patterns.unused(names):
+            remedy = f"correct it in source.tables, or GRANT SELECT on those tables TO {self._connection.account()}"
+            yield _finding(f'the pattern "{glob}" matches no table that this user can see', remedy, Severity.IDLE)
+        for name in (name for name in names if name in patterns):
+            try:
+                if table := self._readable(name):
+                    self.tables.append(table)
+            except Refused as error:
+                yield _finding(f"{name}: {error.cause}", error.remedy)
+            except TailraceError as error:
+                yield _finding(f"{name}: {error.cause}", error.remedy, Severity.NOTE)
+        yield from self._cascades(patterns)
+
+    def _readable(self, name: TableName) -> Table | None:
+        with suppress(Missing):
+            self._connection.query(f"SELECT * FROM {qualified(name)} LIMIT 0")
+        return read_table(self._connection, name)
+
+    def _cascades(self, patterns: Patterns) -> Iterator[Finding]:
+        for table in self.tables:
+            for parent in {key.parent for key in table.foreign_keys if key.cascades and key.parent not in patterns}:
+                try:
+                    found = self._readable(parent)
+                except Refused as error:
+                    yield _finding(f"changes to {parent} cascade into {table.name}: {error.cause}", error.remedy)
+                    continue
+                if found and any(key.cascades for key in found.foreign_keys):
+                    cause = f"each cascade that passes through {parent}, which is not selected, re-copies {table.name}"
+                    yield _finding(cause, f"add {parent} to source.tables", Severity.NOTE)
+
+    def _binlog(self, settings: dict[str, str]) -> Iterator[Finding]:
+        connection = self._connection
+        _, _, only, ignored, *_ = connection.log_status()
+        for schema in sorted({table.name.schema for table in self.tables}):
+            if (only and schema not in only.split(",")) or (not only and schema in ignored.split(",")):
+                remedy = "remove binlog_do_db and binlog_ignore_db from my.cnf, and restart the server"
+                yield _finding(f"the binlog leaves out the schema {schema}", remedy, Severity.UNSAFE)
+        if "ON" not in (settings.get("log_replica_updates"), settings.get("log_slave_updates")) and self._is_replica():
+            remedy = "put log_slave_updates = ON in my.cnf, and restart the server"
+            yield _finding("the server is a replica that does not log what it applies", remedy, Severity.UNSAFE)
+        with closing(Stream(connection.address, connection.position(), lambda *_: None)) as stream:
+            while not stream.receive(1):
+                pass
+            stream.advance()
+
+    def _is_replica(self) -> bool:
+        old = self._connection.mariadb or re.match(r"5\.|8\.0\.", self._connection.value("SELECT VERSION()"))
+        with suppress(Refused):
+            return bool(self._connection.query("SHOW SLAVE STATUS" if old else "SHOW REPLICA STATUS"))
+        return False
+
+
+def _finding(cause: str, remedy: str, severity: Severity = Severity.PROBLEM) -> Finding:
+    return Finding(TailraceError("source", cause, remedy), severity)

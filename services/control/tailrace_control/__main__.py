@@ -1,0 +1,3 @@
+from tailrace_control.cli import main
+
+main()

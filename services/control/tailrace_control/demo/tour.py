@@ -1,0 +1,97 @@
+"""The demo, from empty folders to proof."""
+
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from tailrace.background import in_background
+from tailrace.pipeline_file import read_pipeline
+from tailrace_control.demo import shop
+from tailrace_control.local.mysql import MySQLServer
+from tailrace_control.local.postgresql import PostgreSQLServer
+from tailrace_control.running import Running, running
+from tailrace_control.supervisor import start_together
+from tailrace_control.waiting import wait
+
+PATIENCE_SECONDS = 300
+
+_PIPELINE = """\
+name: demo
+source:
+  url: mysql://cdc:cdc@127.0.0.1:{source.port}
+  tables: ["shop.*"]
+targets:
+  replica:
+    url: {replica.url}
+  warehouse:
+    url: {warehouse.url}
+"""
+
+
+def run_demo(console: Console, seconds: float) -> bool:
+    """Whether the targets ended equal to the source."""
+    with ExitStack() as cleanup:
+        folder = Path(
+            cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tailrace-demo-", ignore_cleanup_errors=True))
+        )
+        source, replica = MySQLServer(folder / "source"), MySQLServer(folder / "replica")
+        warehouse = PostgreSQLServer(folder / "warehouse")
+        console.print("Starting two MySQL servers and PostgreSQL. The first time, 300 MB of programs are fetched.")
+        for server in (source, replica, warehouse):
+            cleanup.callback(server.kill)
+        for started in start_together([source, replica, warehouse]):
+            started.result()
+        shop.create(source)
+        file = folder / "pipeline.yaml"
+        file.write_text(_PIPELINE.format(source=source, replica=replica, warehouse=warehouse))
+        console.out(f"\n{file.read_text()}", highlight=False)
+        with running(file, read_pipeline(file), console) as pipeline:
+            caught_up = _replicate_under_load(console, pipeline, source, seconds)
+        return _prove(console, source, {"MySQL": replica, "PostgreSQL": warehouse}) and caught_up
+
+
+def _replicate_under_load(console: Console, pipeline: Running, source: MySQLServer, seconds: float) -> bool:
+    stop = threading.Event()
+    trading = in_background(lambda: shop.trade(source, stop))
+    try:
+        _catch_up(console, pipeline)
+        console.print(f"The copy is done. Now: {shop.add_column(source)}")
+        end = time.monotonic() + seconds
+        pipeline.until(lambda: time.monotonic() > end)
+    finally:
+        stop.set()
+    console.print(f"The shop has closed, after {trading.result():,} transactions.")
+    return _catch_up(console, pipeline)
+
+
+def _catch_up(console: Console, pipeline: Running) -> bool:
+    waited = in_background(lambda: wait(lambda: pipeline.pipeline, PATIENCE_SECONDS))
+    pipeline.until(waited.done)
+    for problem in waited.result().held + waited.result().behind:
+        console.out(f"Not caught up: {problem}", highlight=False)
+    return waited.result().equal
+
+
+def _prove(console: Console, source: MySQLServer, targets: dict[str, MySQLServer | PostgreSQLServer]) -> bool:
+    equal = True
+    for table in ("shop.customers", "shop.orders", "shop.visits"):
+        rows = _rows(source, table)
+        for name, target in targets.items():
+            equal &= (same := _rows(target, table) == rows)
+            console.print(
+                f"{table} in {name}: " + (f"all {rows.total():,} rows [green]equal" if same else "[red]differs")
+            )
+    return equal
+
+
+def _rows(server: MySQLServer | PostgreSQLServer, table: str) -> Counter[tuple[Any, ...]]:
+    connection: Any = server.connect()
+    with closing(connection), connection.cursor() as cursor:
+        cursor.execute(f"SELECT * FROM {table}")
+        return Counter(cursor.fetchall())

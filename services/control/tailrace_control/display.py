@@ -1,0 +1,95 @@
+"""Shows a status to people. Names and causes are users' text, so they are never read as markup."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+
+from rich.console import Group, RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from tailrace.reports import TableState
+from tailrace_control.status import ServiceStatus, Status, TableStatus, TargetStatus
+
+_COLOURS: dict[TableState, str] = {"live": "green", "copying": "cyan", "stale": "yellow", "held": "bold red"}
+
+
+def render(status: Status, *, most_tables: int | None = None) -> RenderableType:
+    """With `most_tables`, only that many are listed, and none that is live."""
+    parts: list[RenderableType] = [_services(status)]
+    rows = sorted(_rows(status), key=lambda row: (row[2].state != "held", not row[2].copied_rows))
+    if most_tables is not None:
+        rows = [row for row in rows if row[2].state != "live"]
+    if shown := rows[:most_tables]:
+        parts += ["", _tables(shown)]
+    if len(rows) > len(shown):
+        parts.append(Text(f"and {len(rows) - len(shown)} more", "dim"))
+    for name, targets, table in shown:
+        if table.state == "held":
+            parts.append(Text(f"\n{name} is held in {targets}: {table.cause}\n  fix: {table.remedy}"))
+    return Group(*parts)
+
+
+def _services(status: Status) -> Table:
+    grid = Table("service", "state", "rows/s", "lag", "", box=None, pad_edge=False)
+    grid.add_row(*_service("capture", status.capture), "", Text(status.capture.cause or status.position))
+    grid.add_row(*_service("router", status.router), "", Text(status.router.cause))
+    for name, target in status.targets.items():
+        grid.add_row(
+            *_service(f"writer {name}", target.writer), _lag(target), Text(target.writer.cause or _counts(target))
+        )
+    return grid
+
+
+def _service(name: str, service: ServiceStatus) -> tuple[Text, Text, str]:
+    state = (
+        Text("down", "bold red")
+        if not service.up
+        else Text("stuck", "yellow")
+        if service.cause
+        else Text("up", "green")
+    )
+    return Text(name), state, f"{service.rows_per_second:,}"
+
+
+def _lag(target: TargetStatus) -> str:
+    lag = target.lag_seconds
+    return "?" if lag is None else f"{lag:.1f} s" if lag < 60 else str(timedelta(seconds=round(lag)))
+
+
+def _counts(target: TargetStatus) -> str:
+    counts = Counter(table.state for table in target.tables.values())
+    return ", ".join(f"{counts[state]} {state}" for state in _COLOURS if counts[state]) or "no tables"
+
+
+def _rows(status: Status) -> Iterator[tuple[str, str, TableStatus]]:
+    """Targets that agree about a table share a row."""
+    agreeing: dict[tuple[str, TableStatus], list[str]] = {}
+    for target_name, target in status.targets.items():
+        for name, table in target.tables.items():
+            agreeing.setdefault((name, table), []).append(target_name)
+    for (name, table), targets in sorted(agreeing.items(), key=lambda item: item[0][0]):
+        yield name, ", ".join(targets), table
+
+
+def _tables(rows: list[tuple[str, str, TableStatus]]) -> Table:
+    grid = Table("table", "targets", "state", "key", "", box=None, pad_edge=False)
+    for column in grid.columns:
+        column.overflow = "fold"
+    for name, targets, table in rows:
+        grid.add_row(
+            Text(name), Text(targets), Text(table.state, _COLOURS[table.state]), Text(table.key), _detail(table)
+        )
+    return grid
+
+
+def _detail(table: TableStatus) -> RenderableType:
+    cause = Text("" if table.state == "held" else table.cause)
+    if not table.copied_rows:
+        return cause
+    left = "" if table.seconds_left is None else f", {timedelta(seconds=table.seconds_left)} left"
+    figures = Table.grid(padding=(0, 1))
+    bar = ProgressBar(max(table.estimated_rows, table.copied_rows), table.copied_rows, width=10)
+    figures.add_row(bar, f"{table.copied_rows:,} rows, {table.rows_per_second:,}/s{left}")
+    return Group(figures, cause) if cause else figures

@@ -1,0 +1,28 @@
+"""The Kafka and Redis of a pipeline whose file names none. Their data is in `.tailrace/NAME/` beside the file."""
+
+from pathlib import Path
+
+from tailrace.errors import TailraceError
+from tailrace.pipeline import Pipeline
+from tailrace_control.local.kafka import KafkaServer
+from tailrace_control.local.redis import RedisServer
+from tailrace_control.local.server import Server
+
+
+class PrivateServers:
+    def __init__(self, file: Path, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._folder = file.absolute().parent / ".tailrace" / pipeline.name
+        self._kafka = None if pipeline.kafka else KafkaServer(self._folder / "kafka")
+        self._redis = None if pipeline.redis else RedisServer(self._folder / "redis")
+        self.servers: list[Server] = [server for server in (self._kafka, self._redis) if server]
+
+    def located(self) -> Pipeline:
+        """The pipeline with their addresses, whether or not they run. One whose port is taken picks another."""
+        try:
+            kafka = {"bootstrap.servers": self._kafka.address} if self._kafka else self._pipeline.kafka
+            redis = self._redis.url if self._redis else self._pipeline.redis
+        except OSError as error:
+            remedy = "run as the user who owns it, or name your own kafka and redis in the file"
+            raise TailraceError("pipeline file", f"cannot use {self._folder}: {error.strerror}", remedy) from None
+        return self._pipeline.model_copy(update={"kafka": kafka, "redis": redis})

@@ -1,0 +1,50 @@
+"""`run`: check a pipeline, start it, and keep it going."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+
+from tailrace.errors import TailraceError
+from tailrace.findings import Severity
+from tailrace.pipeline import Pipeline
+from tailrace_control.monitor import Monitor
+from tailrace_control.preflight import Preflight, has_run
+from tailrace_control.supervisor import Supervisor
+
+TEND_SECONDS = 0.1
+
+log = logging.getLogger(__name__)
+
+
+class Running:
+    def __init__(self, supervisor: Supervisor, monitor: Monitor) -> None:
+        self._supervisor = supervisor
+        self._monitor = monitor
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._supervisor.pipeline
+
+    def until(self, done: Callable[[], bool]) -> None:
+        while not done():
+            self._supervisor.tend()
+            self._monitor.show(self.pipeline)
+            time.sleep(TEND_SECONDS)
+
+
+@contextmanager
+def running(file: Path, pipeline: Pipeline, console: Console) -> Iterator[Running]:
+    with Monitor(console) as monitor, Supervisor(file, pipeline, monitor.output) as supervisor:
+        preflight = Preflight(pipeline)
+        for finding in preflight.findings:
+            console.out(str(finding), highlight=False)
+        supervisor.await_servers()
+        if preflight.worst >= (Severity.UNSAFE if has_run(supervisor.pipeline) else Severity.PROBLEM):
+            raise TailraceError("tailrace", f"{pipeline.name} was not started", "apply the fixes above")
+        log.info("starting %s: %d tables to %s", pipeline.name, len(preflight.tables), ", ".join(pipeline.targets))
+        supervisor.start_services()
+        yield Running(supervisor, monitor)

@@ -1,0 +1,123 @@
+"""The state of a pipeline, put together from what its services report."""
+
+import time
+from dataclasses import dataclass, replace
+
+from tailrace.board import Board
+from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
+from tailrace.reports import SILENT_AFTER, ServiceReport, TableReport, TableState, Trouble, writer_service
+
+_WORSE: list[TableState] = ["live", "stale", "copying", "held"]
+
+
+@dataclass(frozen=True)
+class ServiceStatus:
+    up: bool
+    cause: str
+    remedy: str
+    rows_per_second: int
+    host: str
+    pid: int
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    state: TableState
+    cause: str
+    remedy: str
+    key: str
+    copies: int
+    copied_rows: int
+    estimated_rows: int
+    rows_per_second: int
+    seconds_left: int | None
+
+
+@dataclass(frozen=True)
+class TargetStatus:
+    writer: ServiceStatus
+    lag_seconds: float | None  # None: unknown
+    tables: dict[str, TableStatus]
+
+
+@dataclass(frozen=True)
+class Status:
+    pipeline: str
+    position: str
+    capture: ServiceStatus
+    router: ServiceStatus
+    targets: dict[str, TargetStatus]
+
+
+def read_status(pipeline: Pipeline, board: Board) -> Status:
+    capture, captured = board.report("capture") or ServiceReport(), board.tables("capture")
+    upstream = {"capture": _service(capture, "capture"), "router": _service(board.report("router"), "router")}
+    targets = {}
+    for name, settings in pipeline.targets.items():
+        report = board.report(writer_service(name)) or ServiceReport()
+        written = board.tables(writer_service(name)) if report.pipeline in (capture.pipeline, "") else {}
+        writer = _service(report, f"writer {name}")
+        stopped = next((Trouble(s.cause, s.remedy) for s in (*upstream.values(), writer) if s.cause), None)
+        wanted = Patterns(settings.tables)
+        ids = [i for i, table in captured.items() if table.name in wanted]
+        ids += [i for i, table in written.items() if table.aside and i not in ids]
+        tables = {i: _table(captured.get(i), written.get(i), name, stopped) for i in ids}
+        by_name = {
+            str((captured.get(i) or written[i]).name): tables[i] for i in sorted(ids, key=lambda i: _rank(tables[i]))
+        }
+        targets[name] = TargetStatus(writer, _lag(capture, report), dict(sorted(by_name.items())))
+    return Status(pipeline.name, capture.position, upstream["capture"], upstream["router"], targets)
+
+
+def _service(report: ServiceReport | None, name: str) -> ServiceStatus:
+    report = report or ServiceReport()
+    up = time.time() - report.at < SILENT_AFTER
+    trouble = report.trouble or Trouble("")
+    if not up:
+        trouble = Trouble(f"{name} is not running", "start it with tailrace run")
+    return ServiceStatus(up, trouble.cause, trouble.remedy, report.rate if up else 0, report.host, report.pid)
+
+
+def _table(
+    captured: TableReport | None, written: TableReport | None, target: str, stopped: Trouble | None
+) -> TableStatus:
+    """Whichever side has the worse news tells it. No table is live while a service on its way is not working."""
+    source = captured or written
+    assert source is not None
+    waiting = f"waiting for target {target}"
+    written = written or replace(source, state="copying", why="", remedy="")
+    worse = max(source, written, key=_rank)
+    state, trouble = worse.state, Trouble(worse.why, worse.remedy)
+    if state == "copying" and worse is written:
+        trouble = Trouble(worse.why or waiting, worse.remedy)
+    if stopped and state != "held":
+        state, trouble = "stale" if state == "live" else state, stopped
+    left = source.estimated_rows - source.copied_rows
+    return TableStatus(
+        state,
+        trouble.cause,
+        trouble.remedy,
+        source.key,
+        source.copies,
+        source.copied_rows,
+        source.estimated_rows,
+        source.copy_rate,
+        round(left / source.copy_rate) if source.copy_rate and left > 0 else None,
+    )
+
+
+def _rank(table: TableReport | TableStatus) -> int:
+    return _WORSE.index(table.state)
+
+
+def _lag(capture: ServiceReport, writer: ServiceReport) -> float | None:
+    """The age of the oldest commit that the slowest channel may lack."""
+    if not writer.channels or writer.pipeline != capture.pipeline:
+        return None
+    now, slowest = time.time(), min(writer.channels, key=lambda channel: channel.mark)
+    silence = now - capture.at if now - capture.at > SILENT_AFTER else 0
+    if slowest.mark >= capture.mark:
+        return round(capture.lag + silence, 3)
+    reached = dict(capture.recent_marks).get(slowest.mark + 1, slowest.time)
+    return round(max(capture.lag, now - reached / 1000), 3) if reached else None

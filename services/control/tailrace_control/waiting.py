@@ -1,0 +1,87 @@
+"""`wait`: until every target holds all that the source had committed at the call."""
+
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tailrace.board import Board
+from tailrace.errors import Unavailable
+from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
+from tailrace.reports import ServiceReport, TableReport, writer_service
+
+POLL_SECONDS = 0.03
+
+
+@dataclass
+class Outcome:
+    behind: list[str] = field(default_factory=list)  # what has yet to catch up
+    held: list[str] = field(default_factory=list)
+
+    @property
+    def equal(self) -> bool:
+        return not self.behind and not self.held
+
+
+def wait(locate: Callable[[], Pipeline], seconds: float) -> Outcome:
+    """`locate` is asked again after a fault, since a private Redis may come up on another port."""
+    deadline = time.monotonic() + seconds
+    pipeline = locate()
+    board, probe = Board(pipeline), _Probe()
+    while True:
+        began = time.monotonic()
+        try:
+            outcome = probe.look(pipeline, board)
+        except Unavailable as error:
+            outcome, board = Outcome([f"the pipeline is not running ({error.cause})"]), Board(locate())
+        if not outcome.behind or time.monotonic() > deadline:
+            return outcome
+        time.sleep(max(POLL_SECONDS, 4 * (time.monotonic() - began)))
+
+
+class _Probe:
+    """Capture answers with a mark that covers the call's moment, and the copies that were due by then."""
+
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(8)
+        self._mark: int | None = None
+        self._pipeline = ""
+        self._tables: set[int] = set()  # those made later do not count
+
+    def look(self, pipeline: Pipeline, board: Board) -> Outcome:
+        self._mark = self._mark or board.probe(self._token)
+        capture = board.report("capture")
+        if not self._mark or not capture or capture.mark < self._mark:
+            return Outcome([_behind("capture", capture)])
+        captured = board.tables("capture")
+        if capture.pipeline != self._pipeline:
+            self._pipeline, self._tables = capture.pipeline, set(captured)
+        outcome = Outcome()
+        for name, target in pipeline.targets.items():
+            writer = board.report(writer_service(name))
+            if not writer or not self._has_passed(writer, capture):
+                outcome.behind.append(_behind(f"target {name}", writer))
+                continue
+            wanted, written = Patterns(target.tables), board.tables(writer_service(name))
+            due = {i: table for i, table in captured.items() if i in self._tables and table.name in wanted}
+            for table_id in sorted(due.keys() | {i for i, table in written.items() if table.aside}):
+                _judge(outcome, name, due.get(table_id), written.get(table_id))
+        return outcome
+
+    def _has_passed(self, writer: ServiceReport, capture: ServiceReport) -> bool:
+        stored = min((channel.stored for channel in writer.channels), default=0)
+        return writer.pipeline == self._pipeline and stored >= (self._mark or 0) and writer.requests >= capture.requests
+
+
+def _judge(outcome: Outcome, target: str, captured: TableReport | None, written: TableReport | None) -> None:
+    if held := next((table for table in (written, captured) if table and table.state == "held"), None):
+        outcome.held.append(f"{held.name} is held in {target}: {held.why}\n  fix: {held.remedy}")
+    elif not written or not written.whole:
+        table = written or captured
+        assert table is not None
+        outcome.behind.append(f"{table.name} in {target}" + (f" ({table.why})" if table.why else ""))
+
+
+def _behind(name: str, report: ServiceReport | None) -> str:
+    return f"{name} ({report.trouble.cause})" if report and report.trouble else name

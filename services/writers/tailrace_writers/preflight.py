@@ -1,0 +1,47 @@
+"""Finds what would stop a writer, without changing anything."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from tailrace.errors import Blocked, Refused, TailraceError
+from tailrace.findings import Finding, Severity
+from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
+from tailrace.table import Table
+from tailrace_writers.drivers import connect, is_the_source, owner_of
+from tailrace_writers.ledger import Ledger
+from tailrace_writers.names import not_ours
+from tailrace_writers.stamps import Stamp
+from tailrace_writers.target import Target
+
+
+def target_findings(pipeline: Pipeline, name: str, tables: Sequence[Table], source: str) -> Iterator[Finding]:
+    """`tables` are all the selected ones, and `source` is their server's fingerprint."""
+    patterns = Patterns(pipeline.targets[name].tables)
+    wanted = [table for table in tables if table.name in patterns]
+    for glob in patterns.unused(table.name for table in tables) if tables else ():
+        cause = f'the pattern "{glob}" matches none of the source\'s selected tables'
+        yield Finding(TailraceError("target", cause, f"correct it in targets.{name}.tables"), Severity.IDLE)
+    try:
+        with closing(connect(pipeline, name)) as target:
+            if target.identity() == source:
+                yield Finding(is_the_source(name), Severity.UNSAFE)
+                return
+            yield from map(Finding, target.problems(wanted))
+            if pipeline.targets[name].on_existing == "refuse":
+                yield from _strangers(target, owner_of(pipeline, name), name, wanted)
+    except TailraceError as error:
+        yield Finding(error, Severity.UNSAFE if error.side == "pipeline file" else Severity.PROBLEM)
+
+
+def _strangers(target: Target, owner: str, name: str, tables: Sequence[Table]) -> Iterator[Finding]:
+    ours = {record.table.name for record in Ledger(target).tables.values() if record.table}
+    for table in (table for table in tables if table.name not in ours):
+        try:
+            found = target.inspect(table.name)
+        except (Blocked, Refused) as error:
+            yield Finding(error)
+            continue
+        stamp = Stamp.parse(found.stamp) if found else None
+        if found and (stamp.owner != owner if stamp else not found.empty):
+            yield Finding(not_ours(table.name, name, stamp))
