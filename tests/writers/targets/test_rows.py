@@ -25,6 +25,8 @@ on_a_server = settings(
     suppress_health_check=list(HealthCheck),
 )
 any_row = st.tuples(*(st.one_of(*[values_of(type)] * 2, st.none()) for type in EVERY_TYPE.values()))
+LONGBLOB = Type(Kind.BLOB, 2**32 - 1)
+STOCK_PACKET = 64 << 20  # MySQL 8's max_allowed_packet
 PLAIN = table_of({"id": INT, "v": VARCHAR})
 SEATS = table_of({"id": INT, "seat": VARCHAR}, (1,), index("seat", 2, kind="unique"))
 
@@ -190,21 +192,44 @@ def test_only_identical_rows_go_from_a_table_without_a_key(bench: Bench) -> None
     assert len(bench.sql("SELECT 1 FROM {t} WHERE CONCAT(j) = '4.50'")) == 17
 
 
-def test_a_row_of_64_megabytes(bench: Bench) -> None:
-    table = table_of({"id": INT, "x": text(Kind.TEXT, 2**32 - 1), "b": Type(Kind.BLOB, 2**32 - 1)})
-    bench.create(table)
-    size = bench.sql("SELECT @@max_allowed_packet")[0][0] if bench.quote == "`" else 64 << 20
-    row = (1, "长'\\" * (size // 40), b"\0'\\\xff" * (size // 4))
-    bench.write(table, [insert(table, (0, "", b"")), insert(table, row), insert(table, (2, "", b""))])
-    digest = (
-        "SHA2(x, 256), SHA2(b, 256)"
-        if bench.quote == "`"
-        else "encode(sha256(convert_to(x, 'UTF8')), 'hex'), encode(sha256(b), 'hex')"
-    )
-    assert bench.sql(f"SELECT {digest} FROM {{t}} WHERE id = 1") == [
-        (sha256(row[1].encode()).hexdigest(), sha256(row[2]).hexdigest())
-    ]
-    assert len(bench.sql("SELECT id FROM {t}")) == 3
+@pytest.mark.parametrize(
+    "number",
+    [
+        *("4.50", "0.10", "100.00", "-0.000000000000000000000000000001", "0.1", "1.0", "0.30000000000000004"),
+        *("12345678901234567890.1234567890123456789", "9" * 65, "9007199254740993", "18446744073709551615"),
+        *("-9223372036854775808", "18446744073709551616", "1.7976931348623157e308", "5e-324", "1.2345678901234567e-30"),
+    ],
+)
+def test_json_numbers_keep_their_digits(bench: Bench, number: str) -> None:
+    table = table_of({"id": INT, "j": Type(Kind.JSON)})
+    rows = [(1, number), (2, f'{{"it\'s": [{number}, "\\"4.50\\n", null, {{}}]}}')]
+    bench.create(table, rows)
+    bench.holds(table, rows)
+    if "e" not in number:  # PostgreSQL writes exponents out
+        assert bench.sql("SELECT CONCAT(j) FROM {t} ORDER BY id") == [(document,) for _, document in rows]
+
+
+@pytest.mark.parametrize("key", [(1,), pytest.param((), marks=pytest.mark.slow)], ids=["keyed", "keyless"])
+def test_a_row_of_64_megabytes(bench: Bench, key: tuple[int, ...]) -> None:
+    table = table_of({"id": INT, "x": text(Kind.TEXT, 2**32 - 1), "b": LONGBLOB}, key)
+    row = (1, "长'\\" * (STOCK_PACKET // 40), b"\0'\\\xff" * (STOCK_PACKET // 4))
+    if bench.quote == "`":
+        bench.sql(f"SET GLOBAL max_allowed_packet = {STOCK_PACKET}")  # other versions start with less
+        bench.target, digests = bench.open(), "UNHEX(SHA2(x, 256)), UNHEX(SHA2(b, 256))"
+    else:
+        digests = "sha256(convert_to(x, 'UTF8')), sha256(b)"
+    bench.create(table, [(0, "", b""), row, (2, "", b"")])
+    found = bench.sql(f"SELECT {digests} FROM {{t}} WHERE id = 1", bench.session())
+    assert found == [(sha256(row[1].encode()).digest(), sha256(row[2]).digest())]
+    bench.write(table, [delete(table, row)])
+    bench.holds(table, [(0, "", b""), (2, "", b"")])
+
+
+def test_a_value_beyond_the_packet_names_the_setting(mysql: Bench) -> None:
+    table = table_of({"id": INT, "b": LONGBLOB})
+    [(packet,)] = mysql.sql("SELECT @@max_allowed_packet")
+    with pytest.raises(Refused, match=f"SET GLOBAL max_allowed_packet = {2 * packet}"):
+        mysql.create(table, [(1, bytes(packet + 1))])
 
 
 def test_a_locked_or_missing_table(bench: Bench) -> None:

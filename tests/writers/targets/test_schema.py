@@ -62,6 +62,15 @@ def test_odd_names(bench: Bench) -> None:
     bench.holds(table, [(1,) * 6], name)
 
 
+def test_names_beyond_the_limit_stay_apart(bench: Bench) -> None:
+    twins = [bench.named("_tailrace_" + "t" * 64 + end) for end in "12"]
+    for number, name in enumerate(twins):
+        bench.create(PLAIN, [(number, "a")], name)
+    bench.target.rename([(twins[1], bench.name)])
+    bench.holds(PLAIN, [(1, "a")])
+    assert [bench.target.inspect(name) for name in twins] == [Found("first", empty=False), None]
+
+
 def test_added_columns_give_old_rows_their_fill(bench: Bench) -> None:
     fills: list[tuple[Type, str | None, Any]] = [
         (INT, "-5", -5),

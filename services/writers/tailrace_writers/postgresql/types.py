@@ -1,5 +1,6 @@
 """The PostgreSQL type of each column, and how values get from one type to the next."""
 
+import re
 from datetime import datetime
 
 from tailrace.errors import Refused
@@ -27,6 +28,7 @@ _BASES = {
 _EXACT_NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.NUMBER, Kind.YEAR})
 _NUMBERS = _EXACT_NUMBERS | {Kind.FLOAT, Kind.DOUBLE}
 _ENCODINGS = {"utf8mb4": "UTF8", "utf8mb3": "UTF8", "ascii": "UTF8", "latin1": "WIN1252"}
+_JSON_ESCAPE = re.compile(r"\\(?:(u0000)|.)")
 
 
 def base_type(type: Type) -> str:
@@ -70,8 +72,10 @@ def fill_sql(column: Column, options: Options) -> str | None:
         text = f"{int(text or '0', 16):0{type.size}b}"
     elif type.kind in BINARY:
         text = "\\x" + text.ljust(2 * type.size * (type.kind is Kind.BINARY), "0")
-    elif "\0" in text:
-        if options.nul == "hold":
+    else:
+        if type.kind is Kind.JSON:
+            text = _JSON_ESCAPE.sub(lambda found: "\0" if found[1] else found[0], text)
+        if "\0" in text and options.nul == "hold":
             return None
         text = text.replace("\0", "\ufffd" if options.nul == "replace" else "")
     return literal(text)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from tailrace.errors import Refused
 from tailrace_writers.postgresql.connection import Connection
 
 # The views on some columns of a table and the views on those, each after all that it reads.
@@ -55,9 +56,16 @@ SELECT statement FROM (
 def set_aside(connection: Connection, table: str, numbers: Sequence[int]) -> Iterator[None]:
     """Inside a transaction. What else depends on a view makes its DROP fail, so nothing is lost unseen."""
     views = connection.rows(_DEPENDENTS, table, list(numbers)) if numbers else []
-    recipe = [statement for view in views for (statement,) in connection.rows(_RECIPE, *view)]
+    recipe = [(view[1], statement) for view in views for (statement,) in connection.rows(_RECIPE, *view)]
     for _, name, kind in reversed(views):
         connection.run(f"DROP {kind} {name}")
     yield
-    for statement in recipe:
-        connection.run(statement)
+    for name, statement in recipe:
+        try:
+            connection.run(statement)
+        except Refused as error:
+            raise Refused(
+                "target",
+                f"view {name} cannot be made again over the column's new type: {error.cause}",
+                "drop the view, run `tailrace resume`, and create it again",
+            ) from None
