@@ -59,7 +59,7 @@ class Asides:
             if self.tables.get(record.id) != aside:
                 log.info("%s has stepped aside: %s", record.name, error.cause)
         else:
-            remedy = f"{error.remedy or 'remove the cause in the target'}; then run tailrace resume"
+            remedy = f"{error.remedy or 'remove the cause in the target'}. `tailrace resume` tries again"
             aside = Aside(Trouble(error.cause, remedy), held=True)
             log.warning("%s is held: %s\n  fix: %s", record.name, error.cause, remedy)
         self.tables[record.id] = aside

@@ -24,27 +24,30 @@ class Names:
 
     def stamp_at(self, name: TableName, table_id: int) -> Stamp | None:
         """If that table is there."""
-        found = self._target.inspect(name)
-        stamp = found and Stamp.parse(found.stamp)
+        comment = self._target.stamp(name)
+        stamp = Stamp.parse(comment or "")
         ours = stamp and (stamp.owner, stamp.pipeline) == (self._context.owner, self._context.pipeline_id)
         if stamp and ours and stamp.table_id == table_id:
             return stamp
         record = self._context.ledger.tables.get(table_id)
-        if found and not stamp and record and record.table and record.table.name == name:  # somebody edited its comment
-            return self.stamp(table_id, 0, 0)
+        if comment is not None and not stamp and record and record.table and record.table.name == name:
+            return self.stamp(table_id, 0, 0)  # somebody has edited its comment
         return None
+
+    def is_taken(self, name: TableName) -> bool:
+        return self._target.stamp(name) is not None
 
     def stamp(self, table_id: int, copy: int, seq: int) -> Stamp:
         return Stamp(self._context.owner, self._context.pipeline_id, table_id, copy, seq)
 
     def holder(self, name: TableName, table_id: int, seq: int) -> Holder:
         """Raises Blocked if an earlier holder has yet to leave, and Refused if the name is somebody else's."""
-        context, found = self._context, self._target.inspect(name)
-        if found is None:
+        context, comment = self._context, self._target.stamp(name)
+        if comment is None:
             return Holder.NOBODY
         if self.stamp_at(name, table_id):
             return Holder.SELF
-        stamp = Stamp.parse(found.stamp)
+        stamp = Stamp.parse(comment)
         if stamp and stamp.owner == context.owner:
             return (
                 self._own_holder(name, stamp.table_id, seq)
@@ -53,7 +56,7 @@ class Names:
             )
         if context.settings.on_existing == "replace":
             return Holder.REPLACEABLE
-        if found.empty and not stamp:
+        if not stamp and (found := self._target.inspect(name)) and found.empty:
             return Holder.STRANGER
         raise not_ours(name, context.name, stamp)
 

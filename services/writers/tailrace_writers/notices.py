@@ -86,7 +86,7 @@ class NoticeRun:
         elif record.table or self._names.stamp_at(subject.name, record.id) != stamp:
             shadow = record.shadow.name if record.shadow else self._names.own(subject.schema, "shadow", record.id)
             if self._names.stamp_at(shadow, record.id) != stamp:
-                if self._target.inspect(shadow):
+                if self._names.is_taken(shadow):
                     self._target.drop(shadow)
                 self._target.create(shadow, table, str(stamp))
             return replace(record, shadow=Physical(shadow, subject.version))
@@ -116,7 +116,7 @@ class NoticeRun:
         return replace(done, table=Physical(names[record.id], record.shadow.version), named_at=self._notice.seq)
 
     def _drop_shadow(self, record: TableRecord) -> None:
-        if record.shadow and self._target.inspect(record.shadow.name):
+        if record.shadow and self._names.is_taken(record.shadow.name):
             self._target.drop(record.shadow.name)
 
     # Schema changes
@@ -201,7 +201,7 @@ class NoticeRun:
         return self._names.own(name.schema, "trash", self._notice.seq, name.table)
 
     def _note_trash(self, name: TableName) -> None:
-        if self._target.inspect(name):
+        if self._names.is_taken(name):
             self.changes[f"trash/{self._context.pipeline_id}/{self._notice.seq}/{len(self.changes)}"] = Trash(
                 name, int(time.time())
             )

@@ -106,7 +106,7 @@ class Writer:
         for key, trash in list(ledger.trash.items()):
             if time.time() - trash.time > TRASH_SECONDS:
                 with closing(self._context.connect()) as target, suppress(Blocked, Refused):
-                    if target.inspect(trash.name):
+                    if target.stamp(trash.name) is not None:
                         target.drop(trash.name)
                     target.begin()
                     ledger.commit(target, {key: None})

@@ -110,6 +110,9 @@ class Target(Protocol):
     # Schema, outside a transaction. Each happens whole or not at all, and sets its stamp in the same step.
     # Waiting for a lock ends in Blocked after about two seconds; the work itself may take hours.
 
+    def stamp(self, name: TableName) -> str | None:
+        """The comment of what has that name, or None if nothing has. It waits for no lock."""
+
     def inspect(self, name: TableName) -> Found | None: ...
 
     def create(self, name: TableName, table: Table, stamp: str) -> None:

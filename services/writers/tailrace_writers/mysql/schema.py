@@ -28,16 +28,21 @@ class Schema:
         self.connection = connection
         self._replaced = f"{OURS}_old_{digest(owner)}_"  # begins the name of a table that a swap has replaced
 
-    def inspect(self, name: TableName) -> Found | None:
+    def entry(self, name: TableName) -> tuple[bool, str] | None:
+        """Whether it is a table, and its comment."""
         rows = self.connection.rows(
             f"SELECT TABLE_TYPE, TABLE_COMMENT FROM information_schema.TABLES WHERE {in_catalog(name)}"
         )
         if not rows:
             return None
         kind, comment = rows[0]
-        if kind != "BASE TABLE":
-            return Found("", empty=False)
-        return Found(comment, empty=not self.connection.raw_rows(f"SELECT 1 FROM {qualified(name)} LIMIT 1"))
+        return (True, comment) if kind == "BASE TABLE" else (False, "")
+
+    def inspect(self, name: TableName) -> Found | None:
+        if (entry := self.entry(name)) is None:
+            return None
+        is_table, comment = entry
+        return Found(comment, empty=is_table and not self.connection.raw_rows(f"SELECT 1 FROM {qualified(name)} LIMIT 1"))
 
     def create(self, name: TableName, table: Table, stamp: str) -> None:
         dialect = self.connection.dialect

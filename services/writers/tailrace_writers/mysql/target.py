@@ -143,6 +143,10 @@ class MySQLTarget:
     ) -> None:
         where.Among(self._connection, name, table, columns, among).update(to)
 
+    def stamp(self, name: TableName) -> str | None:
+        entry = self._schema.entry(name)
+        return entry[1] if entry else None
+
     def inspect(self, name: TableName) -> Found | None:
         return self._schema.inspect(name)
 

@@ -24,16 +24,20 @@ class Schema:
     def __init__(self, connection: Connection, options: Options) -> None:
         self.connection, self.options = connection, options
 
-    def inspect(self, name: TableName) -> Found | None:
+    def entry(self, name: TableName) -> tuple[bool, str] | None:
+        """Whether it is a table, and its comment."""
         rows = self.connection.rows(
             "SELECT relkind IN ('r', 'p'), coalesce(obj_description(c.oid, 'pg_class'), '') FROM pg_class c"
             " JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2",
             schema_name(name.schema),
             table_name(name.table),
         )
-        if not rows:
+        return (rows[0][0], rows[0][1]) if rows else None
+
+    def inspect(self, name: TableName) -> Found | None:
+        if (entry := self.entry(name)) is None:
             return None
-        is_table, comment = rows[0]
+        is_table, comment = entry
         return Found(comment, empty=is_table and not self.connection.rows(f"SELECT FROM {qualified(name)} LIMIT 1"))
 
     def create(self, name: TableName, table: Table, stamp: str) -> None:
