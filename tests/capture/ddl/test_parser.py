@@ -223,3 +223,12 @@ def test_time_is_linear_in_the_text(piece: str) -> None:
     for start in ("INSERT INTO a VALUES ", "UPDATE a, ", "ALTER TABLE a "):
         assert ddl.parse(start + piece * (100_000 // len(piece)), MYSQL)
     assert time.process_time() - started < 10
+
+
+@pytest.mark.parametrize(
+    "type", ["BIT({})", "BINARY({})", "DECIMAL(5,{})", "DECIMAL({},2)", "FLOAT(5,{})", "DATETIME({})", "TIME({})"]
+)
+def test_a_size_that_no_server_allows_is_not_worked_out(type: str) -> None:
+    table = define("CREATE TABLE a (id INT)")
+    with pytest.raises(said.NotUnderstood, match="larger than any server allows"):
+        alter(f"ALTER TABLE a ADD x {type.format(10**19)} NOT NULL").apply(table, "utf8mb4_bin")

@@ -15,6 +15,7 @@ from tailrace.events import Op
 from tailrace.table import Kind, Type
 from tailrace_capture.kernel.binlog import BinlogDecoder
 from tailrace_capture.kernel.events import encode_source
+from tailrace_capture.kernel.jsondiff import Operation, apply_diffs
 from tailrace_capture.kernel.results import ResultDecoder
 from tailrace_capture.selection import select_list
 from tailrace_capture.signals import ServerError
@@ -145,3 +146,11 @@ def test_json_that_would_never_end(document: bytes) -> None:
     log = Log().add(*transaction(1, table_map(1, columns=b"\2\3\xf5\1\4\0"), rows(1, row(1, document))))
     with pytest.raises(Corrupt):
         list(signals_of(decoder_for(Type(Kind.JSON)), log.take()))
+
+
+@pytest.mark.parametrize(
+    "path", [b'$."a\nb"', b"$.a\x1a", b"$.a\\b", b'$."\\x"', b"$.l[%d]" % 2**64, b"$.l[last-%d]" % 2**64]
+)
+def test_a_diff_with_an_impossible_path_does_not_fit(path: bytes) -> None:
+    assert apply_diffs(b'{"l": []}', [(Operation.INSERT, b'$."a\\nb"', b"1")]) == b'{"l": [], "a\\nb": 1}'
+    assert apply_diffs(b'{"l": []}', [(Operation.INSERT, path, b"1")]) is None

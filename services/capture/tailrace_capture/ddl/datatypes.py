@@ -36,6 +36,13 @@ _PLAIN = {
 }
 _AS_BYTES = {Kind.CHAR: Kind.BINARY, Kind.VARCHAR: Kind.VARBINARY, Kind.TEXT: Kind.BLOB}
 _NAMED_CHARSETS = {"ASCII": "latin1", "UNICODE": "ucs2", "BYTE": "binary"}
+_LIMITS = {  # the largest size and scale
+    **dict.fromkeys((Kind.CHAR, Kind.BINARY), (255, 0)),
+    **dict.fromkeys((Kind.FLOAT, Kind.DOUBLE), (255, 38)),
+    **dict.fromkeys((Kind.DATETIME, Kind.TIMESTAMP, Kind.TIME), (0, 6)),
+    Kind.DECIMAL: (65, 38),
+    Kind.BIT: (64, 0),
+}
 
 
 @dataclass
@@ -121,6 +128,15 @@ def _label(label: Text | bytes, charset: str, session: Session) -> str:
 
 
 def read_type(cursor: Cursor) -> TypeSpec:
+    """Sizes are checked, since values are worked out to their length."""
+    spec = _read_type(cursor)
+    size, scale = _LIMITS.get(spec.type.kind, (LOB_SIZES[-1], 0))
+    if spec.type.size > size or spec.type.scale > scale:
+        raise NotUnderstood(f"a {spec.type.kind.upper()} column larger than any server allows")
+    return spec
+
+
+def _read_type(cursor: Cursor) -> TypeSpec:
     session = cursor.session
     if session.sql_mode & modes.MAXDB or (session.mariadb and session.sql_mode & modes.ORACLE):
         raise NotUnderstood("column types under sql_mode ORACLE or MAXDB")

@@ -12,7 +12,9 @@ Node = bytes | list["Node"] | dict[bytes, "Node"]  # a scalar's text, an array, 
 
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _TOKEN = re.compile(_STRING + rb"|[\[\]{}]|[^\[\]{},: ]+", re.DOTALL)
-_LEG = re.compile(rb"\.(" + _STRING + rb')|\.([^.\["]+)|\[(\d+)\]|\[(last)(?: ?- ?(\d+))?\]', re.DOTALL)
+# A path's key may go into the document, so it must be one that JSON allows.
+_KEY = rb'"(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"'
+_LEG = re.compile(rb"\.(" + _KEY + rb')|\.([^.\["\\\0-\x1f]+)|\[(\d{1,10})\]|\[(last)(?: ?- ?(\d{1,10}))?\]')
 
 
 class Operation(IntEnum):
