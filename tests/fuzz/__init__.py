@@ -1,0 +1,1 @@
+"""Fuzzers for all that reads bytes or text from outside. `make fuzz` runs them."""
