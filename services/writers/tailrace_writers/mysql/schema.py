@@ -42,7 +42,9 @@ class Schema:
         if (entry := self.entry(name)) is None:
             return None
         is_table, comment = entry
-        return Found(comment, empty=is_table and not self.connection.raw_rows(f"SELECT 1 FROM {qualified(name)} LIMIT 1"))
+        return Found(
+            comment, empty=is_table and not self.connection.raw_rows(f"SELECT 1 FROM {qualified(name)} LIMIT 1")
+        )
 
     def create(self, name: TableName, table: Table, stamp: str) -> None:
         dialect = self.connection.dialect
