@@ -13,6 +13,8 @@ from tailrace_control.local.postgresql import PostgreSQLServer
 from tailrace_control.local.redis import RedisServer
 from tailrace_control.local.server import Server
 
+pytest.register_assert_rewrite("support")
+
 AnyServer = TypeVar("AnyServer", bound=Server)
 
 

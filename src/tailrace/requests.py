@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from tailrace import stored
 from tailrace.errors import Unavailable
 from tailrace.kafka import TIMEOUT, Kafka
-from tailrace.state import Part, StateReader, true_end
+from tailrace.state import Part, StateReader
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,10 @@ class Requester:
         return message.offset() or 0
 
 
-class Requests:
+class Requests(StateReader):
     def __init__(self, kafka: Kafka, offset: int | None) -> None:
-        """From `offset`, or from now on."""
-        self._kafka = kafka
-        self.start = self.end() if offset is None else offset
-        self._reader = StateReader(kafka, Part.REQUESTS, self.start or OFFSET_BEGINNING)
+        super().__init__(kafka, Part.REQUESTS, offset)
 
-    def poll(self, seconds: float = 0) -> list[tuple[Request, int]]:
+    def take(self, seconds: float = 0) -> list[tuple[Request, int]]:
         """Each with the offset of the one after it."""
-        return [(stored.load(Request, value), offset + 1) for _, value, offset in self._reader.poll(seconds) if value]
-
-    def end(self) -> int:
-        return true_end(self._kafka, Part.REQUESTS)
-
-    def close(self) -> None:
-        self._reader.close()
+        return [(stored.load(Request, value), offset + 1) for _, value, offset in self.poll(seconds) if value]

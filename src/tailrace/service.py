@@ -3,6 +3,7 @@
 Beginning again from stored state is the only recovery that there is, so every fault takes a path that is well trodden.
 """
 
+import faulthandler
 import logging
 import os
 import secrets
@@ -56,6 +57,7 @@ class Service:
         """Until SIGINT or SIGTERM."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self.stop())
+        faulthandler.register(signal.SIGUSR1)  # prints where each thread is, without any values
         threading.Thread(target=self._keep_reporting, name="reports", daemon=True).start()
         pause = 0.0
         while not self._stopping.wait(pause):

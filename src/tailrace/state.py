@@ -37,11 +37,13 @@ def put(kafka: Kafka, producer: Producer, part: Part, key: str, value: object | 
 
 
 class StateReader:
-    def __init__(self, kafka: Kafka, part: Part, offset: int = OFFSET_BEGINNING, patience: float = 0.5) -> None:
+    def __init__(self, kafka: Kafka, part: Part, offset: int | None = 0, patience: float = 0.5) -> None:
+        """From `offset`, or from now on."""
         self._kafka = kafka
         self._part = part
         self._consumer = kafka.consumer(ends=True, patience=patience)
-        self._consumer.assign([TopicPartition(kafka.state, part, offset)])
+        self.start = self.end() if offset is None else offset
+        self._consumer.assign([TopicPartition(kafka.state, part, self.start or OFFSET_BEGINNING)])
 
     def poll(self, seconds: float) -> Iterator[tuple[str, bytes | None, int]]:
         """Keys, values and offsets that have come since the last call."""
@@ -57,7 +59,7 @@ class StateReader:
         latest: dict[str, bytes | None] = {}
         deadline = time.monotonic() + TIMEOUT
         with self._kafka.faults():
-            end = true_end(self._kafka, self._part)
+            end = _true_end(self._kafka, self._part)
             while end and time.monotonic() < deadline:
                 for message in receive(self._consumer, 1000, 0.5):
                     if (error := message.error()) is None:
@@ -71,11 +73,16 @@ class StateReader:
             raise Unavailable("kafka", f"{self._kafka.state} could not be read to its end", "check the brokers")
         return {key: value for key, value in latest.items() if value is not None}
 
+    def end(self) -> int:
+        """Of a partition that is written without transactions."""
+        with self._kafka.faults():
+            return self._consumer.get_watermark_offsets(TopicPartition(self._kafka.state, self._part), TIMEOUT)[1]
+
     def close(self) -> None:
         self._consumer.close()
 
 
-def true_end(kafka: Kafka, part: Part) -> int:
+def _true_end(kafka: Kafka, part: Part) -> int:
     asked = {TopicPartition(kafka.state, part): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
     with kafka.faults():
         answers = kafka.admin.list_offsets(

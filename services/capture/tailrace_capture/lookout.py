@@ -70,7 +70,7 @@ class Lookout:
 
     def _look(self) -> None:
         """A fault here costs only freshness: the stream and the publisher notice their own."""
-        sighting = Sighting(time.time(), requests=self._requests.poll())
+        sighting = Sighting(time.time(), requests=self._requests.take())
         tokens = []
         with suppress(TailraceError):
             while self._answers:

@@ -12,6 +12,7 @@ from tailrace import state
 from tailrace.crash_points import Point, reach
 from tailrace.kafka import Kafka, send, transaction
 from tailrace.marks import Mark, Notice, Span
+from tailrace.stalls import Stall
 from tailrace.state import Part
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.state import PROGRESS, Progress
@@ -54,6 +55,7 @@ class Publisher:
         self.fragment_schema_id = 0
         self.stale: Callable[[], list[int]] = list
         self.lag = 0.0
+        self.stall = Stall()
         self.recent = deque([Published(progress.mark_number, progress.mark_time, 0, 0)], maxlen=4096)
         self.rows = self.size = 0  # totals, with what is yet to be published
         self._runs: list[_Run] = []
@@ -120,7 +122,7 @@ class Publisher:
             run.mark.finished = finished
         self.progress.unfinished = not finished
         self._kafka.create_change_topics({schema for topics in self._topics for schema in topics.values()})
-        with self._kafka.faults(), transaction(self._producer):
+        with self.stall.waiting_for("Kafka"), self._kafka.faults(), transaction(self._producer):
             self._send_events()
             reach(Point.CAPTURE_BEFORE_MARK)
             for run in self._runs:

@@ -196,6 +196,7 @@ class Capture:
         progress, recent = publisher.progress, list(publisher.recent)[-64:]
         report = ServiceReport(progress.pipeline, mark=mark, rows=recent[-1].rows, requests=progress.requests)
         report.listed, report.position, report.lag = self._discovery.listed, str(progress.position), publisher.lag
+        report.trouble = publisher.stall.trouble()
         report.recent_marks = [(published.number, published.source_time) for published in recent]
         return report, tables
 

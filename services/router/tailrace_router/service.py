@@ -14,6 +14,7 @@ from tailrace.patterns import Patterns
 from tailrace.reports import ServiceReport, TableReport
 from tailrace.routed import ChannelMark, Frame
 from tailrace.service import Service
+from tailrace.stalls import Stall
 from tailrace.state import Part, read_state
 from tailrace_router.intake import Intake
 from tailrace_router.kernel import pack
@@ -48,6 +49,7 @@ class Router:
         for table_id in placed:
             self._classify(table_id)
         self._rows = 0
+        self._stall = Stall()
         self._intake = Intake(kafka, self._progress.offset)
 
     def run(self) -> None:
@@ -61,7 +63,7 @@ class Router:
         with self._kafka.faults():
             self._intake.add(batch)
             while ready := self._intake.take():
-                with transaction(self._producer):
+                with self._stall.waiting_for("Kafka"), transaction(self._producer):
                     most = self._rows + EVENTS_A_TRANSACTION
                     while ready:
                         self._route(*ready)
@@ -115,7 +117,8 @@ class Router:
         placement.changed.clear()
 
     def report(self) -> tuple[ServiceReport, dict[int, TableReport]]:
-        return ServiceReport(self._progress.pipeline, mark=self._progress.mark, rows=self._rows), {}
+        progress = self._progress
+        return ServiceReport(progress.pipeline, trouble=self._stall.trouble(), mark=progress.mark, rows=self._rows), {}
 
     def close(self) -> None:
         self._intake.close()

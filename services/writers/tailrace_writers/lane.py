@@ -46,6 +46,7 @@ class Lane(ABC):
         self.target = context.connect()
         self._consumer = context.kafka.consumer()
         self._pending = Pending(context, self.target, lambda record: self.has(record, self.position.seq), self.recopy)
+        self.stall = self._pending.stall
         self._changes: Changes = {}
         self._requests: dict[int | None, Request] = {}
         self._store_at = 0.0

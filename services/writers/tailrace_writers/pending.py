@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 from tailrace.routed import Frame
+from tailrace.stalls import Stall
 from tailrace_writers.cascades import Cascades
 from tailrace_writers.context import Context, blaming
 from tailrace_writers.kernel.fold import Batch
@@ -22,6 +23,7 @@ class Pending:
     ) -> None:
         self.size = 0  # of all the frames in this transaction
         self.rows = 0
+        self.stall = Stall()
         self._context = context
         self._target = target
         self._recopy = recopy
@@ -83,13 +85,14 @@ class Pending:
             record = self._context.ledger.tables[table_id]
             outdated = table_id in self._stale or record.snapshot or (record.shadow and physical != record.shadow)
             self._begin()
-            with blaming(table_id):
+            with blaming(table_id), self.stall.waiting_for(f"the target to take rows of {record.name}"):
                 self._target.write(physical.name, self._batches.pop((table_id, physical)), stale=bool(outdated))
 
     def commit(self, changes: Changes) -> None:
         """After `write`."""
         self._begin()
-        self._context.ledger.commit(self._target, changes)
+        with self.stall.waiting_for("the target to commit"):
+            self._context.ledger.commit(self._target, changes)
         self._reset()
 
     def roll_back(self) -> None:

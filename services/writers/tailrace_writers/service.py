@@ -90,7 +90,7 @@ class Writer:
             self._interrupted.set()
 
     def poll(self) -> list[Message]:
-        for request, offset in self._requests.poll(0.5):
+        for request, offset in self._requests.take(0.5):
             if request.kind == "resume" and request.target in (None, self._context.name):
                 self._asides.resume()
             self._obeyed = offset
@@ -115,6 +115,7 @@ class Writer:
         """Positions are read before tables, so that no table's state is older than they are."""
         context = self._context
         report = ServiceReport(context.pipeline_id, requests=self._obeyed, rows=sum(lane.rows for lane in self._lanes))
+        report.trouble = next(filter(None, (lane.stall.trouble() for lane in self._lanes)), None)
         report.channels = [gate.report for gate in context.gates]
         report.mark = min(channel.mark for channel in report.channels)
         version = context.ledger.revision, dict(self._asides.tables)

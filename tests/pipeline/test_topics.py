@@ -1,0 +1,57 @@
+"""The change topics are a public interface: read here with nothing but confluent-kafka and fastavro."""
+
+import json
+from contextlib import closing
+from decimal import Decimal
+from io import BytesIO
+
+import fastavro
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+
+def read_topic(address, topic):
+    settings = {"bootstrap.servers": address, "group.id": "reader", "enable.partition.eof": True}
+    with closing(Consumer(settings)) as consumer:
+        unread = set(consumer.list_topics(topic, 10).topics[topic].partitions)
+        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
+        while unread:
+            message = consumer.poll(30)
+            if message.error():
+                unread.discard(message.partition())
+            else:
+                yield message
+
+
+def read_events(address, pipeline, schema):
+    entries = [message for message in read_topic(address, f"{pipeline}.state") if message.key().startswith(b"schema/")]
+    stored = [json.loads(entry.value())["value"] for entry in entries]
+    schemas = {entry["id"]: fastavro.parse_schema(json.loads(entry["text"])) for entry in stored}
+
+    def decode(data):
+        assert data[0] == 0
+        return fastavro.schemaless_reader(BytesIO(data[5:]), schemas[int.from_bytes(data[1:5])])
+
+    messages = read_topic(address, f"{pipeline}.changes.{schema}")
+    return sorted(((decode(m.key()), decode(m.value())) for m in messages), key=lambda event: event[1]["seq"])
+
+
+def test_one_event_for_each_row_of_a_selected_table(source, schema, deploy, kafka_server):
+    source.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, price DECIMAL(9, 2), name TEXT)",
+        "CREATE TABLE unwanted (id INT PRIMARY KEY)",
+        "INSERT INTO t VALUES (1, 1.50, 'é')",
+    )
+    deployment = deploy(f"{schema}.t", targets=["mysql"]).start().catch_up()
+    source.run("INSERT INTO unwanted VALUES (1)", "UPDATE t SET price = NULL", "UPDATE t SET id = 2", "DELETE FROM t")
+    deployment.catch_up()
+    events = read_events(kafka_server.address, deployment.name, schema)
+    first = {"id": 1, "price": Decimal("1.50"), "name": "é"}
+    second, third = first | {"price": None}, first | {"id": 2, "price": None}
+    assert [(key["key"]["id"], value["op"], value["before"], value["after"]) for key, value in events] == [
+        (1, "copy", None, first),
+        (1, "update", first, second),
+        (1, "delete", second, None),
+        (2, "insert", second, third),
+        (2, "delete", third, None),
+    ]
+    assert {value["table"] for _, value in events} == {f"{schema}.t"}
