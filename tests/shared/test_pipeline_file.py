@@ -1,0 +1,80 @@
+import pytest
+
+from tailrace.errors import TailraceError
+from tailrace.pipeline_file import read_pipeline
+from tailrace.urls import Address
+
+FILE = """\
+name: shop
+source:
+  url: mysql://cdc:${SOURCE_PASSWORD}@db.internal:3306
+  tables: ["shop.*", "!shop.tmp_*"]
+targets:
+  replica:
+    url: mysql://app:${REPLICA_PASSWORD}@replica.internal
+"""
+VARIABLES = {"SOURCE_PASSWORD": "p@ss/w:o#r?d%41 é", "REPLICA_PASSWORD": "hunter2"}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, environ=VARIABLES, encoding="utf-8", **uses):
+        (tmp_path / "pipeline.yaml").write_bytes(text.encode(encoding))
+        return read_pipeline(tmp_path / "pipeline.yaml", environ=environ, **uses)
+
+    return read
+
+
+def test_a_variable_may_hold_any_character(read):
+    address = Address.parse(read(FILE).source.url)
+    assert (address.host, address.port, address.password) == ("db.internal", 3306, VARIABLES["SOURCE_PASSWORD"])
+    assert "ss/w" not in f"{address} {address!r} {read(FILE)!r}"
+
+
+def test_a_writer_needs_no_password_but_its_own(read):
+    only = {"REPLICA_PASSWORD": "x"}
+    assert read(FILE, only, source=False, targets=["replica"]).name == "shop"
+    with pytest.raises(TailraceError, match="line 3: the variable SOURCE_PASSWORD is not set"):
+        read(FILE, only)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_as_windows_saves_it(read, encoding):
+    assert read(FILE.replace("\n", "\r\n"), encoding=encoding) == read(FILE)
+
+
+def test_optional_settings(read):
+    pipeline = read(FILE + "kafka: [a:1, b:2]\ntopics: {retention: 36h}\ncopy: {readers: 2}\n")
+    assert pipeline.kafka == {"bootstrap.servers": "a:1,b:2"}
+    assert (pipeline.topics.retention, pipeline.copying.readers, pipeline.channels) == (36 * 3600, 2, 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (FILE + "chanels: 2\n", "line 8: unknown key chanels\n  fix: did you mean channels?"),
+        (FILE + "    on_dorp: hold\n", "line 8: unknown key targets.replica.on_dorp\n  fix: did you mean on_drop?"),
+        (FILE + "channels: 0\n", "line 8: channels: Input should be greater than or equal to 1"),
+        (FILE + "name: other\n", "line 8: name is given twice"),
+        (FILE + "topics: {retention: 7}\n", "line 8: topics.retention: a duration is a number and a unit"),
+        (
+            FILE.replace('"shop.*"', "shop"),
+            'line 4: source.tables: a pattern is schema.table; for a whole schema write "shop.*"',
+        ),
+        (FILE.replace('"!shop.tmp_*"', "!shop.tmp "), "line 4: YAML reads a value that begins with ! as a tag"),
+        (FILE.replace("  url: mysql://app", "\turl: mysql://app:hunter2"), "line 7: "),
+        (FILE.replace("name: shop\n", ""), "name is missing"),
+        ("", "this is not a pipeline"),
+    ],
+)
+def test_errors_name_the_line(read, text, said):
+    with pytest.raises(TailraceError) as raised:
+        read(text)
+    assert said in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_password_cut_short_is_not_taken_for_a_host():
+    with pytest.raises(TailraceError) as raised:
+        Address.parse("mysql://app:hun/ter2@db")
+    assert "ter2" not in str(raised.value)
