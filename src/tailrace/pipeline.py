@@ -3,7 +3,9 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from tailrace.sections import Section, listed
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -26,10 +28,6 @@ def _glob(text: str) -> str:
     return text
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
 def _kafka(value: object) -> object:
     if isinstance(value, list):
         value = ",".join(map(str, value))
@@ -42,12 +40,8 @@ def _kafka(value: object) -> object:
 
 Seconds = Annotated[int, BeforeValidator(_duration)]
 Name = Annotated[str, AfterValidator(_name)]
-Globs = Annotated[list[Annotated[str, AfterValidator(_glob)]], BeforeValidator(_listed), Field(min_length=1)]
+Globs = Annotated[list[Annotated[str, AfterValidator(_glob)]], BeforeValidator(listed), Field(min_length=1)]
 KafkaSettings = dict[str, str | int | bool]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 class Source(Section):

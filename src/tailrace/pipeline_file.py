@@ -13,7 +13,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tailrace.errors import TailraceError
-from tailrace.pipeline import Copy, Pipeline, Section, Source, Target, Topics
+from tailrace.pipeline import Copy, Pipeline, Source, Target, Topics
+from tailrace.sections import Section
 
 Location = tuple[str | int, ...]
 
