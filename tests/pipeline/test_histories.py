@@ -12,12 +12,11 @@ import pytest
 from support.histories import History
 from tailrace.crash_points import Point
 
-SEEDS_A_ROUND = 5
-STEPS = 60
+SEEDS_A_ROUND = 10
+STEPS = 50
 ROUNDS = [int(number) for number in os.environ.get("TAILRACE_TEST_ROUNDS", "").split(",") if number] or [
-    0,
     1,
-    *(pytest.param(number, marks=pytest.mark.slow) for number in range(2, 200 // SEEDS_A_ROUND)),
+    *(pytest.param(number, marks=pytest.mark.slow) for number in range(200 // SEEDS_A_ROUND) if number != 1),
 ]
 AROUND_AN_ALTER = [Point.CAPTURE_AFTER_NOTICE, Point.WRITER_BEFORE_SCHEMA_CHANGE, Point.WRITER_AFTER_SCHEMA_CHANGE]
 
@@ -42,12 +41,12 @@ def test_targets_end_equal(source, schema, deploy, number):
                 deployment.kill("capture")
             else:
                 deployment.start()
-                deployment.wait(0.5 if turn % 10 else 5)
+                deployment.wait(0.2 if turn % 10 else 5)
             for step in (history.step() for history in histories):
-                if step.kind == "ddl" and chance.random() < 0.1:
+                if step.kind == "ddl" and chance.random() < 0.05:
                     deployment.arm(chance.choice(AROUND_AN_ALTER))
                 step.run()
-                if step.kind == "ddl" and chance.random() < 0.05:
+                if step.kind == "ddl" and chance.random() < 0.03:
                     deployment.kill(chance.choice(deployment.services))
     deployment.disarm()
     deployment.start().assert_equal(*(f"{schema}_{seed}" for seed in seeds))

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from support.load import busy, numbers
-from support.waiting import eventually
+from tailrace.background import in_background
 
 
 def churn(cursor, chance):
@@ -32,7 +32,8 @@ def test_what_users_added_survives_and_readers_never_see_less(source, mysql, pos
         )
     with busy(source, schema, churn):
         assert deployment.command("recopy", f"{schema}.t").returncode == 0
-        while not deployment.wait(0.2).equal:
+        waited = in_background(deployment.wait)
+        while not waited.done():
             assert [target.value(f"SELECT COUNT(*) FROM {schema}.evens") for target in (mysql, postgres)] == [2500] * 2
     deployment.assert_equal(schema)
     assert deployment.table(f"{schema}.t").copies == 2
@@ -104,5 +105,5 @@ def test_pt_online_schema_change(source, schema, deploy, table, selected):
     options = ["--execute", "--chunk-size=200", "--recursion-method=none", "--no-version-check"]
     with busy(source, schema, churn):
         subprocess.run(["pt-online-schema-change", *options, "--alter", "ADD w INT DEFAULT 4", where], check=True)
-        eventually(lambda: deployment.wait().equal)
+        deployment.catch_up()
     deployment.assert_equal(schema)

@@ -31,11 +31,11 @@ _FIRST_TABLES = {
 _LOG_SETTINGS = (
     {"binlog_row_image": "'MINIMAL'"},
     {"binlog_row_image": "'NOBLOB'"},
-    {"binlog_format": "'STATEMENT'"},
     {"binlog_transaction_compression": "ON"},
     {"binlog_row_value_options": "'PARTIAL_JSON'"},
     {"binlog_row_value_options": "'PARTIAL_JSON'", "binlog_row_image": "'MINIMAL'"},
 )
+_STATEMENT_FORMAT = {"binlog_format": "'STATEMENT'"}
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,8 @@ class History:
         self._random = Random(seed)
         self._columns = RandomColumns(self._random, portable)
         self._numbers = count(1)
+        # It gets a schema copied again, which would hide other faults if every history had it.
+        self._log_settings = _LOG_SETTINGS if seed % 5 else (*_LOG_SETTINGS, _STATEMENT_FORMAT)
 
     def setup(self) -> None:
         self._query(f"CREATE DATABASE `{self._schema}` CHARACTER SET utf8mb4")
@@ -135,7 +137,7 @@ class History:
             xid = f"'{self._name(self._schema[-40:])}'"
             end = random.choice([["PREPARE {}", "COMMIT {}"], ["PREPARE {}", "ROLLBACK {}"], ["COMMIT {} ONE PHASE"]])
             return [f"XA START {xid}", *statements, f"XA END {xid}", *("XA " + line.format(xid) for line in end)]
-        return _with(random.choice(_LOG_SETTINGS) if random.random() < 0.25 else {}, statements)
+        return _with(random.choice(self._log_settings) if random.random() < 0.25 else {}, statements)
 
     def _writes(self) -> list[str]:
         random, table = self._random, self._any_table()
