@@ -1,0 +1,128 @@
+"""What `columns`, `mask` and `round` come to for each column."""
+
+import hashlib
+import hmac
+import struct
+from collections.abc import Iterable
+from dataclasses import replace
+from decimal import ROUND_HALF_UP, Context, Decimal
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from tailrace.errors import Refused
+from tailrace.rules import Mask, TargetRule
+from tailrace.shaping.floats import float_text
+from tailrace.table import BINARY, TEXTUAL, Column, Kind, Table, Type
+
+Treatment = Literal["keep", "exclude"] | Mask | int  # a number is the digits to round to
+
+REDACTED = "***"
+_HASHED = Type(Kind.CHAR, 64, charset="ascii", collation="ascii_bin")
+_HALF_AWAY = Context(prec=200, rounding=ROUND_HALF_UP)
+
+
+def matches(glob: str, column: Column) -> bool:
+    return glob.lower() == column.name.lower() or fnmatchcase(column.name.lower(), glob.lower())
+
+
+def treatment_of(column: Column, table: Table, rule: TargetRule) -> Treatment:
+    treatment = _chosen(column, table, rule)
+    if treatment == "redact" and column.type.kind not in TEXTUAL:
+        cause = f"`redact` is for text, and {table.name}.{column.name} is {column.type.kind.upper()}"
+        raise Refused("pipeline file", cause, "mask it with `hash` or `null`")
+    if column.id in table.key and not keeps_apart(column, treatment):
+        done = {"exclude": "left out"}.get(str(treatment), f"masked with `{treatment}`")
+        cause = f"{table.name}.{column.name} is part of the key, so it cannot be "
+        cause += "rounded" if isinstance(treatment, int) else done
+        raise Refused("pipeline file", cause, "leave it as it is, mask it with `hash`, or name another `key`")
+    return treatment
+
+
+def keeps_apart(column: Column, treatment: Treatment) -> bool:
+    """Whether values that differ still do. A FLOAT's text has only six digits."""
+    return treatment == "keep" or (treatment == "hash" and column.type.kind is not Kind.FLOAT)
+
+
+def _chosen(column: Column, table: Table, rule: TargetRule) -> Treatment:
+    if not _is_selected(column, rule.columns or []):
+        return "exclude"
+    if rule.mask and (glob := _last_match(rule.mask, column)):
+        return rule.mask[glob]
+    if rule.round and (glob := _last_match(rule.round, column)):
+        if column.type.kind is Kind.DECIMAL:
+            return rule.round[glob] if rule.round[glob] < column.type.scale else "keep"
+        if column.name.lower() in map(str.lower, rule.round):
+            cause = f"`round` is for decimals, and {table.name}.{column.name} is {column.type.kind.upper()}"
+            raise Refused("pipeline file", cause, "take it out of `round`")
+    return "keep"
+
+
+def _last_match(globs: Iterable[str], column: Column) -> str | None:
+    return next((glob for glob in reversed(list(globs)) if matches(glob, column)), None)
+
+
+def _is_selected(column: Column, globs: list[str]) -> bool:
+    for glob in reversed(globs):
+        if matches(glob.removeprefix("!"), column):
+            return not glob.startswith("!")
+    return all(glob.startswith("!") for glob in globs)
+
+
+def treated(column: Column, treatment: Treatment, secret: bytes) -> Column:
+    """The definition of a column that is not excluded."""
+    if treatment == "keep":
+        return column
+    default, fill = (_constant(text, column.type, treatment, secret) for text in (column.default, column.fill))
+    return replace(
+        column,
+        type=_type(column.type, treatment),
+        nullable=column.nullable or treatment == "null",
+        default=default,
+        fill=fill,
+        default_now=False,
+        on_update_now=False,
+        auto_increment=False,
+    )
+
+
+def _type(type: Type, treatment: Treatment) -> Type:
+    if isinstance(treatment, int):
+        return replace(type, size=type.size - type.scale + 1 + treatment, scale=treatment)
+    if treatment == "redact":
+        kind = Kind.VARCHAR if type.kind in (Kind.ENUM, Kind.SET) else type.kind
+        return replace(type, kind=kind, size=max(type.size, len(REDACTED)), labels=())
+    return _HASHED if treatment == "hash" else type
+
+
+def _constant(text: str | None, type: Type, treatment: Treatment, secret: bytes) -> str | None:
+    if text is None or treatment == "null":
+        return None
+    if isinstance(treatment, int):
+        rounded = Decimal(text).quantize(Decimal(1).scaleb(-treatment), context=_HALF_AWAY)
+        return f"{rounded or rounded.copy_abs():f}"
+    if treatment == "redact":
+        return REDACTED
+    data = _hashed_bytes(text, type)
+    return (hmac.new(secret, data, "sha256") if secret else hashlib.sha256(data)).hexdigest()
+
+
+def _hashed_bytes(text: str, type: Type) -> bytes:
+    if type.kind in BINARY or type.kind is Kind.BIT:
+        return bytes.fromhex(text)
+    if type.kind in (Kind.FLOAT, Kind.DOUBLE):
+        form = "f" if type.kind is Kind.FLOAT else "d"
+        text = float_text(struct.unpack(form, struct.pack(form, float(text)))[0], type)
+    return text.rjust(text_width(type), "0").encode()
+
+
+def text_width(type: Type) -> int:
+    """The length up to which MySQL puts zeros before a value's text."""
+    if type.kind is Kind.YEAR:
+        return 4
+    if not type.zerofill:
+        return 0
+    if type.kind is Kind.INTEGER:
+        return type.width or len(str(256**type.size - 1))
+    if type.kind is Kind.DECIMAL:
+        return type.size + bool(type.scale)
+    return type.size or (12 if type.kind is Kind.FLOAT else 22)
