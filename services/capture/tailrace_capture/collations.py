@@ -84,20 +84,20 @@ class _Scales:
 
     def of_code_points(self, count: int) -> Iterator[Run]:
         """Most blocks weigh all alike or in even steps, which one string shows. The rest go one by one."""
-        starts, uneven = range(0, count, _BLOCK), []
+        uneven = list(range(0xD800, 0xE000, _BLOCK))  # surrogates, which a column may hold and a literal may not
+        starts = [start for start in range(0, count, _BLOCK) if start not in uneven]
         for start, weights in zip(starts, self._weigh([_block(start) for start in starts]), strict=True):
             if run := _even_run(start, weights):
                 yield run
             else:
                 uneven.append(start)
-        if uneven:
-            code = "blocks.n + offsets.n"
-            text = f"CONVERT(CONVERT(UNHEX(LPAD(HEX({code}), 8, '0')) USING utf32) USING {self._charset})"
-            rows = self._query(
-                f"SELECT {code}, WEIGHT_STRING({text} COLLATE {self._name})"
-                f" FROM {_numbers(uneven)} blocks, {_numbers(range(_BLOCK))} offsets"
-            )
-            yield from (Run(code, 1, bytes(weight or b"")) for code, weight in rows)
+        code = "blocks.n + offsets.n"
+        text = f"CONVERT(CONVERT(UNHEX(LPAD(HEX({code}), 8, '0')) USING utf32) USING {self._charset})"
+        rows = self._query(
+            f"SELECT {code}, WEIGHT_STRING({text} COLLATE {self._name})"
+            f" FROM {_numbers(uneven)} blocks, {_numbers(range(_BLOCK))} offsets"
+        )
+        yield from (Run(code, 1, bytes(weight or b"")) for code, weight in rows)
 
     def of_contractions(self, count: int) -> Iterator[Run]:
         """Sequences that do not weigh what their characters do. MariaDB has Unicode's own, and MySQL has none."""
@@ -118,7 +118,7 @@ class _Scales:
             yield from (bytes(weight or b"") for weight in self._query(f"SELECT {', '.join(calls)}")[0])
 
     def _literal(self, text: str) -> str:
-        return f"_{self._charset} X'{text.encode('utf-8', 'surrogatepass').hex()}' COLLATE {self._name}"
+        return f"_{self._charset} X'{text.encode().hex()}' COLLATE {self._name}"
 
 
 def _numbers(numbers: Iterable[int]) -> str:
@@ -126,7 +126,7 @@ def _numbers(numbers: Iterable[int]) -> str:
 
 
 def _block(start: int) -> str:
-    return struct.pack(f">{_BLOCK}I", *range(start, start + _BLOCK)).decode("utf-32-be", "surrogatepass")
+    return struct.pack(f">{_BLOCK}I", *range(start, start + _BLOCK)).decode("utf-32-be")
 
 
 def _even_run(start: int, weights: bytes) -> Run | None:

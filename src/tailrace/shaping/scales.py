@@ -41,6 +41,7 @@ class Point(NamedTuple):
 class Scale(NamedTuple):
     operand: filters.Operand
     points: list[Point]
+    too_fine: bool = False  # a constant has more digits than the column
 
 
 def scale_of(
@@ -48,10 +49,10 @@ def scale_of(
 ) -> Scale:
     """For the column at `place` and constants that are not NULL."""
     if type.kind in EXACT:
-        numbers = [_exact(constant) for constant in constants]
+        numbers = [_exact(constant, type) for constant in constants]
         digits = max([type.scale, *(len(f"{number:f}".partition(".")[2]) for number in numbers)])
         points = [_whole(int(Fraction(number) * 10**digits), f"{number:f}") for number in numbers]
-        return Scale(filters.Exact(place, type, digits, divisor), points)
+        return Scale(filters.Exact(place, type, digits, divisor), points, digits > type.scale)
     if type.kind in APPROXIMATE and not type.size:  # FLOAT(M,D) is compared with a tolerance
         return Scale(filters.Approximate(place, type), [_approximate(constant) for constant in constants])
     if counted := {Kind.YEAR: _year, Kind.BIT: _bits, Kind.TIME: _span}.get(type.kind):
@@ -64,6 +65,15 @@ def scale_of(
         weights = _weights_of(collations(type.collation))
         return Scale(filters.Text(place, type, weights), [_text(constant, type, weights) for constant in constants])
     raise Inexact("can only be tested with IS NULL")
+
+
+def check_together(type: Type, constants: Sequence[Constant]) -> None:
+    """MySQL picks one type for all the constants of an IN, and some mixtures lead it astray."""
+    if type.kind is Kind.TIME and not all(isinstance(constant, str) for constant in constants):
+        raise Inexact("cannot be compared with NULL, and can only be IN a list of plain strings")
+    low = 0 if type.unsigned else -(2**63)
+    if type.kind is Kind.INTEGER and any(isinstance(n, Decimal) and not low <= n < low + 2**64 for n in constants):
+        raise Inexact(f"can only be IN a list of numbers from {low} to {low + 2**64 - 1}")
 
 
 def pair_of(places: Sequence[int], types: Sequence[Type], divisors: Sequence[int]) -> list[filters.Operand]:
@@ -83,9 +93,11 @@ def _whole(number: int, sql: str) -> Point:
     return Point((number + (1 << 8 * filters.EXACT_KEY_BYTES - 1)).to_bytes(filters.EXACT_KEY_BYTES), sql)
 
 
-def _exact(constant: Constant) -> Decimal:
+def _exact(constant: Constant, type: Type) -> Decimal:
     if not isinstance(constant, Decimal):
         raise Inexact("can only be compared with a number, without quotes or an exponent")
+    if type.kind is Kind.DECIMAL and -Fraction(1, 10**type.scale) < Fraction(constant) < 0:  # MySQL makes it 0
+        raise Inexact(f"can only be compared with a number that has at most {type.scale} digits after the point")
     return constant
 
 
@@ -146,6 +158,8 @@ def _moment(constant: Constant, type: Type) -> Point:
             datetime.fromisoformat(key)
     except ValueError:
         raise Inexact("can only be compared with a real date, or with '0000-00-00'") from None
+    if type.kind is Kind.TIMESTAMP and "0001" < key < "1970-01-01 00:00:01":  # MySQL puts the zero date after these
+        raise Inexact("can only be compared with a time from '1970-01-01 00:00:01' on, or with '0000-00-00'")
     return Point(key.encode(), f"'{found[0]}'")
 
 
