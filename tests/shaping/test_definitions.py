@@ -162,7 +162,7 @@ def test_refusals(rule, cause):
         *("", "a =", "a = 1;", "a = 1 -- b", "a = 1 /*!50000 OR 1 */", "a == 1", "a = 1 = 1", "a || b", "!a", "1 = 1"),
         *("a LIKE 'x%'", "a + 1 = 2", "a % 0", "t.a = 1", "a = NOW()", "a < CURRENT_DATE", "a = @b", "a = 'x' 'y'"),
         *("a IN ()", "a IN (SELECT 1)", "a = _latin1'x'", "a = 'x' COLLATE b", "a = 1x", "a = 'x", "a = 1e999"),
-        *("a XOR b", "a BETWEEN b AND c", "(" * 99 + "a = 1" + ")" * 99),
+        *("a XOR b", "a BETWEEN 1 AND NULL", "a BETWEEN b AND c", "(" * 99 + "a = 1" + ")" * 99),
     ],
 )
 def test_what_does_not_parse(where):

@@ -28,7 +28,8 @@ _PREPOSED = [
 ]
 _OTHER_CONTRACTIONS = [
     *map("".join, product("Ll", "\u00b7\u0387")),
-    *map("".join, product("\u0fb2\u0fb3", ["\u0f71", "\u0f81", "\u0f71\u0f80"])),
+    *map("".join, product("\u0fb2\u0fb3", "\u0f71\u0f73\u0f75\u0f81")),
+    *map("".join, product("\u0fb2\u0fb3", "\u0f71", "\u0f72\u0f74\u0f80")),
     "\u0e4d\u0e32",
     "\u0ecd\u0eb2",
 ]

@@ -41,7 +41,7 @@ class Point(NamedTuple):
 class Scale(NamedTuple):
     operand: filters.Operand
     points: list[Point]
-    too_fine: bool = False  # a constant has more digits than the column
+    unindexed: bool = False  # a lookup in an index would not find the rows that a scan does
 
 
 def scale_of(
@@ -52,7 +52,8 @@ def scale_of(
         numbers = [_exact(constant, type) for constant in constants]
         digits = max([type.scale, *(len(f"{number:f}".partition(".")[2]) for number in numbers)])
         points = [_whole(int(Fraction(number) * 10**digits), f"{number:f}") for number in numbers]
-        return Scale(filters.Exact(place, type, digits, divisor), points, digits > type.scale)
+        rounded = digits > type.scale  # by MariaDB, to look it up
+        return Scale(filters.Exact(place, type, digits, divisor), points, unindexed=rounded)
     if type.kind in APPROXIMATE and not type.size:  # FLOAT(M,D) is compared with a tolerance
         return Scale(filters.Approximate(place, type), [_approximate(constant) for constant in constants])
     if counted := {Kind.YEAR: _year, Kind.BIT: _bits, Kind.TIME: _span}.get(type.kind):
@@ -62,15 +63,19 @@ def scale_of(
     if type.kind in _BYTES and not type.subtype:
         return Scale(filters.Bytes(place, type), [_bytes(constant) for constant in constants])
     if type.kind in COLLATED:
-        weights = _weights_of(collations(type.collation))
-        return Scale(filters.Text(place, type, weights), [_text(constant, type, weights) for constant in constants])
+        collation = collations(type.collation)
+        weights = _weights_of(collation)
+        points = [_text(constant, type, weights) for constant in constants]
+        # An index pads a CHAR whatever its collation, and tells an ENUM's error value from an empty label.
+        padded = type.kind is Kind.CHAR and not collation.pads
+        return Scale(filters.Text(place, type, weights), points, unindexed=padded or type.kind is Kind.ENUM)
     raise Inexact("can only be tested with IS NULL")
 
 
 def check_together(type: Type, constants: Sequence[Constant]) -> None:
     """MySQL picks one type for all the constants of an IN, and some mixtures lead it astray."""
     if type.kind is Kind.TIME and not all(isinstance(constant, str) for constant in constants):
-        raise Inexact("cannot be compared with NULL, and can only be IN a list of plain strings")
+        raise Inexact("can only be IN a list of plain strings")
     low = 0 if type.unsigned else -(2**63)
     if type.kind is Kind.INTEGER and any(isinstance(n, Decimal) and not low <= n < low + 2**64 for n in constants):
         raise Inexact(f"can only be IN a list of numbers from {low} to {low + 2**64 - 1}")

@@ -211,7 +211,10 @@ class _Parser:
         if self._expect("IN", "BETWEEN") == "BETWEEN":
             low = self._constant()
             self._expect("AND")
-            return Junction("AND", (Comparison(left, ">=", low), Comparison(left, "<=", self._constant())))
+            high = self._constant()
+            if low is None or high is None:  # MySQL then compares the other bound as another type
+                raise ValueError("NULL is not accepted as a bound of BETWEEN")
+            return Junction("AND", (Comparison(left, ">=", low), Comparison(left, "<=", high)))
         self._expect("(")
         choices = [self._constant()]
         while self._expect(",", ")") == ",":

@@ -8,7 +8,7 @@ from tailrace.shaping import filters
 from tailrace.shaping.collation import Collation
 from tailrace.shaping.scales import Inexact, Scale, check_together, pair_of, scale_of
 from tailrace.shaping.syntax import Comparison, Condition, Constant, In, IsNull, Junction, Name, Not, parse
-from tailrace.table import Column, Kind, Table
+from tailrace.table import TEXTUAL, Column, Kind, Table
 
 _REMEDY = "change the rule's `where`; docs/where.md lists what is accepted"
 
@@ -59,10 +59,10 @@ class Binder:
                 return self._is_null(left)
             case In(left, choices):
                 check_together(self.column(left.name).type, choices)
-                operand, points, too_fine = self._scale(left, [choice for choice in choices if choice is not None])
+                operand, points, unindexed = self._scale(left, [choice for choice in choices if choice is not None])
                 listed = [point.sql for point in points] + ["NULL"] * (None in choices)
                 filter = filters.In(operand, [point.key for point in points], None in choices)
-                return Bound(filter, f"({self._sql(left, too_fine)} IN ({', '.join(listed)}))")
+                return Bound(filter, f"({self._sql(left, unindexed)} IN ({', '.join(listed)}))")
         assert isinstance(test, Comparison)
         return self._comparison(test.left, test.operator, test.right)
 
@@ -76,32 +76,31 @@ class Binder:
         if self.column(left.name).type.kind is Kind.ENUM and operator not in ("=", "<>", "<=>"):
             raise Inexact("can only be tested for equality")
         if right is None:
-            check_together(self.column(left.name).type, [None])  # it may be half of a BETWEEN
             return Bound(filters.Always(None), f"({self._sql(left)} {operator} NULL)")
         if isinstance(right, Name):
             columns = [self.column(name.name) for name in (left, right)]
             places = [self._table.positions[column.id] for column in columns]
             one, other = pair_of(places, [column.type for column in columns], [left.divisor, right.divisor])
-            sql, too_fine = self._sql(right), False
+            sql, unindexed = self._sql(right), False
         else:
-            one, [(key, sql)], too_fine = self._scale(left, [right])
+            one, [(key, sql)], unindexed = self._scale(left, [right])
             other = filters.Constant(key)
-        return Bound(filters.Comparison(one, operator, other), f"({self._sql(left, too_fine)} {operator} {sql})")
+        return Bound(filters.Comparison(one, operator, other), f"({self._sql(left, unindexed)} {operator} {sql})")
 
     def _scale(self, name: Name, constants: Sequence[Constant]) -> Scale:
         column = self.column(name.name)
         return scale_of(self._table.positions[column.id], column.type, name.divisor, constants, self._collations)
 
-    def _sql(self, name: Name, too_fine: bool = False) -> str:
+    def _sql(self, name: Name, unindexed: bool = False) -> str:
         column = self.column(name.name)
         quoted = "`" + column.name.replace("`", "``") + "`"
         if name.divisor and column.type.kind is not Kind.INTEGER:
             raise self._refusal(f"MOD is for integers, and {column.name} is {column.type.kind.upper()}")
-        if column.type.kind is Kind.ENUM:  # an index would tell the error value from an empty label
-            return f"CONCAT({quoted})"
         if name.divisor:
             return f"MOD({quoted}, {name.divisor})"
-        return f"{quoted} + 0" if too_fine else quoted  # MariaDB rounds a constant to look it up in an index
+        if unindexed:
+            return f"CONCAT({quoted})" if column.type.kind in TEXTUAL else f"{quoted} + 0"
+        return quoted
 
     def _refusal(self, cause: str) -> Refused:
         return Refused("pipeline file", f"in the `where` of {self._table.name}, {cause}", _REMEDY)
