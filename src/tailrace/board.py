@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import redis
@@ -11,14 +12,24 @@ from redis.retry import Retry
 from tailrace import stored
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
-from tailrace.reports import ServiceReport, TableReport
+from tailrace.plan import Plan
+from tailrace.reports import ServiceReport, TableReport, rank
 from tailrace.urls import Address
 
-_TAKE_LEASE = """
-local holder = redis.call('GET', KEYS[1])
-if holder and holder ~= ARGV[1] and holder ~= ARGV[2] then return holder end
-redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[3])
-return ARGV[1]
+# Each member's value is when it came and when its lease ends, by Redis's clock.
+_JOIN = """
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local members, entries, came = {}, redis.call('HGETALL', KEYS[1]), now
+for i = 1, #entries, 2 do
+  local since, ends = string.match(entries[i + 1], '(%d+) (%d+)')
+  if tonumber(ends) < now then redis.call('HDEL', KEYS[1], entries[i])
+  elseif entries[i] == ARGV[1] then came = tonumber(since)
+  else table.insert(members, since .. ' ' .. entries[i]) end
+end
+redis.call('HSET', KEYS[1], ARGV[1], string.format('%.0f %.0f', came, now + ARGV[2]))
+table.insert(members, string.format('%.0f ', came) .. ARGV[1])
+return members
 """
 
 
@@ -45,20 +56,24 @@ class Board:
         with self._faults():
             self._redis.ping()
 
-    def take_lease(self, service: str, holder: str, seconds: float, instead_of: str = "") -> str:
-        """Take or renew it, and return who has it. A lease only avoids duels: fences keep the data right."""
+    def join(self, service: str, member: str, seconds: float) -> list[str]:
+        """Take or renew a lease. Returns all who have one, the earliest first."""
         with self._faults():
-            key = f"{self._prefix}lease:{service}"
-            return str(self._redis.eval(_TAKE_LEASE, 1, key, holder, instead_of, max(1, int(seconds * 1000))))
+            members = self._redis.eval(_JOIN, 1, f"{self._prefix}members:{service}", member, round(seconds * 1000))
+        return [entry.partition(" ")[2] for entry in sorted(members)]
+
+    def leave(self, service: str, *members: str) -> None:
+        with self._faults():
+            self._redis.hdel(f"{self._prefix}members:{service}", *members)
 
     def post(
-        self, service: str, report: ServiceReport, tables: Mapping[int, TableReport | None], *, whole: bool
+        self, service: str, seat: int, report: ServiceReport, tables: Mapping[int, TableReport | None], *, whole: bool
     ) -> str | None:
         """All at once. `tables` are the changed ones unless `whole`. Returns the report that this one replaced."""
-        key = f"{self._prefix}tables:{service}"
+        key = f"{self._prefix}tables:{service}:{seat}"
         with self._faults():
             batch = self._redis.pipeline()
-            batch.getset(f"{self._prefix}service:{service}", stored.dump(report))
+            batch.getset(f"{self._prefix}service:{service}:{seat}", stored.dump(report))
             if whole:
                 batch.delete(key)
             if present := {table_id: stored.dump(table) for table_id, table in tables.items() if table}:
@@ -69,14 +84,34 @@ class Board:
             return replaced
 
     def report(self, service: str) -> ServiceReport | None:
+        """Of all its processes together."""
+        first = self._report(service, 0)
+        return first and first.joined([self._report(service, seat) for seat in range(1, first.processes)])
+
+    def _report(self, service: str, seat: int) -> ServiceReport | None:
         with self._faults():
-            text = self._redis.get(f"{self._prefix}service:{service}")
+            text = self._redis.get(f"{self._prefix}service:{service}:{seat}")
         return stored.load(ServiceReport, text) if text else None
 
     def tables(self, service: str) -> dict[int, TableReport]:
+        """Where two processes speak of a table that is moving, the worse news counts."""
+        found: dict[int, TableReport] = {}
+        for seat in range((self._report(service, 0) or ServiceReport()).processes):
+            with self._faults():
+                texts = self._redis.hgetall(f"{self._prefix}tables:{service}:{seat}")
+            for table_id, text in texts.items():
+                table = _table_report(text)
+                found[int(table_id)] = max(table, found.get(int(table_id), table), key=lambda each: rank(each.state))
+        return found
+
+    def post_plan(self, plan: Plan) -> None:
         with self._faults():
-            texts = self._redis.hgetall(f"{self._prefix}tables:{service}")
-        return {int(table_id): stored.load(TableReport, text) for table_id, text in texts.items()}
+            self._redis.set(f"{self._prefix}plan", stored.dump(plan))
+
+    def plan(self) -> Plan | None:
+        with self._faults():
+            text = self._redis.get(f"{self._prefix}plan")
+        return stored.load(Plan, text) if text else None
 
     # A probe asks capture for a mark that covers all that the source has committed by now.
 
@@ -95,3 +130,9 @@ class Board:
     def answer_probe(self, token: str, mark: int) -> None:
         with self._faults():
             self._redis.set(f"{self._prefix}probe:{token}", mark, ex=60)
+
+
+@lru_cache(maxsize=1 << 14)
+def _table_report(text: str) -> TableReport:
+    """Most are the same from one look to the next."""
+    return stored.load(TableReport, text)

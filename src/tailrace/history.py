@@ -5,8 +5,9 @@ import time
 from dataclasses import dataclass
 
 from tailrace import stored
-from tailrace.errors import Unavailable
+from tailrace.errors import Refused, TailraceError, Unavailable
 from tailrace.kafka import TIMEOUT, Kafka
+from tailrace.shaping import Collation
 from tailrace.state import Part, StateReader
 from tailrace.table import Definition
 
@@ -30,6 +31,10 @@ def definition_key(table_id: int, version: int) -> str:
     return f"definition/{table_id}/{version}"
 
 
+def collation_key(name: str) -> str:
+    return f"collation/{name}"
+
+
 def schema_key(schema_id: int) -> str:
     return f"schema/{schema_id}"
 
@@ -38,10 +43,11 @@ class History:
     """Follows the history for its readers, on any thread. A definition commits with the first mark that names it."""
 
     def __init__(self, kafka: Kafka) -> None:
-        self._reader = StateReader(kafka, Part.HISTORY)
+        self._reader = StateReader(kafka, Part.HISTORY, patience=5)
         self._lock = threading.Lock()
         self._texts: dict[str, bytes] = {}
         self._definitions: dict[str, Definition] = {}
+        self._collations: dict[str, Collation] = {}
 
     def definition(self, table_id: int, version: int) -> Definition:
         key = definition_key(table_id, version)
@@ -50,20 +56,28 @@ class History:
             self._definitions[key] = stored.load(Definition, self._find(key, lacking, TIMEOUT))
         return self._definitions[key]
 
+    def collation(self, name: str) -> Collation:
+        """Capture stores those that a target's `where` needs, if it can compare as they do."""
+        if name not in self._collations:
+            remedy = "run tailrace check, and take the column out of the rule's where"
+            lacking = Refused("pipeline file", f"where cannot compare text under the collation {name}", remedy)
+            self._collations[name] = stored.load(Collation, self._find(collation_key(name), lacking, 15))
+        return self._collations[name]
+
     def identity(self) -> Identity:
         with self._lock:
             self._read(0)
         waiting = Unavailable("tailrace", "waiting for capture to begin", "start tailrace capture, or see its status")
         return stored.load(Identity, self._find(IDENTITY, waiting, 5))
 
-    def _find(self, wanted: str, failure: Unavailable, seconds: float) -> bytes:
+    def _find(self, wanted: str, failure: TailraceError, seconds: float) -> bytes:
         deadline = time.monotonic() + seconds
-        with self._lock:
-            while wanted not in self._texts:
-                if time.monotonic() > deadline:
-                    raise failure
-                self._read(0.2)
-            return self._texts[wanted]
+        while wanted not in self._texts:
+            if time.monotonic() > deadline:
+                raise failure
+            with self._lock:
+                self._read(0 if wanted in self._texts else 0.1)
+        return self._texts[wanted]
 
     def _read(self, seconds: float) -> None:
         for key, value, _ in self._reader.poll(seconds):

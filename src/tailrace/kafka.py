@@ -11,7 +11,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from tailrace.errors import Fenced, TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
@@ -65,6 +65,28 @@ class Kafka:
 
     def create_change_topics(self, schemas: Iterable[str]) -> None:
         self._ensure(dict.fromkeys(map(self.changes, schemas), self._pipeline.topics.partitions), {})
+
+    def grow(self, topic: str, partitions: int) -> None:
+        """Partitions cannot be taken away."""
+        self.create_own_topics()
+        if self._partitions[topic] < partitions:
+            with self.faults():
+                self.admin.create_partitions([NewPartitions(topic, partitions)], request_timeout=TIMEOUT)[
+                    topic
+                ].result()
+        self.await_partitions(topic, partitions)
+
+    def await_partitions(self, topic: str, partitions: int) -> int:
+        """Returns how many it has, once the broker that we ask has heard of at least so many."""
+        deadline = time.monotonic() + TIMEOUT
+        while self._partitions[topic] < partitions:
+            if time.monotonic() > deadline:
+                cause = f"{topic} has {self._partitions[topic]} partitions, and needs {partitions}"
+                raise Unavailable("kafka", cause, "add them, or run tailrace apply")
+            time.sleep(0.05)
+            del self._partitions[topic]
+            self.create_own_topics()
+        return self._partitions[topic]
 
     def partitions(self, topic: str) -> int:
         """Of a topic that was created, or found, through this object."""

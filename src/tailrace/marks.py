@@ -23,6 +23,7 @@ class NoticeKind(StrEnum):
     RENAMED = "renamed"
     TRUNCATED = "truncated"
     DROPPED = "dropped"
+    DESCRIBED = "described"  # for a target that began late and does not want its rows
     RELEASED = "released"  # no longer selected; its rows stay
 
 

@@ -3,10 +3,13 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
+from tailrace.position import LogPosition
+from tailrace.rules import Rule, TargetRule
 from tailrace.sections import Section, listed
 
+_GTIDS = re.compile(r"(?:(?:[0-9a-fA-F-]{36}(?::(?:\d+(?:-\d+)?|[A-Za-z_]\w*))+|\d+-\d+-\d+)(?:,|$))+")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -28,6 +31,12 @@ def _glob(text: str) -> str:
     return text
 
 
+def _start(text: str) -> str:
+    if text not in ("copy", "now") and not LogPosition.parse(text) and not _GTIDS.fullmatch("".join(text.split())):
+        raise ValueError("it is copy, now, a GTID set, or a binlog position such as binlog.000042:157")
+    return text
+
+
 def _kafka(value: object) -> object:
     if isinstance(value, list):
         value = ",".join(map(str, value))
@@ -40,13 +49,15 @@ def _kafka(value: object) -> object:
 
 Seconds = Annotated[int, BeforeValidator(_duration)]
 Name = Annotated[str, AfterValidator(_name)]
-Globs = Annotated[list[Annotated[str, AfterValidator(_glob)]], BeforeValidator(listed), Field(min_length=1)]
+Glob = Annotated[str, AfterValidator(_glob)]
+Globs = Annotated[list[Glob], BeforeValidator(listed), Field(min_length=1)]
 KafkaSettings = dict[str, str | int | bool]
 
 
 class Source(Section):
     url: str = Field(repr=False)
     tables: Globs
+    start: Annotated[str, AfterValidator(_start)] = "copy"
 
 
 class Copy(Section):
@@ -64,10 +75,11 @@ class Topics(Section):
 
 class Target(Section):
     url: str = Field(repr=False)
-    tables: Globs = ["*.*"]
+    tables: Globs = Field(default=["*.*"])
+    rules: dict[Glob, TargetRule] = Field(default={})
     options: dict[str, Any] = Field(default={}, repr=False)
     on_drop: Literal["trash", "follow", "hold"] = "trash"
-    on_existing: Literal["refuse", "replace"] = "refuse"
+    on_existing: Literal["refuse", "adopt", "replace"] = "refuse"
 
 
 class Pipeline(Section):
@@ -79,3 +91,14 @@ class Pipeline(Section):
     redis: str | None = Field(default=None, repr=False)
     copying: Copy = Field(default=Copy(), alias="copy")
     topics: Topics = Topics()
+    rules: dict[Glob, Rule] = Field(default={})
+    mask_secret: str = Field(default="", repr=False)
+
+    @field_validator("rules")
+    @classmethod
+    def _pinned_to_channels_that_exist(cls, rules: dict[str, Rule], info: ValidationInfo) -> dict[str, Rule]:
+        channels = info.data.get("channels", 256)
+        for glob, rule in rules.items():
+            if isinstance(rule.channel, int) and rule.channel >= channels:
+                raise ValueError(f"{glob} is pinned to channel {rule.channel}, but they are 0 to {channels - 1}")
+        return rules

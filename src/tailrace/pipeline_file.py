@@ -14,13 +14,20 @@ from pydantic_core import ErrorDetails
 
 from tailrace.errors import TailraceError
 from tailrace.pipeline import Copy, Pipeline, Source, Target, Topics
+from tailrace.rules import Rule, TargetRule
 from tailrace.sections import Section
 
 Location = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _URL = re.compile(r"([a-z][\w+]*://)(.*@)?([^/?]*)(.*)", re.DOTALL)
-_SECTIONS: dict[str | int, type[Section]] = {"source": Source, "targets": Target, "copy": Copy, "topics": Topics}
+_SECTIONS: dict[str | int, type[Section]] = {
+    "source": Source,
+    "targets": Target,
+    "copy": Copy,
+    "topics": Topics,
+    "rules": Rule,
+}
 _MAX_DEPTH = 20
 
 
@@ -33,6 +40,8 @@ def read_pipeline(
     for location, variable in document.unset:
         match location:
             case ("source", "url") if not source:
+                continue
+            case ("mask_secret",) if not source and targets is not None and not targets:
                 continue
             case ("targets", name, "url" | "options", *_) if targets is not None and name not in targets:
                 continue
@@ -84,7 +93,7 @@ class _Document:
             return self._mapping(node, location)
         if not node.tag.startswith("tag:yaml.org"):
             raise self.error(location, "YAML reads a value that begins with ! as a tag", "put it in quotes")
-        if node.tag.endswith((":str", ":timestamp")) or location == ("name",):
+        if node.tag.endswith((":str", ":timestamp")) or location in (("name",), ("mask_secret",)):
             return self._expanded(node.value, location)
         return self._scalars.construct_object(node)
 
@@ -121,6 +130,9 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
     key = ".".join(str(part) for part in location if isinstance(part, str) and part != "[key]")
     if error["type"] == "extra_forbidden":
         section = _SECTIONS[location[0]] if len(location) > 1 else Pipeline
+        section = TargetRule if section is Target and len(location) > 3 else section
+        if section is TargetRule and location[-1] in Rule.model_fields:
+            return f"{location[-1]} cannot be set for one target", "move it to the rules at the top level"
         known = [field.alias or name for name, field in section.model_fields.items()]
         close = get_close_matches(str(location[-1]).lower(), known, 1)
         return f"unknown key {key}", f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"

@@ -1,5 +1,6 @@
 """Places in the source's log."""
 
+import re
 from typing import NamedTuple
 
 
@@ -8,6 +9,11 @@ class LogPosition(NamedTuple):
 
     file: str
     offset: int
+
+    @classmethod
+    def parse(cls, text: str) -> "LogPosition | None":
+        found = re.fullmatch(r"(.+\.\d+):(\d+)", text)
+        return cls(found[1], int(found[2])) if found else None
 
     def reached(self, other: "LogPosition") -> bool:
         return (len(self.file), self.file, self.offset) >= (len(other.file), other.file, other.offset)

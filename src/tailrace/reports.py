@@ -1,6 +1,7 @@
 """What each service says of itself, in Redis. A report is written after the facts in it, and decides nothing stored."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tailrace.errors import TailraceError
@@ -9,6 +10,11 @@ from tailrace.table import TableName
 TableState = Literal["copying", "live", "stale", "held"]
 
 SILENT_AFTER = 6.0  # seconds without a report, after which a service counts as down
+
+
+def rank(state: TableState) -> int:
+    """Higher is worse."""
+    return ("live", "stale", "copying", "held").index(state)
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class TableReport:
     copied_rows: int = 0
     estimated_rows: int = 0
     copy_rate: int = 0
+    channel: str = ""  # the router's
     # A writer's:
     whole: bool = False  # it has all that its channel has passed, even if a new copy is under way
     aside: bool = False
@@ -40,6 +47,7 @@ class TableReport:
 
 @dataclass(frozen=True)
 class ChannelReport:
+    channel: int
     mark: int = 0  # the number of the last mark that it has passed
     time: int = 0  # that mark's
     stored: int = 0  # the number of the last one stored in the target
@@ -54,6 +62,8 @@ class ServiceReport:
     at: float = 0.0
     host: str = ""
     pid: int = 0
+    processes: int = 1
+    plan: int = 0  # the version that it works by
     trouble: Trouble | None = None
     mark: int = 0
     rows: int = 0  # since the process started
@@ -64,8 +74,30 @@ class ServiceReport:
     position: str = ""
     lag: float = 0.0
     recent_marks: list[tuple[int, int]] = field(default_factory=list)  # number, and the source's time that it reaches
+    # The router's, since it began:
+    transactions: int = 0
+    spanning: int = 0  # of those transactions, the ones that went to more than one channel
+    together: list[list[str]] = field(default_factory=list)  # tables that such transactions change
     # A writer's:
     channels: list[ChannelReport] = field(default_factory=list)
+
+    def joined(self, others: Sequence["ServiceReport | None"]) -> "ServiceReport":
+        """With those of a writer's other processes. It has channels only if all agree on who has which."""
+        if not others:
+            return self
+        parts = [self, *(other or ServiceReport() for other in others)]
+        agreed = all((p.pipeline, p.processes) == (self.pipeline, self.processes) and p.channels for p in parts)
+        return replace(
+            self,
+            trouble=next((part.trouble for part in parts if part.trouble), None),
+            channels=sorted((c for part in parts for c in part.channels if agreed), key=lambda each: each.channel),
+            at=min(part.at for part in parts),
+            plan=min(part.plan for part in parts),
+            mark=min(part.mark for part in parts),
+            requests=min(part.requests for part in parts),
+            rows=sum(part.rows for part in parts),
+            rate=sum(part.rate for part in parts),
+        )
 
 
 def writer_service(target: str) -> str:

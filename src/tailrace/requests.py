@@ -1,6 +1,7 @@
-"""What people and writers ask of the services. Requests go through the state topic, so none is lost."""
+"""What people and writers ask of the services. Requests and plans go through the state topic, so none is lost."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -8,7 +9,9 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from tailrace import stored
 from tailrace.errors import Unavailable
 from tailrace.kafka import TIMEOUT, Kafka
-from tailrace.state import Part, StateReader
+from tailrace.pipeline import Pipeline
+from tailrace.plan import PLAN, Plan, Replanned
+from tailrace.state import Part, StateReader, read_state
 
 
 @dataclass(frozen=True)
@@ -25,26 +28,62 @@ class Requester:
         self._kafka = kafka
         self._producer = kafka.producer()
 
-    def send(self, request: Request) -> int:
-        """Returns its offset, once it is durable."""
-        reports: list[tuple[KafkaError | None, Message]] = []
-        key = f"{request.kind}/{request.target or ''}/{request.table_id or ''}/{request.since is None}"
+    def send(self, *requests: Request) -> None:
+        """Returns once they are durable."""
+        keys = (f"{r.kind}/{r.target or ''}/{r.table_id or ''}/{r.since is None}" for r in requests)
+        self._put(dict(zip(keys, requests, strict=True)))
+
+    def put_into_effect(self, plan: Plan) -> None:
+        """Channels first, so that whoever reads the plan finds them."""
+        self._kafka.grow(self._kafka.routed, plan.channels)
+        self._put({PLAN: plan})
+
+    def _put(self, entries: dict[str, object]) -> None:
+        errors: list[KafkaError | None] = []
+
+        def delivered(error: KafkaError | None, _: Message) -> None:
+            errors.append(error)
+
         with self._kafka.faults():
-            value, part = stored.dump(request).encode(), int(Part.REQUESTS)
-            self._producer.produce(self._kafka.state, value, key, part, on_delivery=lambda *got: reports.append(got))
+            for key, value in entries.items():
+                text = stored.dump(value).encode()
+                self._producer.produce(self._kafka.state, text, key, int(Part.REQUESTS), on_delivery=delivered)
             self._producer.flush(TIMEOUT)
-            if not reports:
+            if len(errors) < len(entries):
                 raise Unavailable("kafka", f"{self._kafka.address} did not take the request", "check the brokers")
-            error, message = reports[0]
-            if error:
+            if error := next(filter(None, errors), None):
                 raise KafkaException(error)
-        return message.offset() or 0
+
+
+def read_plan(kafka: Kafka) -> Plan | None:
+    text = read_state(kafka, Part.REQUESTS).get(PLAN)
+    return stored.load(Plan, text) if text else None
 
 
 class Requests(StateReader):
-    def __init__(self, kafka: Kafka, offset: int | None) -> None:
-        super().__init__(kafka, Part.REQUESTS, offset)
+    """A service's view of requests and of the plan. `concern` picks out what of a pipeline the service depends on."""
 
-    def take(self, seconds: float = 0) -> list[tuple[Request, int]]:
-        """Each with the offset of the one after it."""
-        return [(stored.load(Request, value), offset + 1) for _, value, offset in self.poll(seconds) if value]
+    def __init__(self, kafka: Kafka, offset: int | None, file: Pipeline, concern: Callable[[Pipeline], object]) -> None:
+        super().__init__(kafka, Part.REQUESTS, offset, patience=5)
+        self._file = file
+        self._concern = concern
+        try:
+            self._news = self.end()
+            self.plan = read_plan(kafka) or replace(Plan.of(file), version=0)  # until capture stores the first
+        except BaseException:
+            self.close()
+            raise
+        self.pipeline = self.plan.over(file)
+
+    def take(self, seconds: float = 0) -> Iterator[tuple[Request | None, int]]:
+        """Each with the offset of the one after it. None stands for a plan. Raises Replanned."""
+        for key, value, offset in self.poll(seconds):
+            if key == PLAN and value and offset >= self._news:
+                self._adopt(stored.load(Plan, value))
+            yield stored.load(Request, value) if value and key != PLAN else None, offset + 1
+
+    def _adopt(self, plan: Plan) -> None:
+        pipeline = plan.over(self._file)
+        if repr(self._concern(pipeline)) != repr(self._concern(self.pipeline)):  # as text, so that order counts
+            raise Replanned
+        self.plan, self.pipeline = plan, pipeline

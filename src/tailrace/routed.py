@@ -6,7 +6,7 @@ Anything too large for one message is cut into parts, which follow each other in
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from typing import NamedTuple
 
@@ -56,6 +56,10 @@ class ChannelMark:
     mark: Mark
     frames: int = 0
     steps: list[Step] = field(default_factory=list)
+    barrier: list[Step] = field(default_factory=list)
+    opens: bool = False
+    skipped: list[int] = field(default_factory=list)
+    spread: list[int] = field(default_factory=list)
 
 
 def encode(item: Frame | ChannelMark) -> Iterator[bytes]:
@@ -63,7 +67,7 @@ def encode(item: Frame | ChannelMark) -> Iterator[bytes]:
         whole = b"".join([bytes([FORMAT, _FRAME]), _FRAME_HEADER.pack(*item[:-1]), item.payload])
     else:
         steps = [vars(step) | {"notice": step.notice and step.notice.to_record()} for step in item.steps]
-        record = {"mark": item.mark.to_record(), "frames": item.frames, "steps": steps}
+        record = vars(item) | {"mark": item.mark.to_record(), "steps": steps, "barrier": list(map(vars, item.barrier))}
         whole = bytes([FORMAT, _MARK]) + write_record("channel-mark", record)
     if len(whole) <= MAX_MESSAGE_BYTES:
         yield whole
@@ -91,7 +95,8 @@ class Decoder:
             return Frame(*_FRAME_HEADER.unpack_from(message, 2), message[2 + _FRAME_HEADER.size :])  # type: ignore[call-arg]
         record = read_record("channel-mark", message[2:])
         steps = [Step(**s | {"notice": s["notice"] and Notice.from_record(s["notice"])}) for s in record["steps"]]
-        return ChannelMark(Mark.from_record(record["mark"]), record["frames"], steps)
+        barrier = [Step(**step) for step in record["barrier"]]
+        return replace(ChannelMark(**record), mark=Mark.from_record(record["mark"]), steps=steps, barrier=barrier)
 
     def _join(self, message: bytes) -> Frame | ChannelMark | None:
         index, count = _PART_HEADER.unpack_from(message, 2)

@@ -1,9 +1,10 @@
 """The rules of a pipeline file, and what they come to for one table."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, TypeVar
+from hashlib import sha256
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -24,6 +25,19 @@ def _rename(text: str) -> str:
     return text
 
 
+def _where(text: str) -> str:
+    from tailrace.shaping import parse_where  # which imports this module
+
+    parse_where(text)
+    return text
+
+
+def _channel(value: object) -> object:
+    if value not in ("critical", "spread") and not (type(value) is int and value >= 0):
+        raise ValueError("a channel is a number from 0, or critical, or spread")
+    return value
+
+
 def _mask(value: object) -> object:
     return "null" if value is None else value  # YAML reads a bare null as no value
 
@@ -34,31 +48,37 @@ Names = Annotated[list[str], BeforeValidator(listed), Field(min_length=1)]
 class TargetRule(Section):
     """Every setting names columns as the source does. Those of `columns`, `mask` and `round` may be globs."""
 
-    where: str | None = None
+    where: Annotated[str, AfterValidator(_where)] | None = None
     columns: Names | None = None
     mask: dict[str, Annotated[Mask, BeforeValidator(_mask)]] | None = None
     rename: Annotated[str, AfterValidator(_rename)] | None = None
     rename_columns: dict[str, Annotated[str, Field(min_length=1, max_length=64)]] | None = None
     round: dict[str, Annotated[int, Field(ge=0, le=30)]] | None = None
 
+    def secret_digest(self, secret: str) -> str:
+        """What tells whether its hashes would still come out the same."""
+        return (
+            sha256(b"tailrace" + secret.encode()).hexdigest()[:8]
+            if secret and "hash" in (self.mask or {}).values()
+            else ""
+        )
+
+    def spelled(self, *, without: Collection[str] = ()) -> str:
+        """As it is stored. Empty for a rule that sets nothing."""
+        return self.model_dump_json(exclude_none=True, exclude=set(without)).removeprefix("{}")
+
 
 class Rule(TargetRule):
     key: Names | None = None
-    channel: Annotated[int, Field(ge=0, strict=True)] | Literal["critical", "spread"] | None = None
+    channel: Annotated[int | Literal["critical", "spread"], BeforeValidator(_channel)] | None = None
 
 
-AnyRule = TypeVar("AnyRule", bound=TargetRule)
-
-
-def matching(rules: Mapping[str, AnyRule], name: TableName) -> list[tuple[str, AnyRule]]:
-    return [(glob, rule) for glob, rule in rules.items() if fnmatchcase(str(name), glob)]
-
-
-def resolve(rules: Mapping[str, TargetRule], name: TableName) -> Rule:
+def resolve(name: TableName, *layers: Mapping[str, TargetRule]) -> Rule:
     """Later rules override earlier ones, setting by setting. A setting of null undoes an earlier one."""
     settings: dict[str, object] = {}
-    for _, rule in matching(rules, name):
-        settings |= rule.model_dump(exclude_unset=True)
+    for glob, rule in (entry for rules in layers for entry in rules.items()):
+        if fnmatchcase(str(name), glob):
+            settings |= rule.model_dump(exclude_unset=True)
     return Rule.model_validate({setting: value for setting, value in settings.items() if value is not None})
 
 

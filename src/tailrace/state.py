@@ -4,7 +4,7 @@ Each transactional producer has partitions of its own, since another's open tran
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from enum import IntEnum
 
@@ -75,8 +75,9 @@ class StateReader:
 
     def end(self) -> int:
         """Of a partition that is written without transactions."""
+        partition = TopicPartition(self._kafka.state, self._part)
         with self._kafka.faults():
-            return self._consumer.get_watermark_offsets(TopicPartition(self._kafka.state, self._part), TIMEOUT)[1]
+            return _of_the_leader(lambda: self._consumer.get_watermark_offsets(partition, TIMEOUT)[1])
 
     def close(self) -> None:
         self._consumer.close()
@@ -84,11 +85,27 @@ class StateReader:
 
 def _true_end(kafka: Kafka, part: Part) -> int:
     asked = {TopicPartition(kafka.state, part): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
-    with kafka.faults():
+
+    def ask() -> int:
         answers = kafka.admin.list_offsets(
             asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT
         )
         return int(next(iter(answers.values())).result().offset)
+
+    with kafka.faults():
+        return _of_the_leader(ask)
+
+
+def _of_the_leader(ask: Callable[[], int]) -> int:
+    """A new topic shows in the metadata a moment before its leader knows of it."""
+    deadline = time.monotonic() + 3
+    while True:
+        try:
+            return ask()
+        except KafkaException as failure:
+            if failure.args[0].code() != KafkaError.NOT_LEADER_FOR_PARTITION or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
 
 
 def read_state(kafka: Kafka, part: Part) -> dict[str, bytes]:

@@ -164,3 +164,4 @@ class Definition:
     table: Table
     key_schema_id: int = 0
     value_schema_id: int = 0
+    source: Table | None = None  # as the source has it, where rules make that different

@@ -48,7 +48,9 @@ def test_myisam_tables_and_their_rollbacks(source, schema, deploy):
 
 @pytest.mark.parametrize("image", ["MINIMAL", "NOBLOB"])
 def test_a_hot_row_that_is_logged_in_part_keeps_moving(source, mysql, schema, deploy, image):
-    source.run("CREATE TABLE t (id INT PRIMARY KEY, n INT, body TEXT)", "INSERT INTO t VALUES (1, 0, 'long')")
+    source.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, n INT, body TEXT, doc JSON)", "INSERT INTO t VALUES (1, 0, 'long', '[]')"
+    )
     deployment = deploy(f"{schema}.*").start().catch_up()
 
     def bump(cursor, _):
@@ -63,42 +65,6 @@ def test_a_hot_row_that_is_logged_in_part_keeps_moving(source, mysql, schema, de
         source.run("SET GLOBAL binlog_row_image = FULL")
     deployment.assert_equal(schema)
     assert deployment.table(f"{schema}.t").copies == 1
-
-
-def family(source, parents):
-    cascade = "ON DELETE CASCADE ON UPDATE CASCADE"
-    source.run(
-        "CREATE TABLE a (id INT PRIMARY KEY)",
-        f"CREATE TABLE b (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES a (id) {cascade})",
-        f"CREATE TABLE c (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES b (id) {cascade})",
-        "CREATE TABLE d (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES c (id) ON DELETE SET NULL)",
-        f"INSERT INTO a SELECT i FROM {numbers(parents)}",
-        *(f"INSERT INTO {name} SELECT i, 1 + (i * 7) MOD {parents} FROM {numbers(2 * parents)}" for name in "bcd"),
-    )
-
-
-def prune(cursor, chance):
-    cursor.execute("DELETE FROM a WHERE id = %s", [chance.randint(1, 3000)])
-    cursor.execute("UPDATE a SET id = -id WHERE id = %s", [chance.randint(1, 3000)])
-
-
-def test_cascades_during_a_copy_and_after_it(source, schema, deploy):
-    family(source, 3000)
-    deployment = deploy(f"{schema}.*", copy={"rows_per_second": 5000})
-    with busy(source, schema, prune, pause=0.03):
-        deployment.start().catch_up()
-    source.run("DELETE FROM a WHERE id < 100", "SET foreign_key_checks = 0", "DELETE FROM a WHERE id < 200")
-    deployment.assert_equal(schema)
-    assert {table.copies for table in deployment.status().targets["mysql"].tables.values()} == {1}
-
-
-@pytest.mark.parametrize("selected", ["[bcd]", "[cd]"])
-def test_cascades_from_a_parent_that_is_not_selected(source, schema, deploy, selected):
-    family(source, 100)
-    deployment = deploy(f"{schema}.{selected}").start().catch_up()
-    source.run("DELETE FROM a WHERE id < 10", "UPDATE a SET id = -id WHERE id < 20")
-    source.run("SET foreign_key_checks = 0", *(f"DROP TABLE {name}" for name in "ab" if name not in selected))
-    deployment.assert_equal(schema)
 
 
 def test_a_table_without_a_key_is_copied_under_load(source, schema, deploy):
@@ -150,3 +116,15 @@ def test_positions_past_four_gibibytes(source, schema, deploy):
     source.run("DELETE FROM t WHERE id = 1", "DROP TABLE ballast")
     deployment.start().assert_equal(schema, seconds=600)
     assert deployment.table(f"{schema}.t").copies == 1
+
+
+def test_a_reset_binlog_is_not_taken_for_the_old_one(source, schema, deploy):
+    old = source.server.version in ("5.7", "8.0", "mariadb")
+    reset = "RESET MASTER" if old else "RESET BINARY LOGS AND GTIDS"
+    source.run("CREATE TABLE t (id INT PRIMARY KEY)", reset, "INSERT INTO t VALUES (1)")
+    began = source.value("SELECT NOW()")
+    deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()
+    deployment.kill("capture")
+    eventually(lambda: source.value("SELECT NOW()") > began)
+    source.run("INSERT INTO t VALUES (2)", reset, *(f"INSERT INTO t VALUES ({key})" for key in range(3, 60)))
+    deployment.start().assert_equal(schema)

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from support.bank import open_accounts, transfer
 from support.load import busy, numbers
 from support.waiting import eventually
 from tailrace.background import in_background
@@ -14,26 +15,6 @@ from tailrace_control.local.kafka import KafkaServer
 from tailrace_control.local.redis import RedisServer
 
 ACCOUNTS = 60_000
-
-
-def open_accounts(source, count=ACCOUNTS):
-    source.run(
-        "CREATE TABLE accounts (id INT PRIMARY KEY, balance BIGINT NOT NULL)",
-        "CREATE TABLE journal (amount INT NOT NULL)",  # no key, so a row applied twice shows
-        f"INSERT INTO accounts SELECT i, 100 FROM {numbers(count)}",
-    )
-
-
-def transfer(count):
-    def act(cursor, chance):
-        amount = chance.randint(1, 50)
-        for change in (-amount, amount):
-            cursor.execute(
-                "UPDATE accounts SET balance = balance + %s WHERE id = %s", [change, chance.randint(1, count)]
-            )
-        cursor.execute("INSERT INTO journal VALUES (%s)", [amount])
-
-    return act
 
 
 @contextmanager
@@ -67,7 +48,7 @@ def is_working(deployment, service):
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.slow)])
 def test_killing_each_service_at_random(source, schema, deploy, kills):
-    open_accounts(source)
+    open_accounts(source, ACCOUNTS)
     deployment = deploy(f"{schema}.*", copy={"rows_per_second": 12_000 // kills}).start()
     chance, victims = random.Random(kills), deployment.services * kills
     chance.shuffle(victims)

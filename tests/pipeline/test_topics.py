@@ -1,25 +1,12 @@
 """The change topics are a public interface: read here with nothing but confluent-kafka and fastavro."""
 
 import json
-from contextlib import closing
 from decimal import Decimal
 from io import BytesIO
 
 import fastavro
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-
-def read_topic(address, topic):
-    settings = {"bootstrap.servers": address, "group.id": "reader", "enable.partition.eof": True}
-    with closing(Consumer(settings)) as consumer:
-        unread = set(consumer.list_topics(topic, 10).topics[topic].partitions)
-        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
-        while unread:
-            message = consumer.poll(30)
-            if message.error():
-                unread.discard(message.partition())
-            else:
-                yield message
+from support.topics import read_topic
 
 
 def read_events(address, pipeline, schema):

@@ -123,3 +123,34 @@ def test_no_table_is_live_while_a_service_is_down(schema, deploy, two_tables):
     deployment.kill("router")
     assert deployment.await_state(f"{schema}.well", "stale").cause == "router is not running"
     assert deployment.command("wait", "--timeout", "0.5").returncode == 1
+
+
+def test_a_table_that_a_user_put_in_place_of_ours_is_theirs(source, mysql, schema, deploy, two_tables):
+    deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()
+    mysql.run(f"DROP TABLE {schema}.sick", f"CREATE TABLE {schema}.sick AS SELECT 'theirs' AS v")
+    source.run("TRUNCATE sick")
+    deployment.await_state(f"{schema}.sick", "held")
+    assert mysql.run(f"SELECT * FROM {schema}.sick") == [("theirs",)]
+
+
+def test_tables_that_trade_names_under_a_lock_both_survive(source, postgres, schema, deploy, two_tables):
+    source.run("DELETE FROM well WHERE id = 1")
+    deployment = deploy(f"{schema}.*", targets=["postgres"]).start().catch_up()
+    with closing(postgres.connect(autocommit=False)) as user:
+        user.execute(f"SELECT * FROM {schema}.sick")
+        source.run("RENAME TABLE sick TO x, well TO sick, x TO well")
+        deployment.await_state(f"{schema}.sick", "stale")
+    deployment.assert_equal(schema)
+    assert postgres.value(f"SELECT COUNT(*) FROM pg_tables WHERE schemaname = '{schema}'") == 2
+
+
+def test_a_restored_target_rolls_forward(source, mysql, schema, deploy, two_tables):
+    deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()
+    deployment.kill("mysql")
+    ours = f"_tailrace.state WHERE owner = '{deployment.name}/mysql'"
+    mysql.run(f"CREATE TABLE {schema}._tailrace_backup AS SELECT * FROM {ours}")
+    source.run("CREATE TABLE journal (v INT)", "INSERT INTO journal VALUES (1), (2)", "DELETE FROM well")
+    deployment.start().assert_equal(schema)
+    mysql.run("BEGIN", f"DELETE FROM {ours}", f"INSERT INTO _tailrace.state SELECT * FROM {schema}._tailrace_backup")
+    mysql.run(f"INSERT INTO {schema}.well VALUES (1, 1), (2, 2)", "COMMIT")
+    deployment.assert_equal(schema)

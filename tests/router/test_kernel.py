@@ -23,7 +23,7 @@ def test_order_is_restored_and_kept_where_it_matters(drawn, chance):
     events = [event(seq, *each) for seq, each in enumerate(drawn, 100)]
     assert in_order(chance.sample(events, len(events)), 100, len(events)) == events
 
-    packed = [events.index(each) for frame in pack(events, {4}, {1, 2}) for each in frame.split()]
+    packed = [events.index(each) for frame in pack(events, {4}, {1, 2})[0] for each in frame.split()]
     assert sorted(packed) == [place for place, each in enumerate(drawn) if each != (4, Op.INSERT)]
     for at, first in enumerate(packed):
         for second in packed[at + 1 :]:

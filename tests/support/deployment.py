@@ -49,11 +49,19 @@ class Deployment:
         self.file.write_text(json.dumps(self.settings, indent=2))
         self.pipeline = read_pipeline(self.file)
 
+    def apply(self):
+        """Returns what it printed."""
+        self.save()
+        applied = self.command("apply", "--yes")
+        assert applied.returncode == 0, applied.stdout + applied.stderr
+        return applied.stdout
+
     def start(self, *services):
         """Those named, or all, unless they run."""
         for service in services or self.services:
             if not (service in self.children and self.children[service].alive):
-                command = ["writer", self.file, service] if service in self.targets else [service, self.file]
+                target = service.partition("#")[0]  # as in mysql#2, a further process of that writer
+                command = ["writer", self.file, target] if target in self.targets else [service, self.file]
                 environment = {"TAILRACE_CRASH": str(self.folder / "crash")}
                 self.children[service] = Child([*TAILRACE, *command], log=self.folder / "log", env=environment)
         return self

@@ -16,7 +16,7 @@ from tailrace_capture.origin import is_retained
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.rereads import Rereads
 from tailrace_capture.statement_writes import StatementWrites
-from tailrace_capture.stream import Stream, origin_of
+from tailrace_capture.stream import Stream, birth_of, origin_of
 from tailrace_capture.tables import Tables
 from tailrace_capture.transactions import OpenTransaction, read_prepared
 
@@ -71,6 +71,8 @@ class BinlogReader:
 
     def _checkpoint(self) -> None:
         self._progress.position = self._stream.position
+        if (file := self._progress.position.file) != self._progress.log_birth[0]:
+            self._progress.log_birth = file, birth_of(self._connection.address, file)
         self._progress.commit_time = self._decoder.commit_time or self._progress.commit_time
         self._gtids.add(self._decoder.take_gtids())
         self._progress.gtids = str(self._gtids)

@@ -45,7 +45,10 @@ class Cascades:
             self._recopy([child, *below], f"a partial row image of {parent.name} hides what it cascaded to")
             return
         self._check_path(child, below, moves=new is not None and not nulls)
-        if child.flowing:
+        for table in (table for table in (child, *below) if table.flowing):
+            if obstacle := self._obstacle(table, updated=new is not None):
+                self._recopy([table, *self._tables.descendants(table.name)], f"a cascade met {obstacle}")
+        if child.flowing and self._tables.ruling(child).hidden.isdisjoint(tie.key.columns):
             spread = partial(_spread, self._tables.table(child), tie.key.columns)
             yield Change(child.id, Op.CASCADE, spread(old), spread([_NULL] * len(old) if nulls else new), change.source)
 
@@ -57,6 +60,24 @@ class Cascades:
                 self._recopy([table], "a cascade moved its keys while it was being read")
             if table.copy and table.copy.snapshot and table is not child:
                 self._recopy([table], "a cascade reached it while it was being read")
+
+    def _obstacle(self, tracked: Tracked, *, updated: bool) -> str:
+        """What keeps a writer from working out this table's rows after a cascade, or its descendants'."""
+        ruling = self._tables.ruling(tracked)
+        table, keys = ruling.keyed, [key for key in ruling.keyed.foreign_keys if key.cascades]
+        setting = [key for key in keys if key.on_delete == "set null" or (updated and key.on_update != "restrict")]
+        changed = {column for key in setting for column in key.columns}
+        expressions = " ".join(column.generated for column in table.columns).lower()
+        if any(table.column(column).name.lower() in expressions for column in changed):
+            return f"a generated column of {table.name}"
+        if not ruling.shape:
+            return ""
+        ties = self._tables.cascading(table.name)
+        linking = {column for key in keys for column in key.columns}
+        linking |= {column.id for tie in ties for name in tie.key.parent_columns if (column := table.find(name))}
+        if linking & ruling.shape.altered or changed & ruling.shape.filtered_by or (ruling.condition and ties):
+            return f"the rules of {table.name}"
+        return ""
 
     def _recopy(self, tables: list[Tracked], reason: str) -> None:
         for table in tables:

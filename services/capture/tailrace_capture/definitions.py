@@ -1,6 +1,7 @@
 """Table definitions: reading one from the catalog, and writing the schema history."""
 
 import json
+from dataclasses import replace
 from hashlib import sha256
 
 from tailrace import stored
@@ -14,6 +15,7 @@ from tailrace_capture import catalog
 from tailrace_capture.connection import Connection
 from tailrace_capture.ddl.statements import NotUnderstood
 from tailrace_capture.publisher import Publisher
+from tailrace_capture.rulebook import Rulebook, Ruling
 from tailrace_capture.state import Tracked
 
 
@@ -29,21 +31,39 @@ def read_table(connection: Connection, name: TableName) -> Table | None:
 
 
 class Definitions:
-    def __init__(self, publisher: Publisher, history: dict[str, bytes], tables: list[Tracked]) -> None:
+    """`latest` has each table as it is read: under its rule's key, but with all its columns."""
+
+    def __init__(
+        self, publisher: Publisher, history: dict[str, bytes], tables: list[Tracked], rulebook: Rulebook
+    ) -> None:
+        self.rulebook = rulebook
+        self.latest: dict[int, Definition] = {}
+        self.rulings: dict[int, Ruling] = {}
         self._publisher = publisher
         schemas = (stored.load(AvroSchema, text) for key, text in history.items() if key.startswith("schema/"))
         self._schema_ids = {sha256(schema.text.encode()).digest(): schema.id for schema in schemas}
-        self.latest = {
-            table.id: stored.load(Definition, history[definition_key(table.id, table.version)])
-            for table in tables
-            if table.version
-        }
+        for tracked in (table for table in tables if table.version):
+            published = stored.load(Definition, history[definition_key(tracked.id, tracked.version)])
+            ruling = self.rulings[tracked.id] = self.rule_on(tracked, published.source or published.table)
+            self.latest[tracked.id] = replace(published, table=ruling.keyed, source=None)
         publisher.fragment_schema_id = self._schema_id(load_schema("fragment"))
 
-    def add(self, table_id: int, version: int, table: Table) -> None:
-        ids = self._schema_id(key_schema(table)), self._schema_id(value_schema(table))
-        self.latest[table_id] = Definition(table_id, version, table, *ids)
-        self._publisher.store(Part.HISTORY, definition_key(table_id, version), self.latest[table_id])
+    def rule_on(self, tracked: Tracked, table: Table) -> Ruling:
+        return self.rulebook.rule_on(table, tracked.hidden) if tracked.selected else Ruling(table, table)
+
+    def add(self, table_id: int, version: int, ruling: Ruling) -> None:
+        ids = self._schema_id(key_schema(ruling.published)), self._schema_id(value_schema(ruling.published))
+        self.rulings[table_id], self.latest[table_id] = ruling, Definition(table_id, version, ruling.keyed, *ids)
+        self._publisher.store(Part.HISTORY, definition_key(table_id, version), self.published(table_id))
+
+    def published(self, table_id: int) -> Definition:
+        ruling = self.rulings[table_id]
+        source = None if ruling.published == ruling.raw else ruling.raw
+        return replace(self.latest[table_id], table=ruling.published, source=source)
+
+    def forget(self, table_id: int) -> None:
+        self.latest.pop(table_id, None)
+        self.rulings.pop(table_id, None)
 
     def _schema_id(self, schema: Schema) -> int:
         """By the whole text: Avro's own fingerprint leaves out scales and units."""

@@ -124,12 +124,10 @@ class Discovery:
 
     def _define(self, tracked: Tracked, table: Table) -> None:
         tables = self._tables
-        tables.define(tracked, keep_ids(tables.table(tracked), table) if tracked.version else table)
+        tables.define(tracked, keep_ids(tables.ruling(tracked).raw, table) if tracked.version else table)
         if tracked in tables.blind:
+            tables.go_blind(tracked)  # it may have gained descendants since
             tables.blind.discard(tracked)
-            for descendant in tables.descendants(tracked.name):
-                if descendant.flowing:
-                    tables.want_copy(descendant, f"changes to {tracked.name} may have cascaded into it unseen")
 
 
 def _list(passed: Passed, connection: Connection) -> tuple[list[TableName], dict[str, str]]:

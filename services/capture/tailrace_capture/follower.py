@@ -1,5 +1,6 @@
 """Follows DDL: what each statement means for the tracked tables."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tailrace.state import Part
@@ -13,6 +14,24 @@ from tailrace_capture.state import SCHEMAS, Schemas, Tracked
 from tailrace_capture.tables import Tables
 
 
+def names_in(meaning: said.Meaning, known: Iterable[TableName]) -> list[TableName]:
+    """The tables whose definitions or existence a statement may change."""
+    match meaning:
+        case said.CreateTable(name) | said.TruncateTable(name):
+            return [name]
+        case said.AlterTable():
+            return list(filter(None, [meaning.name, meaning.new_name, meaning.exchanged_with]))
+        case said.RenameTables(steps):
+            return [name for step in steps for name in step]
+        case said.DropTables(names):
+            return list(names)
+        case said.DropSchema(schema):
+            return [name for name in known if name.schema == schema]
+        case said.Unreadable(words):
+            return [name for name in known if name.table.lower() in words]
+    return []
+
+
 class Follower:
     def __init__(self, tables: Tables, schemas: Schemas, discovery: Discovery, publisher: Publisher) -> None:
         self._tables = tables
@@ -21,7 +40,7 @@ class Follower:
         self._publisher = publisher
 
     def follow(self, meaning: said.Meaning, statement: Statement) -> None:
-        names = self._names(meaning)
+        names = names_in(meaning, self._tables.by_name)
         self._discovery.note(*names)
         # A statement that failed half way, or that may be about a session's temporary table, says nothing certain.
         doubtful = statement.thread_specific and not isinstance(meaning, said.DropTables | said.DropSchema)
@@ -42,7 +61,9 @@ class Follower:
                     self._set_collation(meaning.schema, "")
             case said.TruncateTable(name) if name in self._tables.by_name:
                 self._tables.truncate(self._tables.by_name[name])
-            case said.DefineSchema(schema, collation, if_not_exists):
+            case said.DefineSchema(schema, collation, if_not_exists, replaces):
+                if replaces:
+                    self.follow(said.DropSchema(schema), statement)
                 if not (if_not_exists and schema in self._schemas.collations):
                     self._set_collation(schema, collation)
             case said.Unreadable():
@@ -55,24 +76,8 @@ class Follower:
         self._discovery.note(*names)
         for tracked in filter(None, map(self._tables.by_name.get, names)):
             self._tables.undefine(tracked, reason)
-            self._tables.blind.add(tracked)
+            self._tables.go_blind(tracked)
         self._discovery.list_again()
-
-    def _names(self, meaning: said.Meaning) -> list[TableName]:
-        match meaning:
-            case said.CreateTable(name) | said.TruncateTable(name):
-                return [name]
-            case said.AlterTable():
-                return list(filter(None, [meaning.name, meaning.new_name, meaning.exchanged_with]))
-            case said.RenameTables(steps):
-                return [name for step in steps for name in step]
-            case said.DropTables(names):
-                return list(names)
-            case said.DropSchema(schema):
-                return [name for name in self._tables.by_name if name.schema == schema]
-            case said.Unreadable(words):
-                return [name for name in self._tables.by_name if name.table.lower() in words]
-        return []
 
     def _set_collation(self, schema: str, collation: str) -> None:
         if collation:
@@ -93,19 +98,18 @@ class Follower:
             return
         try:
             collation = self._schemas.collations.get(create.name.schema, "")
-            tables.define(tracked, create.define(collation, tables.table(like) if like and like.defined else None))
+            tables.define(tracked, create.define(collation, tables.ruling(like).raw if like and like.defined else None))
         except NotUnderstood:
             return
-        if not create.has_select:  # all its rows will come as events
-            tables.begin_copy(tracked)
-            tables.finish_copy(tracked)
+        if not create.has_select and not tables.ruling(tracked).trouble:
+            tables.skip_copy(tracked)
 
     def _alter(self, alter: said.AlterTable) -> None:
         tables = self._tables
         if alter.exchanged_with and (other := tables.by_name.get(alter.exchanged_with)):
             tables.want_copy(other, "it was exchanged with a partition")
         if (tracked := tables.by_name.get(alter.name)) and tracked.defined:
-            old = tables.table(tracked)
+            old = tables.ruling(tracked).raw
             try:
                 altered = alter.apply(old, self._schemas.collations.get(alter.name.schema, ""))
             except NotUnderstood as cause:
@@ -122,10 +126,7 @@ class Follower:
         tables, new = self._tables, altered.table
         if altered.emptied:
             tables.truncate(tracked)
-        if reason := altered.rewrites or _spoils_catching_up(tracked, old, new):
-            tables.interrupt(tracked, reason)
-        if new != old or reason:
-            tables.alter(tracked, new)
+        tables.alter(tracked, new, altered.rewrites)
         renamed = {c.name.lower(): new.column(c.id).name for c in old.columns if c.id in new.positions}
         for child in {tie.child for tie in tables.family.ties(tracked.name) if tie.child is not tracked}:
             self._repoint(child, {}, {tracked.name: renamed})
@@ -164,24 +165,6 @@ class Follower:
             return replace(key, parent=parents.get(key.parent, key.parent), parent_columns=names)
 
         if child.defined and child.id in self._tables.by_id:
-            table = self._tables.table(child)
+            table = self._tables.ruling(child).raw
             if (keys := tuple(map(followed, table.foreign_keys))) != table.foreign_keys:
                 self._tables.alter(child, replace(table, foreign_keys=keys))
-
-
-def _spoils_catching_up(tracked: Tracked, old: Table, new: Table) -> str:
-    """A copy's cursor and the keys to read again are spelled in the key, and outdated rows may break a new one."""
-    same_key = [(c.id, c.type) for c in old.key_columns] == [(c.id, c.type) for c in new.key_columns]
-    if tracked.copy and (tracked.copy.snapshot or not same_key or _parts(old) != _parts(new)):
-        return tracked.copy.reason
-    if tracked.pending and (not same_key or not _unique(new) <= _unique(old)):
-        return "its keys changed while rows were waiting to be read again"
-    return tracked.wanted.reason if tracked.wanted and not tracked.wanted.targets else ""
-
-
-def _parts(table: Table) -> object:
-    return table.key_index and (table.key_index.parts, table.key_index.invisible)
-
-
-def _unique(table: Table) -> set[object]:
-    return {index.parts for index in table.indexes if index.unique}

@@ -31,6 +31,9 @@ class GtidSet:
             rest.add(piece for piece in pieces if piece[1] <= piece[2])
         return rest
 
+    def covers(self, runs: Iterable[Run]) -> bool:
+        return all(any(low <= first and last <= high for low, high in self._runs.get(s, ())) for s, first, last in runs)
+
     def runs(self) -> list[Run]:
         return [(source, *run) for source in sorted(self._runs) for run in self._runs[source]]
 
@@ -56,6 +59,13 @@ class MariaDBPosition:
         earlier = MariaDBPosition(str(self))
         earlier.add([(source, 0, int(number) - 1)] if gtid else [])
         return earlier
+
+    def covers(self, runs: Iterable[Run]) -> bool:
+        reached = {source.split("-")[0]: last for source, _, last in self.runs()}
+        return all(last <= reached.get(source.split("-")[0], 0) for source, _, last in runs)
+
+    def runs(self) -> list[Run]:
+        return [(source, 1, int(last)) for source, _, last in (gtid.rpartition("-") for gtid in self._last.values())]
 
     def __str__(self) -> str:
         return ",".join(self._last[domain] for domain in sorted(self._last))

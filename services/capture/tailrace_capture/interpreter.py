@@ -25,6 +25,8 @@ class Interpreter:
             schema=statement.schema,
             sql_mode=statement.sql_mode,
             time=statement.time,
+            client_charset=charset,
+            foreign_key_checks=statement.foreign_key_checks,
             time_zone=self._zone(statement.time_zone),
             explicit_defaults_for_timestamp=server.explicit_defaults_for_timestamp if explicit is None else explicit,
             utf8mb4_collation=self._collation(statement.utf8mb4_collation, server.utf8mb4_collation),

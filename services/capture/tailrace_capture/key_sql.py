@@ -31,8 +31,13 @@ def literals(codec: TableCodec, key: bytes) -> Key:
     return [key_literal(column, value) for column, value in zip(columns, codec.split_key(key), strict=True)]
 
 
-def select_all(table: Table) -> str:
-    return f"SELECT {select_list(table)} FROM {qualified(table.name)}"
+def select_all(table: Table, condition: str | None = None) -> str:
+    return f"SELECT {select_list(table)} FROM {qualified(table.name)}" + (f" WHERE {condition}" if condition else "")
+
+
+def select_null_key(table: Table, condition: str | None) -> str:
+    nulls = " OR ".join(f"{quote(column.name)} IS NULL" for column in table.key_columns)
+    return f"SELECT 1 FROM {qualified(table.name)} WHERE ({nulls}) AND {condition or 'TRUE'} LIMIT 1"
 
 
 def select_keys(table: Table, keys: Iterable[Key]) -> str:
@@ -59,17 +64,17 @@ class KeyOrder:
     def nth_key(self, low: Key | None, high: Key, count: int) -> str:
         return f"SELECT {select_list(key_only(self._table))} {self._range(low, high)} LIMIT 1 OFFSET {count - 1}"
 
-    def rows(self, low: Key | None, high: Key, most: int) -> str:
-        return f"SELECT {select_list(self._table)} {self._range(low, high)} LIMIT {most}"
+    def rows(self, low: Key | None, high: Key, most: int, condition: str | None) -> str:
+        return f"SELECT {select_list(self._table)} {self._range(low, high, condition)} LIMIT {most}"
 
     def shown(self) -> str:
         """For people: without values."""
         blank = ["?"] * len(self._parts)
         return f"SELECT ... {self._range(blank, blank)}"
 
-    def _range(self, low: Key | None, high: Key) -> str:
-        bounds = [self._beyond(low, after=True)] if low else []
-        return f"{self._from} WHERE {' AND '.join([*bounds, self._beyond(high, after=False)])} ORDER BY {self._order()}"
+    def _range(self, low: Key | None, high: Key, condition: str | None = None) -> str:
+        terms = [self._beyond(low, after=True) if low else None, self._beyond(high, after=False), condition]
+        return f"{self._from} WHERE {' AND '.join(filter(None, terms))} ORDER BY {self._order()}"
 
     def _beyond(self, key: Key, *, after: bool) -> str:
         """Spelled out part by part: MySQL makes no range of a row comparison."""

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from tailrace.board import Board
 from tailrace.errors import TailraceError
-from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
 from tailrace.position import LogPosition
 from tailrace.reports import writer_service
@@ -26,7 +25,7 @@ class Sighting:
     end: LogPosition | None = None
     probes: list[str] = field(default_factory=list)
     requests_end: int = 0  # when the probes came
-    requests: list[tuple[Request, int]] = field(default_factory=list)
+    requests: list[tuple[Request | None, int]] = field(default_factory=list)
     applied: dict[str, int] | None = None
 
 
@@ -34,7 +33,7 @@ class Lookout:
     def __init__(
         self,
         pipeline: Pipeline,
-        kafka: Kafka,
+        requests: Requests,
         board: Board,
         connection: Connection,
         progress: Progress,
@@ -46,22 +45,24 @@ class Lookout:
         self._board = board
         self._connection = connection
         self._pipeline_id = progress.pipeline
-        self._requests = Requests(kafka, progress.requests)
+        self._requests = requests
         self._inbox = inbox
         self._tell = tell
         self._answers: list[tuple[str, int]] = []
         self._sampled = 0.0
         self._closed = threading.Event()
-        threading.Thread(target=self._watch, name="lookout", daemon=True).start()
+        self._thread = threading.Thread(target=self._watch, name="lookout", daemon=True)
+        self._thread.start()
 
     def answer(self, token: str, mark: int) -> None:
         self._answers.append((token, mark))
 
     def close(self) -> None:
         self._closed.set()
+        self._thread.join(1)
 
     def _watch(self) -> None:
-        with closing(self._requests), closing(self._connection):
+        with closing(self._connection):
             try:
                 while not self._closed.wait(0.03 if self.copying else 0.1):
                     self._look()
@@ -70,7 +71,7 @@ class Lookout:
 
     def _look(self) -> None:
         """A fault here costs only freshness: the stream and the publisher notice their own."""
-        sighting = Sighting(time.time(), requests=self._requests.take())
+        sighting = Sighting(time.time(), requests=list(self._requests.take()))
         tokens = []
         with suppress(TailraceError):
             while self._answers:

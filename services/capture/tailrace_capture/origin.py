@@ -1,6 +1,5 @@
 """Which server we read, and where its binlog lets us begin."""
 
-import secrets
 from dataclasses import dataclass
 
 from tailrace.errors import TailraceError
@@ -8,6 +7,7 @@ from tailrace.position import LogPosition
 from tailrace_capture.connection import Connection
 from tailrace_capture.gtids import GtidSet, MariaDBPosition
 from tailrace_capture.state import Progress
+from tailrace_capture.stream import birth_of
 from tailrace_capture.watermarks import Passed, await_visible
 
 
@@ -36,9 +36,6 @@ class Server:
     def parse_gtids(self, text: str) -> GtidSet | MariaDBPosition:
         return MariaDBPosition(text) if self.mariadb else GtidSet(text)
 
-    def first_progress(self, connection: Connection) -> Progress:
-        return Progress(secrets.token_hex(8), self.identity, *self.present(connection))
-
     def present(self, connection: Connection) -> tuple[LogPosition, str]:
         """The binlog's end. The GTIDs may reach a little further, but not as far as any table's first watermark."""
         position = connection.position()
@@ -51,6 +48,13 @@ class Server:
         if progress.server != self.identity:
             cause = f"this pipeline reads the server {progress.server}, but {connection.address} is {self.identity}"
             raise TailraceError("source", cause, "point source.url back at it, or give the pipeline a new name")
+
+
+def can_go_on(connection: Connection, progress: Progress) -> bool:
+    if not is_retained(connection, progress.position):
+        return False
+    file, birth = progress.log_birth
+    return file != progress.position.file or birth == birth_of(connection.address, file)
 
 
 def is_retained(connection: Connection, position: LogPosition) -> bool:

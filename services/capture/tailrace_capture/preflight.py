@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 
 from tailrace.errors import Missing, Refused, TailraceError
 from tailrace.findings import Finding, Severity
@@ -11,10 +12,13 @@ from tailrace.pipeline import Pipeline
 from tailrace.table import Table, TableName
 from tailrace.urls import Address
 from tailrace_capture import catalog
+from tailrace_capture.collations import read_collation
 from tailrace_capture.connection import Connection
 from tailrace_capture.definitions import read_table
 from tailrace_capture.origin import Server
+from tailrace_capture.rule_check import RuleCheck
 from tailrace_capture.selection import qualified
+from tailrace_capture.start import find_start
 from tailrace_capture.stream import Stream
 
 _SETTINGS = (
@@ -29,10 +33,13 @@ _SETTINGS = (
 
 
 class SourceCheck:
-    """After `findings` has run, `tables` are the selected ones and `fingerprint` names the server."""
+    """After `findings` has run, `tables` are the selected ones, `shaped` what each target gets of them, and
+    `fingerprint` names the server.
+    """
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.tables: list[Table] = []
+        self.shaped: dict[str, list[Table]] = {}
         self.fingerprint = ""
         self._pipeline = pipeline
         self._connection = Connection(Address.parse(pipeline.source.url))
@@ -44,6 +51,9 @@ class SourceCheck:
                 self.fingerprint = Server.of(self._connection).fingerprint
                 yield from self._settings(settings)
                 yield from self._tables(ignore_case=settings["lower_case_table_names"] != "0")
+                rules = RuleCheck(self._pipeline, self.tables, partial(read_collation, self._connection.query))
+                yield from rules.findings()
+                self.shaped = rules.shaped
                 if settings["log_bin"] == "ON":
                     yield from self._binlog(settings)
             except TailraceError as error:
@@ -75,6 +85,13 @@ class SourceCheck:
                 yield _finding(f"{name}: {error.cause}", error.remedy)
             except TailraceError as error:
                 yield _finding(f"{name}: {error.cause}", error.remedy, Severity.NOTE)
+        for target, settings in self._pipeline.targets.items() if self.tables else ():
+            for glob in Patterns(settings.tables).unused(table.name for table in self.tables):
+                cause, remedy = (
+                    f'the pattern "{glob}" matches no selected table',
+                    f"correct it in targets.{target}.tables",
+                )
+                yield _finding(cause, remedy, Severity.IDLE)
         yield from self._cascades(patterns)
 
     def _readable(self, name: TableName) -> Table | None:
@@ -108,6 +125,16 @@ class SourceCheck:
             while not stream.receive(1):
                 pass
             stream.advance()
+
+    def start_problem(self) -> Finding | None:
+        """It matters only to a pipeline that has yet to run."""
+        with closing(self._connection):
+            try:
+                if self.fingerprint and self._pipeline.source.start not in ("copy", "now"):
+                    find_start(self._connection, Server.of(self._connection), self._pipeline.source.start)
+            except TailraceError as error:
+                return Finding(error)
+        return None
 
     def _is_replica(self) -> bool:
         old = self._connection.mariadb or re.match(r"5\.|8\.0\.", self._connection.value("SELECT VERSION()"))

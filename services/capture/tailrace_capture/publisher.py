@@ -87,7 +87,7 @@ class Publisher:
         return self._runs[-1].mark.number
 
     def store(self, part: Part, key: str, value: object | None) -> None:
-        """`value` is written as it is when the transaction goes out."""
+        """`value` is written as it is, or as it returns, when the transaction goes out."""
         self._entries[part, key] = value
 
     def hurry(self) -> int:
@@ -128,7 +128,7 @@ class Publisher:
             for run in self._runs:
                 send(self._producer, self._kafka.marks, run.mark.encode(), None, 0)
             for (part, key), value in {**self._entries, (Part.CAPTURE, PROGRESS): self.progress}.items():
-                state.put(self._kafka, self._producer, part, key, value)
+                state.put(self._kafka, self._producer, part, key, value() if callable(value) else value)
         if any(run.mark.notices for run in self._runs):
             reach(Point.CAPTURE_AFTER_NOTICE)
         if not finished:

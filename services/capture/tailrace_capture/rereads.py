@@ -25,6 +25,8 @@ class _Read:
     """For each key, the partial changes since the read began. Laid over the row read, they keep a hot key moving."""
 
     overlays: dict[bytes, list[Row]] = field(default_factory=dict)
+    began: int = 0  # the seq
+    unsure: set[bytes] = field(default_factory=set)  # an overlay may hide a change, so these are read once more
 
 
 class Rereads:
@@ -73,8 +75,10 @@ class Rereads:
             if tracked.pending.pop(key.hex(), None) is not None:
                 self._tables.touch(tracked)
             return True
-        if change.op == Op.UPDATE and key in read.overlays and not _may_hide_a_change(codec.definition.table, row):
+        if change.op == Op.UPDATE and key in read.overlays:
             read.overlays[key].append(row)
+            if _may_hide_a_change(codec.definition.table, row):
+                read.unsure.add(key)
         else:
             read.overlays.pop(key, None)
         self.add(tracked, [key])
@@ -103,7 +107,7 @@ class Rereads:
         keys = [bytes.fromhex(key) for key in islice(tracked.pending, KEYS_A_READ)]
         sql = select_keys(codec.definition.table, (literals(codec, key) for key in keys))
         select = Select(sql, codec, self._reads.stream.source_here())
-        read = self._under_way[tracked] = _Read({key: [] for key in keys})
+        read = self._under_way[tracked] = _Read({key: [] for key in keys}, self._progress.seq)
 
         def done(selected: Selected, window: Window) -> None:
             del self._under_way[tracked]
@@ -126,15 +130,17 @@ class Rereads:
             row = rows.get(key)
             if key in doubtful or (overlays and window.disturbed) or (row is None and selected.cut_short):
                 continue
-            if row is None:
+            if row is None or self._tables.ruling(tracked).condition:  # it may have left the filter
                 known = dict(zip(table.key, codec.split_key(key), strict=True))
-                change = Change(tracked.id, Op.DELETE, [known.get(c.id) for c in table.columns], None, select.source)
-            else:
+                before = [known.get(column.id) for column in table.columns]
+                events.append(codec, Change(tracked.id, Op.DELETE, before, None, select.source))
+            if row is not None:
                 for overlay in overlays:
                     row = [old if new is None else new for old, new in zip(row, overlay, strict=True)]
-                change = Change(tracked.id, Op.COPY, None, row, select.source)
-            events.append(codec, change)
+                events.append(codec, Change(tracked.id, Op.COPY, None, row, select.source))
             tracked.pending.pop(key.hex(), None)
+            if key in read.unsure:
+                tracked.pending[key.hex()] = read.began + 1
         self._tables.touch(tracked)
         self._emit(events)
 

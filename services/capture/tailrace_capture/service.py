@@ -1,19 +1,25 @@
 """The capture service: one binlog reader, with copies running beside it."""
 
 import logging
+import secrets
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 
 from tailrace.history import IDENTITY, Identity
 from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
+from tailrace.plan import Plan
 from tailrace.reports import ServiceReport, TableReport
-from tailrace.requests import Request
+from tailrace.requests import Request, Requester, Requests
 from tailrace.service import Service
 from tailrace.state import Part, read_state
+from tailrace.table import Table
 from tailrace.urls import Address
 from tailrace_capture.binlog_reader import BinlogReader
 from tailrace_capture.charsets import Charsets
+from tailrace_capture.collations import read_collation
 from tailrace_capture.connection import Connection
 from tailrace_capture.copying.job import Surroundings
 from tailrace_capture.copying.schedule import Copies
@@ -23,15 +29,18 @@ from tailrace_capture.discovery import Discovery
 from tailrace_capture.follower import Follower
 from tailrace_capture.interpreter import Interpreter
 from tailrace_capture.kernel.events import Events
+from tailrace_capture.kernel.shaping import shape_events
 from tailrace_capture.lag import Lag
 from tailrace_capture.lookout import Lookout, Sighting
-from tailrace_capture.origin import Server, is_retained
+from tailrace_capture.origin import Server, can_go_on
 from tailrace_capture.probes import Probes
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.readers import Inbox, Readers
 from tailrace_capture.reads import Reads
 from tailrace_capture.rereads import Rereads
-from tailrace_capture.state import PROGRESS, State
+from tailrace_capture.rulebook import Rulebook
+from tailrace_capture.start import find_start, unchanged_since
+from tailrace_capture.state import PROGRESS, Progress, State
 from tailrace_capture.status import table_report
 from tailrace_capture.stream import Stream
 from tailrace_capture.tables import Tables
@@ -40,6 +49,14 @@ GATHER_SECONDS = 0.01
 SMALL_READ = 64 << 10
 
 log = logging.getLogger(__name__)
+
+
+def _concern(pipeline: Pipeline) -> object:
+    """All but the channels, which are not its business, and the rate, which it changes as it runs."""
+    rules = {glob: rule.spelled(without=["channel"]) for glob, rule in pipeline.rules.items()}
+    targets = {name: (target.tables, target.rules) for name, target in pipeline.targets.items()}
+    copying = pipeline.copying.model_dump(exclude={"rows_per_second"})
+    return pipeline.source.tables, [rule for rule in rules.items() if rule[1]], targets, copying
 
 
 class Capture:
@@ -53,30 +70,43 @@ class Capture:
             self._resources = resources.pop_all()
 
     def _assemble(self, resources: ExitStack) -> None:
-        pipeline = self._service.pipeline
-        address, kafka, own = Address.parse(pipeline.source.url), Kafka(pipeline), resources.enter_context
+        file, own = self._service.file, resources.enter_context
+        address, kafka = Address.parse(file.source.url), Kafka(file)
         connection = own(closing(Connection(address)))
         server = Server.of(connection)
         kafka.create_own_topics()
         producer = kafka.producer("capture")  # fence first, then read
-        state = State.load(read_state(kafka, Part.CAPTURE)) or State(server.first_progress(connection))
+        state = State.load(read_state(kafka, Part.CAPTURE))
+        state = state or State(
+            Progress(secrets.token_hex(8), server.identity, *find_start(connection, server, file.source.start))
+        )
         server.check_same(progress := state.progress, connection)
-        if purged := not is_retained(connection, progress.position):
+        if purged := not can_go_on(connection, progress):
             log.warning(
                 "the source no longer has its binlog from %s: every table will be copied again", progress.position
             )
-            progress.position, progress.gtids = server.present(connection)
+            (progress.position, progress.gtids), progress.log_birth = server.present(connection), ("", 0)
+        requests = self._requests = own(closing(Requests(kafka, progress.requests, file, _concern)))
+        if not requests.plan.version:
+            Requester(kafka).put_into_effect(Plan.of(file))
+        pipeline = requests.pipeline
 
         charsets = Charsets(connection.query)
         interpreter = Interpreter(connection, charsets.decode)
         publisher = self._publisher = Publisher(kafka, producer, progress)
-        if not progress.mark_number:
-            publisher.store(Part.HISTORY, IDENTITY, Identity(progress.pipeline, server.fingerprint))
-        definitions = Definitions(publisher, read_state(kafka, Part.HISTORY), state.tables)
+        history, keep = read_state(kafka, Part.HISTORY), partial(publisher.store, Part.HISTORY)
+        self._rulebook = Rulebook(pipeline, history, partial(read_collation, connection.query), keep)
+        definitions = Definitions(publisher, history, state.tables, self._rulebook)
         patterns = Patterns(pipeline.source.tables, ignore_case=interpreter.server.lower_case_names)
+        is_new = not progress.mark_number
         tables = self._tables = Tables(
             state.tables, patterns, definitions, publisher, charsets, hidden_cascades=server.hides_cascades
         )
+        if is_new:
+            keep(IDENTITY, Identity(progress.pipeline, server.fingerprint))
+        if is_new and file.source.start != "copy":
+            self._keep_rows(unchanged_since(progress.position, connection, patterns, interpreter.meaning))
+
         stream = self._stream = own(closing(Stream(address, progress.position, tables.lookup)))
         catalog_reader = own(closing(Readers(address, 1, self._inbox, raw=False)))
         self._discovery = Discovery(tables, state.schemas, stream, catalog_reader, publisher)
@@ -101,15 +131,23 @@ class Capture:
         self._reader.refresh()
         self._throttle = Throttle(pipeline, publisher)
         around = Surroundings(
-            pipeline.copying, tables, self._reads, self._rereads, self._throttle, self._inbox, publisher.add
+            pipeline.copying, tables, self._reads, self._rereads, self._throttle, self._inbox, self._publish
         )
         self._copies = own(closing(Copies(around)))
         self._probes = Probes(tables, self._discovery, publisher)
         board = self._service.board
         self._lookout = own(
-            closing(Lookout(pipeline, kafka, board, Connection(address), progress, self._inbox, self._see))
+            closing(Lookout(pipeline, requests, board, Connection(address), progress, self._inbox, self._see))
         )
         log.info("reading %s from %s", address, progress.position)
+
+    def _keep_rows(self, unchanged: list[Table]) -> None:
+        tracked = [self._tables.track(table.name) for table in unchanged]
+        for each, table in zip(tracked, unchanged, strict=True):
+            self._tables.define(each, table)
+        for each in tracked:
+            if each.selected and not self._tables.ruling(each).trouble:
+                self._tables.skip_copy(each, kept=True)
 
     def run(self) -> None:
         drained = True
@@ -151,11 +189,23 @@ class Capture:
 
     def _emit(self, events: Events) -> None:
         self._copies.tap(events)
-        self._publisher.add(events)
+        self._publish(events)
+
+    def _publish(self, events: Events) -> None:
+        tables = self._tables
+        shaped = tables.codecs.shapers and tables.codecs.shapers.keys() & events.tables()
+        self._publisher.add(shape_events(events, tables.codecs.shapers) if shaped else events)
+        for table_id in shaped or ():
+            shaper = tables.codecs.shapers[table_id]
+            if shaper.null_keys or shaper.undecided:
+                shaper.null_keys = shaper.undecided = 0
+                tables.interrupt(tables.by_id[table_id], "a row does not fit its rules")
 
     def _see(self, sighting: Sighting) -> None:
         for request, self._publisher.progress.requests in sighting.requests:
-            self._obey(request)
+            if request:
+                self._obey(request)
+            self._throttle.rate = self._requests.pipeline.copying.rows_per_second
             self._publisher.store(Part.CAPTURE, PROGRESS, self._publisher.progress)
         if sighting.applied is not None:
             self._throttle.applied = sighting.applied
@@ -168,10 +218,17 @@ class Capture:
         if request.kind == "resume":
             self._discovery.retry_now()
             return
-        for tracked in list(self._tables.by_id.values()):
+        tables, routing = self._tables, self._rulebook.routings.get(request.target or "")
+        if request.target and not routing:
+            return
+        for tracked in filter(
+            None, map(tables.by_id.get, [request.table_id] if request.table_id else list(tables.by_id))
+        ):
             last = max(tracked.copied_at.get("", 0), tracked.copied_at.get(request.target or "", 0))
-            if request.table_id in (None, tracked.id) and (request.since is None or last <= request.since):
-                self._tables.want_copy(tracked, request.reason, request.target, urgent=request.since is None)
+            if routing and tracked.name not in routing.wanted:
+                tables.describe(tracked)
+            elif request.since is None or last <= request.since:
+                tables.want_copy(tracked, request.reason, request.target, urgent=request.since is None)
 
     def _note_status(self) -> None:
         """Made on this thread, and only of what is published."""
@@ -196,6 +253,8 @@ class Capture:
         progress, recent = publisher.progress, list(publisher.recent)[-64:]
         report = ServiceReport(progress.pipeline, mark=mark, rows=recent[-1].rows, requests=progress.requests)
         report.listed, report.position, report.lag = self._discovery.listed, str(progress.position), publisher.lag
+        self._service.plan = self._requests.plan
+        report.plan = self._requests.plan.version
         report.trouble = publisher.stall.trouble()
         report.recent_marks = [(published.number, published.source_time) for published in recent]
         return report, tables

@@ -1,10 +1,10 @@
 """What capture stores with every mark, in the same Kafka transaction."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tailrace import stored
 from tailrace.position import LogPosition
-from tailrace.table import TableName
+from tailrace.table import Table, TableName
 
 
 @dataclass
@@ -13,6 +13,7 @@ class Progress:
     server: str
     position: LogPosition  # between transactions; all before it is published
     gtids: str = ""
+    log_birth: tuple[str, int] = ("", 0)  # the position's file, and when it was begun
     commit_time: int = 0
     mark_id: int = 0
     mark_number: int = 0
@@ -42,6 +43,7 @@ class Copy:
     snapshot: bool = False
     cursor: list[str] | None = None  # the key, as SQL literals, up to which all is published
     rows: int = 0
+    kept: bool = False  # no rows are read: the targets have them from before the pipeline
 
 
 @dataclass(eq=False)
@@ -61,12 +63,36 @@ class Tracked:
     copies_done: int = 0  # the ordinal of the last one that finished
     copied_at: dict[str, int] = field(default_factory=dict)  # the mark that began the last copy, by target ("": all)
     pending: dict[str, int] = field(default_factory=dict)  # keys to read again, in hex, and the seq when each came up
+    rule: str = ""  # the one that its latest version is published by
+    hidden: set[int] = field(default_factory=set)  # the columns that rules have kept out of Kafka
+
+    def without_keys(self) -> "Tracked":
+        """As it is stored if a rule masks its key. A crash then costs reading it again."""
+        wanted = Want("it was interrupted") if self.pending else self.wanted
+        return replace(self, copy=self.copy and replace(self.copy, cursor=None), pending={}, wanted=wanted)
+
+    def spoilt_by(self, old: Table, new: Table) -> str:
+        """A copy's cursor and the keys to read again are spelled in the key, and outdated rows may break a new one."""
+        same_key = [(c.id, c.type) for c in old.key_columns] == [(c.id, c.type) for c in new.key_columns]
+        if self.copy and (self.copy.snapshot or not same_key or _parts(old) != _parts(new)):
+            return self.copy.reason
+        if self.pending and (not same_key or not _unique(new) <= _unique(old)):
+            return "its keys changed while rows were waiting to be read again"
+        return self.wanted.reason if self.wanted and not self.wanted.targets else ""
 
     @property
     def whole(self) -> bool:
         """Whether the targets have all of its rows as they are at the stream's position."""
         catching_up = (self.copy and not self.copy.targets) or (self.wanted and not self.wanted.targets)
         return self.flowing and not catching_up and not self.pending
+
+
+def _parts(table: Table) -> object:
+    return table.key_index and (table.key_index.parts, table.key_index.invisible)
+
+
+def _unique(table: Table) -> set[object]:
+    return {index.parts for index in table.indexes if index.unique}
 
 
 @dataclass

@@ -2,10 +2,12 @@
 
 import secrets
 import select
+import socket
 import ssl
 import struct
 import time
 from collections.abc import Callable
+from contextlib import closing
 from io import BytesIO
 from typing import NamedTuple
 
@@ -27,7 +29,9 @@ HEARTBEAT_SECONDS = 2
 SILENT_SECONDS = 20
 READ_BYTES = 1 << 20
 
-_FIRST_EVENT = 4
+FIRST_EVENT = 4
+
+_FORMAT_DESCRIPTION = 15
 _SOURCE = fastavro.parse_schema(next(f["type"] for f in load_schema("event")["fields"] if f["name"] == "source"))
 
 
@@ -43,35 +47,46 @@ def origin_of(source: bytes) -> Origin:
     return Origin(record["transaction"], LogPosition(record["log"], record["offset"]))
 
 
+def birth_of(address: Address, file: str) -> int:
+    """When a binlog file was begun. It tells two files of one name apart, as after RESET BINARY LOGS."""
+    with closing(Connection(address)) as connection:
+        _request(connection, file, FIRST_EVENT)
+        with connection.faults():
+            while (event := connection.link._read_packet().get_all_data())[5] != _FORMAT_DESCRIPTION:
+                pass
+        return int.from_bytes(event[1:5], "little")
+
+
+def _request(connection: Connection, file: str, offset: int) -> tuple[socket.socket, bool]:
+    """The socket that the dump comes on, and whether its events have checksums."""
+    checksum = connection.value("SELECT @@global.binlog_checksum")
+    period = HEARTBEAT_SECONDS * 10**9
+    connection.query(
+        "SET @master_binlog_checksum = %s, @source_binlog_checksum = %s, @master_heartbeat_period = %s,"
+        " @source_heartbeat_period = %s, @mariadb_slave_capability = 4",
+        *(checksum, checksum, period, period),
+    )
+    server_id = 2**31 + secrets.randbits(30)  # a second reader with the same id would end the first
+    with connection.faults():
+        request = struct.pack("<IHI", offset, 0, server_id) + file.encode()
+        return connection.send(request, COMMAND.COM_BINLOG_DUMP), checksum != "NONE"
+
+
 class Stream:
     def __init__(self, address: Address, start: LogPosition, lookup: Callable[[str, str], TableCodec | None]) -> None:
         self._connection = Connection(address)
         self._buffer = memoryview(bytearray(READ_BYTES))
         self._heard = time.monotonic()
         # A dump cannot be asked to begin past 4 GiB, so then the file is read from its start and passed over.
-        offset = start.offset if start.offset < 2**32 else _FIRST_EVENT
+        offset = start.offset if start.offset < 2**32 else FIRST_EVENT
         self._skipping = offset != start.offset
-        checksums = self._request(start.file, offset)
+        self._socket, checksums = _request(self._connection, start.file, offset)
+        self._socket.setblocking(False)
         self.decoder = BinlogDecoder(
             lambda *name: None if self._skipping else lookup(*name), start.file, offset, checksums
         )
         if self._skipping:
             self._skip_to(start)
-
-    def _request(self, file: str, offset: int) -> bool:
-        checksum = self._connection.value("SELECT @@global.binlog_checksum")
-        period = HEARTBEAT_SECONDS * 10**9
-        self._connection.query(
-            "SET @master_binlog_checksum = %s, @source_binlog_checksum = %s, @master_heartbeat_period = %s,"
-            " @source_heartbeat_period = %s, @mariadb_slave_capability = 4",
-            *(checksum, checksum, period, period),
-        )
-        server_id = 2**31 + secrets.randbits(30)  # a second reader with the same id would end the first
-        with self._connection.faults():
-            request = struct.pack("<IHI", offset, 0, server_id) + file.encode()
-            self._socket = self._connection.send(request, COMMAND.COM_BINLOG_DUMP)
-            self._socket.setblocking(False)
-        return bool(checksum != "NONE")
 
     def _skip_to(self, start: LogPosition) -> None:
         self.decoder.stop_at(*start)

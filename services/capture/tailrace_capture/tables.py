@@ -2,18 +2,21 @@
 
 import logging
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from functools import partial
 
 from tailrace.marks import Notice, NoticeKind, Subject
 from tailrace.patterns import Patterns
 from tailrace.reports import Trouble
 from tailrace.state import Part
-from tailrace.table import Definition, Table, TableName
+from tailrace.table import Table, TableName
+from tailrace_capture.codecs import Codecs
+from tailrace_capture.ddl import renamed
 from tailrace_capture.definitions import Definitions
 from tailrace_capture.family import Family, Tie
 from tailrace_capture.kernel.charset import Charset
 from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.publisher import Publisher
+from tailrace_capture.rulebook import Ruling
 from tailrace_capture.state import Copy, Tracked, Want, table_key
 from tailrace_capture.windows import Windows
 
@@ -36,7 +39,7 @@ class Tables:
         self.patterns = patterns
         self.by_id = {table.id: table for table in tracked}
         self.by_name = {table.name: table for table in tracked}
-        self.codecs: dict[int, TableCodec] = {}
+        self.codecs = Codecs(definitions, charsets)
         self.windows = Windows()
         self.held: dict[Tracked, Trouble] = {}
         self.unsettled: dict[Tracked, None] = {}  # those with work to do, oldest first
@@ -45,9 +48,7 @@ class Tables:
         self.epoch = 0  # rises whenever `lookup` may answer differently
         self._definitions = definitions
         self._publisher = publisher
-        self._charsets = charsets
         self._hidden_cascades = hidden_cascades
-        self._referenced: dict[int, frozenset[int]] = {}
         self._absent: set[TableName] = set()  # a foreign key may name a parent that does not exist
         self._family: Family | None = None
         self._reshaped = True
@@ -57,9 +58,16 @@ class Tables:
             self._classify(table)
             if table.selected != (table.name in patterns):
                 self.reselect(table)
+            elif table.selected and table.rule != definitions.rulebook.spelled(table.name):
+                table.hidden = set()  # the rules have changed, so this is asked for
+                self.interrupt(table, "its rules have changed", urgent=True)
+                self._rule_again(table)
 
     def table(self, tracked: Tracked) -> Table:
         return self._definitions.latest[tracked.id].table
+
+    def ruling(self, tracked: Tracked) -> Ruling:
+        return self._definitions.rulings[tracked.id]
 
     @property
     def family(self) -> Family:
@@ -79,7 +87,7 @@ class Tables:
     def lookup(self, schema: str, table: str) -> TableCodec | None:
         tracked = self.by_name.get(TableName(schema, table))
         if tracked and not tracked.defined:
-            self.blind.add(tracked)
+            self.go_blind(tracked)
         return self.codecs[tracked.id] if tracked and tracked.defined else None
 
     def refresh(self) -> bool:
@@ -89,28 +97,26 @@ class Tables:
         needed = self.ancestors(*(table.name for table in self.by_id.values() if table.selected))
         self._absent &= needed
         for name in sorted(needed - self.by_name.keys() - self._absent):
-            self.blind.add(self.track(name))
+            self.go_blind(self.track(name))
         for table in [table for table in self.by_id.values() if not table.selected and table.name not in needed]:
             self._forget(table)
         for table in self.by_id.values():
             if table.defined:
-                self._renew_codec(table)
+                self.codecs.renew(table.id, self._referenced(table))
         self._reshaped = False
         self.epoch += 1
         return True
 
-    def codec_for(self, definition: Definition) -> TableCodec:
-        return TableCodec(definition, self._charsets)
+    def _referenced(self, tracked: Tracked) -> frozenset[int]:
+        names = (name for tie in self.cascading(tracked.name) for name in tie.key.parent_columns)
+        return frozenset(column.id for column in map(self.table(tracked).find, names) if column)
 
-    def _renew_codec(self, tracked: Tracked) -> None:
-        definition = self._definitions.latest[tracked.id]
-        ties = self.cascading(tracked.name)
-        columns = (definition.table.find(name) for tie in ties for name in tie.key.parent_columns)
-        referenced = frozenset(column.id for column in columns if column)
-        codec = self.codecs.get(tracked.id)
-        if codec is None or codec.definition is not definition or self._referenced[tracked.id] != referenced:
-            self.codecs[tracked.id] = TableCodec(definition, self._charsets, referenced)
-            self._referenced[tracked.id] = referenced
+    def go_blind(self, tracked: Tracked) -> None:
+        """Its rows pass undecoded, and so does whatever they cascade to."""
+        self.blind.add(tracked)
+        for descendant in self.descendants(tracked.name):
+            if descendant.flowing:
+                self.want_copy(descendant, f"changes to {tracked.name} may have cascaded into it unseen")
 
     # Definitions
 
@@ -130,14 +136,24 @@ class Tables:
             tracked.wanted = Want(FIRST_COPY)
         if not selected:
             self._withdraw(tracked, NoticeKind.RELEASED)
-        tracked.selected = selected
+        tracked.selected, changed = selected, selected != tracked.selected
+        if changed:
+            self._rule_again(tracked)
         self._publisher.schemas[tracked.id] = tracked.name.schema
         self._reshape(tracked)
 
+    def _rule_again(self, tracked: Tracked) -> None:
+        if tracked.defined:
+            self.define(tracked, self.ruling(tracked).raw)
+
     def define(self, tracked: Tracked, table: Table) -> None:
+        ruling = self._definitions.rule_on(tracked, table)
+        if tracked.flowing and (reason := ruling.departure_from(self.ruling(tracked))):
+            self.interrupt(tracked, reason)
         tracked.version += 1
-        tracked.defined = True
-        self._definitions.add(tracked.id, tracked.version, table)
+        tracked.defined, tracked.rule = True, ruling.rule
+        tracked.hidden |= ruling.hidden
+        self._definitions.add(tracked.id, tracked.version, ruling)
         self.held.pop(tracked, None)
         self.windows.void(tracked.id)
         self._reshape(tracked)
@@ -148,10 +164,14 @@ class Tables:
         tracked.defined = False
         self._reshape(tracked)
 
-    def alter(self, tracked: Tracked, table: Table) -> None:
-        """A change that the targets can follow in place."""
-        self.define(tracked, table)
-        if tracked.flowing:
+    def alter(self, tracked: Tracked, table: Table, rewrites: str = "") -> None:
+        """The targets follow it in place, unless it `rewrites` rows or spoils a reading of them that is under way."""
+        old, changed = self.table(tracked), table != self.ruling(tracked).raw
+        if changed or rewrites:
+            self.define(tracked, table)
+        if reason := rewrites or tracked.spoilt_by(old, self.table(tracked)):
+            self.interrupt(tracked, reason)
+        if changed and tracked.flowing:
             self._announce(NoticeKind.ALTERED, tracked, previous=tracked.version - 1)
 
     def rename(self, moves: Mapping[Tracked, TableName]) -> None:
@@ -165,10 +185,10 @@ class Tables:
             tracked.name, previous = name, tracked.version if tracked.flowing else 0
             self.by_name[name] = tracked
             if tracked.defined:
-                self.define(tracked, replace(self.table(tracked), name=name))
+                self.define(tracked, renamed(self.ruling(tracked).raw, name))
             self.reselect(tracked)
             if tracked.announced:
-                subjects.append(Subject(tracked.id, *name, tracked.version, previous))
+                subjects.append(Subject(tracked.id, *name, tracked.version, previous if tracked.flowing else 0))
         if subjects:
             self._publisher.announce(Notice(NoticeKind.RENAMED, subjects))
 
@@ -212,17 +232,17 @@ class Tables:
         tracked.wanted.urgent |= urgent
         self.touch(tracked)
 
-    def interrupt(self, tracked: Tracked, reason: str) -> None:
+    def interrupt(self, tracked: Tracked, reason: str, *, urgent: bool = False) -> None:
         """Its events no longer fit what the targets have: publish none until a new copy begins."""
         self._stop(tracked)
-        self.want_copy(tracked, reason, urgent=tracked.copies_begun < 2)
+        self.want_copy(tracked, reason, urgent=urgent or tracked.copies_begun < 2)
         self.touch(tracked)
 
-    def begin_copy(self, tracked: Tracked, *, snapshot: bool = False) -> Copy:
+    def begin_copy(self, tracked: Tracked, *, snapshot: bool = False, kept: bool = False) -> Copy:
         want, progress = tracked.wanted, self._publisher.progress
         assert want is not None
         progress.last_copy_id += 1
-        copy = tracked.copy = Copy(progress.last_copy_id, want.reason, want.targets, snapshot)
+        copy = tracked.copy = Copy(progress.last_copy_id, want.reason, want.targets, snapshot, kept=kept)
         tracked.wanted, tracked.flowing, tracked.announced = None, True, True
         tracked.copies_begun += 1
         mark = self._announce(NoticeKind.COPY_BEGUN, tracked, copy=copy)
@@ -233,7 +253,17 @@ class Tables:
     def finish_copy(self, tracked: Tracked) -> None:
         self._announce(NoticeKind.COPY_DONE, tracked, copy=tracked.copy)
         tracked.copy, tracked.copies_done = None, tracked.copies_begun
+        self.held.pop(tracked, None)
         self.touch(tracked)
+
+    def skip_copy(self, tracked: Tracked, *, kept: bool = False) -> None:
+        """All its rows will come as events, except those that the targets have `kept` from before the pipeline."""
+        self.begin_copy(tracked, kept=kept)
+        self.finish_copy(tracked)
+
+    def describe(self, tracked: Tracked) -> None:
+        if tracked.announced:
+            self._announce(NoticeKind.DESCRIBED, tracked)
 
     def hold(self, tracked: Tracked, trouble: Trouble) -> None:
         if self.held.get(tracked) != trouble:
@@ -245,8 +275,12 @@ class Tables:
 
     def touch(self, tracked: Tracked) -> None:
         """Store it with the next mark."""
-        self._publisher.store(Part.CAPTURE, table_key(tracked.id), tracked)
+        self._publisher.store(Part.CAPTURE, table_key(tracked.id), partial(self._stored, tracked))
         self._classify(tracked)
+
+    def _stored(self, tracked: Tracked) -> Tracked:
+        masked_key = tracked.version and not tracked.hidden.isdisjoint(self.table(tracked).key)
+        return tracked.without_keys() if masked_key else tracked
 
     def _classify(self, tracked: Tracked) -> None:
         self.revision += 1
@@ -276,8 +310,8 @@ class Tables:
         self._publisher.store(Part.CAPTURE, table_key(tracked.id), None)
         for holder in (self.unsettled, self.held):
             holder.pop(tracked, None)
-        for index in (self.codecs, self._referenced, self._definitions.latest):
-            index.pop(tracked.id, None)
+        self.codecs.forget(tracked.id)
+        self._definitions.forget(tracked.id)
         self.blind.discard(tracked)
 
     def _announce(self, kind: NoticeKind, tracked: Tracked, *, previous: int = 0, copy: Copy | None = None) -> int:
@@ -287,5 +321,5 @@ class Tables:
             notice.follows = any(key.cascades for key in self.table(tracked).foreign_keys)
         if copy:
             notice.copy, notice.targets, notice.snapshot = copy.id, copy.targets, copy.snapshot
-            notice.details = {"reason": copy.reason}
+            notice.details = {"reason": copy.reason} | ({"rows": "kept"} if copy.kept else {})
         return self._publisher.announce(notice)

@@ -57,10 +57,11 @@ def demo(seconds: Annotated[float, typer.Option(min=0, help="How long to keep th
 @app.command()
 def check(file: File) -> None:
     """Look for what would stop the pipeline, and print the fix for each problem."""
-    from tailrace_control.preflight import Preflight
+    from tailrace_control.preflight import Preflight, has_run
 
     pipeline = read_pipeline(file)
-    preflight = Preflight(pipeline)
+    private = PrivateServers(file, pipeline)
+    preflight = Preflight(pipeline, first=not private.have_data and not (pipeline.redis and has_run(pipeline)))
     for finding in preflight.findings:
         print(finding)
     if preflight.worst:
@@ -85,7 +86,7 @@ def capture(file: File) -> None:
     from tailrace_capture.service import Capture
 
     start_logging("capture")
-    Service(_located(file, source=True), "capture").serve(Capture)
+    Service(lambda: _located(file, source=True), "capture").serve(Capture)
 
 
 @app.command()
@@ -94,7 +95,7 @@ def router(file: File) -> None:
     from tailrace_router.service import Router
 
     start_logging("router")
-    Service(_located(file), "router").serve(Router)
+    Service(lambda: _located(file), "router").serve(Router)
 
 
 @app.command()
@@ -103,9 +104,12 @@ def writer(file: File, target: Target) -> None:
     from tailrace_writers.service import Writer
 
     start_logging(f"writer {target}")
-    pipeline = _located(file, targets=[target])
-    requesting.check_target(pipeline, target)
-    Service(pipeline, writer_service(target)).serve(lambda service: Writer(service, target))
+
+    def read() -> Pipeline:
+        requesting.check_target(pipeline := _located(file, targets=[target]), target)
+        return pipeline
+
+    Service(read, writer_service(target)).serve(lambda service: Writer(service, target))
 
 
 @app.command()
@@ -139,6 +143,32 @@ def status(file: File, as_json: Annotated[bool, typer.Option("--json", help="Pri
         print(json.dumps(asdict(found), indent=2))
     else:
         Console(width=None if sys.stdout.isatty() else 200).print(render(found))
+
+
+@app.command()
+def apply(file: File, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
+    """Put changed tables, rules, channels and targets into effect, without a restart."""
+    from tailrace_control.applying import Application
+    from tailrace_control.preflight import Preflight
+
+    pipeline = read_pipeline(file)
+    application = Application(PrivateServers(file, pipeline).located())
+    if not application.changes_anything:
+        print("the file is in effect already")
+        return
+    preflight = Preflight(pipeline, first=False)
+    difference = application.difference([table.name for table in preflight.tables])
+    print(*difference.settings, "", *difference.effects or ["no table will be copied"], *preflight.findings, sep="\n")
+    if preflight.stops_a_change:
+        print("nothing was changed: apply the fixes above", file=sys.stderr)
+        raise typer.Exit(1)
+    if not yes:
+        typer.confirm("Put this into effect? (--yes skips this question)", abort=True)
+    application.put_into_effect()
+    behind = application.await_services()
+    print(
+        f"version {application.plan.version} is in effect" + (f", but not yet in {', '.join(behind)}" if behind else "")
+    )
 
 
 @app.command()

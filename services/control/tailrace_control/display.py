@@ -18,6 +18,15 @@ _COLOURS: dict[TableState, str] = {"live": "green", "copying": "cyan", "stale": 
 def render(status: Status, *, most_tables: int | None = None) -> RenderableType:
     """With `most_tables`, only that many are listed, and none that is live."""
     parts: list[RenderableType] = [_services(status)]
+    if status.file_differs:
+        parts.append(
+            Text(f"The file differs from version {status.version}, which is in effect: see tailrace apply.", "yellow")
+        )
+    if status.spanning_transactions and most_tables is None:
+        parts.append(
+            Text(f"{status.spanning_transactions:,} of {status.transactions:,} transactions spanned channels.")
+        )
+        parts += [Text(f"  To keep them whole, pin together: {', '.join(group)}") for group in status.pin_together]
     rows = sorted(_rows(status), key=lambda row: (row[2].state != "held", not row[2].copied_rows))
     if most_tables is not None:
         rows = [row for row in rows if row[2].state != "live"]
@@ -74,12 +83,17 @@ def _rows(status: Status) -> Iterator[tuple[str, str, TableStatus]]:
 
 
 def _tables(rows: list[tuple[str, str, TableStatus]]) -> Table:
-    grid = Table("table", "targets", "state", "key", "", box=None, pad_edge=False)
+    grid = Table("table", "targets", "state", "key", "channel", "", box=None, pad_edge=False)
     for column in grid.columns:
         column.overflow = "fold"
     for name, targets, table in rows:
         grid.add_row(
-            Text(name), Text(targets), Text(table.state, _COLOURS[table.state]), Text(table.key), _detail(table)
+            Text(name),
+            Text(targets),
+            Text(table.state, _COLOURS[table.state]),
+            Text(table.key),
+            Text(table.channel),
+            _detail(table),
         )
     return grid
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tailrace.board import Board
-from tailrace.errors import TailraceError
+from tailrace.errors import TailraceError, Unavailable
 from tailrace.findings import Finding, Severity
 from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
@@ -14,14 +14,15 @@ from tailrace_writers.preflight import target_findings
 
 
 class Preflight:
-    """`pipeline` is as its file has it, so private servers are left out."""
+    """`pipeline` is as its file has it, so private servers are left out. `first`: it has yet to run."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, *, first: bool) -> None:
         source = SourceCheck(pipeline)
         self.findings = list(source.findings())
+        self.findings += filter(None, [source.start_problem()] if first else [])
         self.tables = source.tables
         for name in pipeline.targets:
-            found = target_findings(pipeline, name, source.tables, source.fingerprint)
+            found = target_findings(pipeline, name, source.shaped.get(name, []), source.fingerprint)
             self.findings += [_about(name, finding) for finding in found]
         self.findings += _servers(pipeline)
 
@@ -29,10 +30,16 @@ class Preflight:
     def worst(self) -> Severity:
         return max((finding.severity for finding in self.findings), default=Severity.NOTE)
 
+    @property
+    def stops_a_change(self) -> bool:
+        """A target that is down does not: it gets the change when it is back."""
+        passing = [f for f in self.findings if isinstance(f.error, Unavailable) and f.error.side == "target"]
+        return any(finding.severity >= Severity.PROBLEM and finding not in passing for finding in self.findings)
+
 
 def _about(target: str, finding: Finding) -> Finding:
     error = finding.error
-    return replace(finding, error=TailraceError(error.side, f"{target}: {error.cause}", error.remedy))
+    return replace(finding, error=type(error)(error.side, f"{target}: {error.cause}", error.remedy))
 
 
 def _servers(pipeline: Pipeline) -> Iterator[Finding]:

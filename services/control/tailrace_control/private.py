@@ -17,6 +17,10 @@ class PrivateServers:
         self._redis = None if pipeline.redis else RedisServer(self._folder / "redis")
         self.servers: list[Server] = [server for server in (self._kafka, self._redis) if server]
 
+    @property
+    def have_data(self) -> bool:
+        return any(server.data.exists() for server in self.servers)
+
     def located(self) -> Pipeline:
         """The pipeline with their addresses, whether or not they run. One whose port is taken picks another."""
         try:

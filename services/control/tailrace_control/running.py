@@ -39,11 +39,13 @@ class Running:
 @contextmanager
 def running(file: Path, pipeline: Pipeline, console: Console) -> Iterator[Running]:
     with Monitor(console) as monitor, Supervisor(file, pipeline, monitor.output) as supervisor:
-        preflight = Preflight(pipeline)
+        supervisor.await_redis()
+        first = not has_run(supervisor.pipeline)
+        preflight = Preflight(pipeline, first=first)
         for finding in preflight.findings:
             console.out(str(finding), highlight=False)
         supervisor.await_servers()
-        if preflight.worst >= (Severity.UNSAFE if has_run(supervisor.pipeline) else Severity.PROBLEM):
+        if preflight.worst >= (Severity.PROBLEM if first else Severity.UNSAFE):
             raise TailraceError("tailrace", f"{pipeline.name} was not started", "apply the fixes above")
         log.info("starting %s: %d tables to %s", pipeline.name, len(preflight.tables), ", ".join(pipeline.targets))
         supervisor.start_services()

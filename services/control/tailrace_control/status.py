@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from tailrace.board import Board
 from tailrace.patterns import Patterns
 from tailrace.pipeline import Pipeline
-from tailrace.reports import SILENT_AFTER, ServiceReport, TableReport, TableState, Trouble, writer_service
-
-_WORSE: list[TableState] = ["live", "stale", "copying", "held"]
+from tailrace.reports import SILENT_AFTER, ServiceReport, TableReport, TableState, Trouble, rank, writer_service
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,7 @@ class TableStatus:
     cause: str
     remedy: str
     key: str
+    channel: str
     copies: int
     copied_rows: int
     estimated_rows: int
@@ -45,14 +44,25 @@ class TargetStatus:
 class Status:
     pipeline: str
     position: str
+    version: int  # of the settings in effect
+    file_differs: bool
+    transactions: int  # since the router began
+    spanning_transactions: int
+    pin_together: list[list[str]]
     capture: ServiceStatus
     router: ServiceStatus
     targets: dict[str, TargetStatus]
 
 
-def read_status(pipeline: Pipeline, board: Board) -> Status:
+def read_status(file: Pipeline, board: Board) -> Status:
+    plan = board.plan()
+    pipeline, router, routed = (
+        plan.over(file) if plan else file,
+        board.report("router") or ServiceReport(),
+        board.tables("router"),
+    )
     capture, captured = board.report("capture") or ServiceReport(), board.tables("capture")
-    upstream = {"capture": _service(capture, "capture"), "router": _service(board.report("router"), "router")}
+    upstream = {"capture": _service(capture, "capture"), "router": _service(router, "router")}
     targets = {}
     for name, settings in pipeline.targets.items():
         report = board.report(writer_service(name)) or ServiceReport()
@@ -62,12 +72,23 @@ def read_status(pipeline: Pipeline, board: Board) -> Status:
         wanted = Patterns(settings.tables)
         ids = [i for i, table in captured.items() if table.name in wanted]
         ids += [i for i, table in written.items() if table.aside and i not in ids]
-        tables = {i: _table(captured.get(i), written.get(i), name, stopped) for i in ids}
+        tables = {i: _table(captured.get(i), written.get(i), name, stopped, routed.get(i)) for i in ids}
         by_name = {
             str((captured.get(i) or written[i]).name): tables[i] for i in sorted(ids, key=lambda i: _rank(tables[i]))
         }
         targets[name] = TargetStatus(writer, _lag(capture, report), dict(sorted(by_name.items())))
-    return Status(pipeline.name, capture.position, upstream["capture"], upstream["router"], targets)
+    return Status(
+        pipeline.name,
+        capture.position,
+        plan.version if plan else 0,
+        bool(plan and plan.differs_from(file)),
+        router.transactions,
+        router.spanning,
+        router.together,
+        upstream["capture"],
+        upstream["router"],
+        targets,
+    )
 
 
 def _service(report: ServiceReport | None, name: str) -> ServiceStatus:
@@ -80,7 +101,11 @@ def _service(report: ServiceReport | None, name: str) -> ServiceStatus:
 
 
 def _table(
-    captured: TableReport | None, written: TableReport | None, target: str, stopped: Trouble | None
+    captured: TableReport | None,
+    written: TableReport | None,
+    target: str,
+    stopped: Trouble | None,
+    routed: TableReport | None,
 ) -> TableStatus:
     """Whichever side has the worse news tells it. No table is live while a service on its way is not working."""
     source = captured or written
@@ -99,6 +124,7 @@ def _table(
         trouble.cause,
         trouble.remedy,
         source.key,
+        routed.channel if routed else "",
         source.copies,
         source.copied_rows,
         source.estimated_rows,
@@ -108,7 +134,7 @@ def _table(
 
 
 def _rank(table: TableReport | TableStatus) -> int:
-    return _WORSE.index(table.state)
+    return rank(table.state)
 
 
 def _lag(capture: ServiceReport, writer: ServiceReport) -> float | None:

@@ -27,12 +27,11 @@ class Outcome:
 def wait(locate: Callable[[], Pipeline], seconds: float) -> Outcome:
     """`locate` is asked again after a fault, since a private Redis may come up on another port."""
     deadline = time.monotonic() + seconds
-    pipeline = locate()
-    board, probe = Board(pipeline), _Probe()
+    board, probe = Board(locate()), _Probe()
     while True:
         began = time.monotonic()
         try:
-            outcome = probe.look(pipeline, board)
+            outcome = probe.look(board)
         except Unavailable as error:
             outcome, board = Outcome([f"the pipeline is not running ({error.cause})"]), Board(locate())
         if not outcome.behind or time.monotonic() > deadline:
@@ -44,26 +43,34 @@ class _Probe:
     """Capture answers with a mark that covers the call's moment, and the copies that were due by then."""
 
     def __init__(self) -> None:
+        self._ask()
+
+    def _ask(self) -> None:
         self._token = secrets.token_hex(8)
         self._mark: int | None = None
         self._pipeline = ""
         self._tables: set[int] = set()  # those made later do not count
+        self._held: set[int] = set()
 
-    def look(self, pipeline: Pipeline, board: Board) -> Outcome:
+    def look(self, board: Board) -> Outcome:
         self._mark = self._mark or board.probe(self._token)
         capture = board.report("capture")
         if not self._mark or not capture or capture.mark < self._mark:
             return Outcome([_behind("capture", capture)])
-        captured = board.tables("capture")
-        if capture.pipeline != self._pipeline:
-            self._pipeline, self._tables = capture.pipeline, set(captured)
+        plan, captured = board.plan(), board.tables("capture")
+        held = {table_id for table_id, table in captured.items() if table.state == "held"}
+        if not self._pipeline:
+            self._pipeline, self._tables, self._held = capture.pipeline, set(captured), held
+        if not plan or capture.pipeline != self._pipeline or not self._held <= held:  # the answer left a copy out
+            self._ask()
+            return Outcome(["capture"])
         outcome = Outcome()
-        for name, target in pipeline.targets.items():
+        for name, target in plan.targets.items():
             writer = board.report(writer_service(name))
             if not writer or not self._has_passed(writer, capture):
                 outcome.behind.append(_behind(f"target {name}", writer))
                 continue
-            wanted, written = Patterns(target.tables), board.tables(writer_service(name))
+            wanted, written = Patterns(target["tables"]), board.tables(writer_service(name))
             due = {i: table for i, table in captured.items() if i in self._tables and table.name in wanted}
             for table_id in sorted(due.keys() | {i for i, table in written.items() if table.aside}):
                 _judge(outcome, name, due.get(table_id), written.get(table_id))

@@ -1,10 +1,10 @@
 """The router's per-event work. Rows are never decoded."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from tailrace._bytes cimport Buffer, Reader, left, put_blob, read_blob, read_long, reader, release
-from tailrace._envelope cimport OP_CASCADE, OP_FRAGMENT, Head, read_head
+from tailrace._bytes cimport Buffer, Reader, fail, left, put_blob, read_blob, read_byte, read_long, reader, release
+from tailrace._envelope cimport OP_CASCADE, OP_COPY, OP_DELETE, OP_FRAGMENT, Head, read_details, read_head, skip_value
 
 from tailrace.errors import Corrupt
 from tailrace.routed import Frame
@@ -77,7 +77,7 @@ cdef class OpenFrame:
     cdef int64_t last_seq
     cdef Py_ssize_t count
     cdef Buffer payload
-    cdef bint unwanted, follows
+    cdef bint unwanted, follows, skipped
 
     def __dealloc__(self):
         release(&self.payload)
@@ -89,6 +89,13 @@ cdef class OpenFrame:
             and (head.op == OP_CASCADE) == (self.first.op == OP_CASCADE)
             and self.payload.size + size <= FRAME_BYTES
         )
+
+    cdef void add(self, const Head* head, Reader event):
+        if not self.count:
+            self.first = head[0]
+        put_blob(&self.payload, event.at, left(&event))
+        self.last_seq = head.seq
+        self.count += 1
 
     cdef close(self, list frames):
         if self.payload.failed:
@@ -106,6 +113,7 @@ cdef class OpenFrame:
 def pack(list events, unwanted, followers):
     cdef list frames = [], following = []
     cdef dict tables = {}
+    cdef list skipped = []
     cdef OpenFrame frame = None, other, cascade = None
     cdef int64_t table_id = 0
     cdef Reader r
@@ -130,17 +138,102 @@ def pack(list events, unwanted, followers):
                     other.close(frames)
             cascade = frame
         elif frame.unwanted:
+            if not frame.skipped:
+                frame.skipped = True
+                skipped.append(table_id)
             continue
         elif frame.follows and cascade is not None:
             cascade.close(frames)
             cascade = None
         if frame.count and not frame.takes(&head, len(event)):
             frame.close(frames)
-        if not frame.count:
-            frame.first = head
-        put_blob(&frame.payload, PyBytes_AS_STRING(event), len(event))
-        frame.last_seq = head.seq
-        frame.count += 1
+        frame.add(&head, over(event))
     for frame in tables.values():
         frame.close(frames)
-    return frames
+    return frames, skipped
+
+
+def scatter(frame, wires, key, size_t channels):
+    cdef bytes payload = frame.payload, steps = bytes(wires)
+    cdef bytes in_key = bytes([place in key for place in range(len(steps))][: max(key) + 1])
+    cdef list pieces = [OpenFrame() for _ in range(channels)], scattered = [], closed
+    cdef Reader events = over(payload), event, r
+    cdef Head head
+    cdef uint64_t digest
+    while left(&events):
+        event = r = read_blob(&events)
+        head = read_head(&r)
+        digest = hash_key(&r, head.op, steps, in_key)
+        if events.failed or r.failed:
+            raise Corrupt("kafka", "an event does not fit its table")
+        (<OpenFrame>pieces[digest % channels]).add(&head, event)
+    for channel in range(channels):
+        closed = []
+        (<OpenFrame>pieces[channel]).close(closed)
+        scattered += [(channel, piece) for piece in closed]
+    return scattered
+
+
+cdef uint64_t hash_key(Reader* r, int64_t op, bytes wires, bytes in_key):
+    """FNV-1a, of a delete's before-image or of another event's after-image."""
+    cdef const uint8_t* wire = wires
+    cdef const uint8_t* keyed = in_key
+    cdef const uint8_t* at
+    cdef uint64_t digest = 14695981039346656037ULL
+    cdef Py_ssize_t i
+    read_details(r)
+    if op != OP_DELETE and read_long(r):
+        for i in range(len(wires)):
+            skip_value(r, wire[i])
+    if not read_long(r):
+        fail(r)
+    for i in range(len(in_key)):
+        at = r.at
+        skip_value(r, wire[i])
+        while keyed[i] and not r.failed and at < r.at:
+            digest = (digest ^ at[0]) * 1099511628211ULL
+            at += 1
+    return digest ^ digest >> 32
+
+
+def count_spanning(list events, dict channels):
+    cdef Py_ssize_t transactions = 0, spanning = 0
+    cdef int64_t table_id = -1, offset, begun_at = -1
+    cdef dict pairs = {}
+    cdef set others = set()
+    cdef Reader r
+    cdef Head head
+    cdef bytes event
+    first = channel = home = None
+    for event in events:
+        r = over(event)
+        head = read_head(&r)
+        if head.op == OP_COPY or head.copy:
+            continue
+        if head.table_id != table_id:
+            table_id = head.table_id
+            channel = channels.get(table_id)
+        if channel is None:
+            continue
+        offset = read_source_offset(&r)
+        if offset != begun_at:
+            begun_at, first, home = offset, table_id, channel
+            transactions += 1
+            others.clear()
+        elif channel != home and table_id not in others:
+            spanning += not others
+            others.add(table_id)
+            pair = first, table_id
+            pairs[pair] = pairs.get(pair, 0) + 1
+    return transactions, spanning, pairs
+
+
+cdef inline int64_t read_source_offset(Reader* r):
+    """After the head."""
+    read_long(r)  # link
+    read_byte(r)  # foreign_key_checks
+    read_blob(r)  # table
+    read_blob(r)  # source.transaction
+    read_long(r)  # source.commit_time
+    read_blob(r)  # source.log
+    return read_long(r)

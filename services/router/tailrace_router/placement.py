@@ -1,86 +1,141 @@
 """Which channel each table is in. It does no I/O."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tailrace.marks import Notice, NoticeKind
-from tailrace.routed import Step
 from tailrace.table import TableName
 
 MOST_NAMES = 10_000
+
+Moves = dict[int, tuple[int, int]]  # by table: from which channel, and to which
 
 
 @dataclass
 class Placed:
     channel: int
     name: TableName | None = None
+    version: int = 0
     follows: bool = False
     relatives: set[int] = field(default_factory=set)
 
 
 class Placement:
-    """Foreign-key relatives share a channel, and so do tables that one statement renames."""
+    """A family shares a channel: foreign-key relatives, and the shards of a merged table.
 
-    def __init__(self, channels: int, tables: dict[int, Placed]) -> None:
+    `pin` gives the channel that a table's rule names, and `merged` the tables that it is a shard of.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        tables: dict[int, Placed],
+        pin: Callable[[TableName], int | None] = lambda _: None,
+        merged: Callable[[TableName], Iterable[Hashable]] = lambda _: (),
+    ) -> None:
         self.tables = tables
         self.changed: set[int] = set()
-        self._channels = range(channels)
+        self.channels = range(channels)
+        self.load: Mapping[int, float] = {}  # by table
+        self._pin = pin
+        self._merged = merged
+        self._shards: defaultdict[Hashable, set[int]] = defaultdict(set)
         self._vacated: dict[TableName, int] = {}  # a name's next holder does not wait if it is in the same channel
+        for table_id, placed in tables.items():
+            self._name(table_id, placed.name)
 
     def channel(self, table_id: int) -> int:
         if table_id not in self.tables:  # its notice was lost
-            self._gather([table_id], None)
+            self.tables[table_id] = Placed(self._lightest())
+            self.changed.add(table_id)
         return self.tables[table_id].channel
 
-    def steps(self, notice: Notice) -> Iterator[tuple[int, Step]]:
-        """By channel. Where tables move, their old channels flush and the new one waits for that."""
+    def place(self, notice: Notice, channel: int | None = None) -> tuple[int, Moves]:
+        """The notice's channel, and the moves that bring its tables and their families there."""
         ids = [subject.table_id for subject in notice.subjects]
         relatives = {table_id for table_id in notice.relatives if table_id in self.tables}
         hints = [self._vacated.pop(subject.name, None) for subject in notice.subjects]
-        channel, moves = self._gather([*ids, *relatives], next((hint for hint in hints if hint is not None), None))
-        for source, moving in moves.items():
-            yield source, Step(notice.seq, moving=moving, to=channel)
-        arriving = [table_id for moving in moves.values() for table_id in moving]
-        yield channel, Step(notice.seq, notice, after=sorted(moves), moving=arriving, to=channel)
+        shards = {i for subject in notice.subjects for name in self._merged(subject.name) for i in self._shards[name]}
+        family = self.family([*ids, *relatives, *shards])
+        if channel is None:
+            pins = [self._pin(subject.name) for subject in notice.subjects]
+            channel = self._choose(family, [*pins, self.pinned(family), *(hints if len(family) == 1 else ())])
+        for table_id in ids:
+            self.tables.setdefault(table_id, Placed(channel))
+        self.changed.update(ids)
+        moves = self.move(family, channel)
         self._note(notice, relatives)
-
-    def _gather(self, ids: list[int], hint: int | None) -> tuple[int, dict[int, list[int]]]:
-        family = self._family(ids)
-        present = Counter(self.tables[table_id].channel for table_id in family if table_id in self.tables)
-        if hint is not None and len(family) == 1:
-            channel = hint
-        elif present:
-            channel = present.most_common(1)[0][0]
-        else:
-            load = Counter(placed.channel for placed in self.tables.values())
-            channel = min(self._channels, key=lambda candidate: load[candidate])
-        moves: dict[int, list[int]] = {}
-        for table_id in sorted(family):
-            placed = self.tables.setdefault(table_id, Placed(channel))
-            if placed.channel != channel:
-                moves.setdefault(placed.channel, []).append(table_id)
-            if placed.channel != channel or table_id in ids:
-                placed.channel = channel
-                self.changed.add(table_id)
         return channel, moves
 
-    def _family(self, ids: Iterable[int]) -> set[int]:
-        family, waiting = set(ids), list(ids)
+    def move(self, table_ids: Iterable[int], channel: int) -> Moves:
+        moves = {i: (self.tables[i].channel, channel) for i in sorted(table_ids) if self.tables[i].channel != channel}
+        for table_id in moves:
+            self.tables[table_id].channel = channel
+        self.changed.update(moves)
+        return moves
+
+    def family(self, ids: Iterable[int]) -> set[int]:
+        family = set(ids)
+        waiting, seen = list(family), set[Hashable]()
         while waiting:
             if placed := self.tables.get(waiting.pop()):
-                found = (placed.relatives & self.tables.keys()) - family
+                merged = set(self._merged(placed.name) if placed.name else ()) - seen
+                seen |= merged
+                near = placed.relatives.union(*(self._shards[name] for name in merged))
+                waiting += (found := {other for other in near - family if other in self.tables})
                 family |= found
-                waiting += found
         return family
 
+    def families(self) -> Iterator[set[int]]:
+        seen: set[int] = set()
+        for table_id in list(self.tables):
+            if table_id not in seen:
+                seen |= (family := self.family([table_id]))
+                yield family
+
+    def pinned(self, family: Iterable[int]) -> int | None:
+        """Where its members' pins disagree, the lowest counts."""
+        names = (self.tables[table_id].name for table_id in family if table_id in self.tables)
+        return min((pin for name in names if name and (pin := self._pin(name)) is not None), default=None)
+
+    def tidy(self) -> Moves:
+        """Bring each family together, to its pin, and out of channels that are no longer used."""
+        moves: Moves = {}
+        for family in self.families():
+            moves |= self.move(family, self._choose(family, [self.pinned(family)]))
+        return moves
+
+    def _choose(self, family: set[int], wishes: list[int | None]) -> int:
+        present = Counter(self.tables[table_id].channel for table_id in sorted(family) if table_id in self.tables)
+        candidates = [*wishes, *(channel for channel, _ in present.most_common())]
+        usable = [channel for channel in candidates if channel is not None and channel in self.channels]
+        return usable[0] if usable else self._lightest()
+
+    def _lightest(self) -> int:
+        """An idle table counts a little, so that a pipeline which has yet to see any load spreads its tables."""
+        least = 1 + sum(self.load.values()) / max(len(self.tables), 1) / 4
+        weights: defaultdict[int, float] = defaultdict(float)
+        for table_id, placed in self.tables.items():
+            weights[placed.channel] += least + self.load.get(table_id, 0)
+        return min(self.channels, key=weights.__getitem__)
+
+    def _name(self, table_id: int, name: TableName | None) -> None:
+        placed = self.tables[table_id]
+        for merged in self._merged(placed.name) if placed.name else ():
+            self._shards[merged].discard(table_id)
+        placed.name = name
+        for merged in self._merged(name) if name else ():
+            self._shards[merged].add(table_id)
+
     def _note(self, notice: Notice, relatives: set[int]) -> None:
+        gone = notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED)
         for subject in notice.subjects:
             placed = self.tables[subject.table_id]
-            gone = notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED)
             if placed.name and (gone or placed.name != subject.name):
                 self._vacated[placed.name] = placed.channel
-            placed.name = subject.name
+            self._name(subject.table_id, None if gone else subject.name)
+            placed.version = subject.version
             if gone:
                 del self.tables[subject.table_id]
             elif notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.ALTERED):
@@ -89,8 +144,7 @@ class Placement:
                     self.tables[other].relatives ^= {subject.table_id}
                     self.changed.add(other)
                 placed.relatives = set(relatives)
-        for subject in notice.subjects:
-            if subject.table_id in self.tables:
-                self._vacated.pop(subject.name, None)
+        for subject in () if gone else notice.subjects:
+            self._vacated.pop(subject.name, None)
         while len(self._vacated) > MOST_NAMES:
             del self._vacated[next(iter(self._vacated))]

@@ -1,24 +1,30 @@
 """The router: reads what each mark names, restores its order, and sends frames and marks down the channels."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from confluent_kafka import Message
 
 from tailrace import routed, state, stored
 from tailrace.agents import run_agents
 from tailrace.crash_points import Point, reach
+from tailrace.history import History
 from tailrace.kafka import Kafka, send, transaction
 from tailrace.marks import Mark
-from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
 from tailrace.reports import ServiceReport, TableReport
+from tailrace.requests import Requests
 from tailrace.routed import ChannelMark, Frame
 from tailrace.service import Service
 from tailrace.stalls import Stall
 from tailrace.state import Part, read_state
+from tailrace.table import Table
+from tailrace_router.dispatch import Dispatch, Order
 from tailrace_router.intake import Intake
-from tailrace_router.kernel import pack
-from tailrace_router.placement import Placed, Placement
+from tailrace_router.placement import Placed
 
 EVENTS_A_TRANSACTION = 50_000
 
@@ -29,28 +35,54 @@ log = logging.getLogger(__name__)
 class Progress:
     pipeline: str = ""
     offset: int = 0  # in the marks topic
-    mark: int = 0
+    order: Order = field(default_factory=Order)
+
+
+def _concern(pipeline: Pipeline) -> object:
+    return pipeline.channels, pipeline.rules, [(target.tables, target.rules) for target in pipeline.targets.values()]
 
 
 class Router:
     def __init__(self, service: Service) -> None:
         self._service = service
-        kafka = self._kafka = Kafka(service.pipeline)
-        kafka.create_own_topics()
-        self._producer = kafka.producer("router")
-        entries = read_state(kafka, Part.ROUTER)
-        self._progress = stored.load(Progress, entries.pop("progress")) if "progress" in entries else Progress()
-        self._channels = kafka.partitions(kafka.routed)
-        placed = {int(key.removeprefix("table/")): stored.load(Placed, text) for key, text in entries.items()}
-        self._placement = Placement(self._channels, placed)
-        self._wants = [Patterns(target.tables) for target in service.pipeline.targets.values()]
-        self._unwanted: set[int] = set()
-        self._followers: set[int] = set()
-        for table_id in placed:
-            self._classify(table_id)
         self._rows = 0
         self._stall = Stall()
-        self._intake = Intake(kafka, self._progress.offset)
+        self._reports: dict[int, TableReport] = {}
+        with ExitStack() as self._resources:
+            self._assemble()
+            self._resources = self._resources.pop_all()
+
+    def _assemble(self) -> None:
+        kafka = self._kafka = Kafka(self._service.file)
+        kafka.create_own_topics()
+        self._producer = kafka.producer("router")
+        self._requests = self._resources.enter_context(closing(Requests(kafka, None, self._service.file, _concern)))
+        entries = read_state(kafka, Part.ROUTER)
+        self._progress = stored.load(Progress, entries.pop("progress")) if "progress" in entries else Progress()
+        needed = max(
+            self._progress.order.channels, self._requests.pipeline.channels if self._requests.plan.version else 1
+        )
+        self._partitions = kafka.await_partitions(kafka.routed, needed)
+        placed = {int(key.removeprefix("table/")): stored.load(Placed, text) for key, text in entries.items()}
+        self._dispatch = self._dispatching(placed)
+        self._intake = self._resources.enter_context(closing(Intake(kafka, self._progress.offset)))
+        if (last := self._progress.order.last) and self._progress.order.channels < self._partitions:
+            with kafka.faults(), transaction(self._producer):
+                self._send(self._dispatch.openings(), last)
+                self._store()
+        self._progress.order.channels = self._partitions
+        self._describe(placed)
+
+    def _dispatching(self, placed: dict[int, Placed]) -> Dispatch:
+        return Dispatch(self._requests.pipeline, self._partitions, placed, self._progress.order, self._table)
+
+    @cached_property
+    def _history(self) -> History:
+        """Only a spread table needs it."""
+        return self._resources.enter_context(closing(History(self._kafka)))
+
+    def _table(self, table_id: int, version: int) -> Table:
+        return self._history.definition(table_id, version).table
 
     def run(self) -> None:
         run_agents("router", [self], self._service.interrupted)
@@ -60,6 +92,8 @@ class Router:
             return self._intake.poll()
 
     def handle(self, batch: list[Message]) -> None:
+        for _ in self._requests.take():
+            self._service.report_now()
         with self._kafka.faults():
             self._intake.add(batch)
             while ready := self._intake.take():
@@ -73,52 +107,47 @@ class Router:
 
     def _route(self, mark: Mark, events: list[bytes] | None, offset: int) -> None:
         if mark.pipeline != self._progress.pipeline:
-            self._placement.changed.update(self._placement.tables)
-            self._placement.tables.clear()
-            self._unwanted, self._followers = set(), set()
-        self._progress = Progress(mark.pipeline, offset, mark.number)
+            forgotten = set(self._dispatch.placement.tables)
+            self._progress = Progress(mark.pipeline, order=Order(channels=self._partitions))
+            self._dispatch = self._dispatching({})
+            self._dispatch.placement.changed = forgotten
+        self._progress.offset = offset
         if events is None:  # without this mark, each writer finds its chain broken and asks for new copies
             log.warning("the events of mark %d have expired or are lost", mark.number)
             return
-        bare = replace(mark, spans=[], notices=[])
-        marks = [ChannelMark(bare) for _ in range(self._channels)]
-        for frame in pack(events, self._unwanted, self._followers):
-            channel = self._placement.channel(frame.table_id)
-            marks[channel].frames += 1
-            self._send(channel, frame, mark)
-        for notice in mark.notices:
-            for channel, step in self._placement.steps(notice):
-                marks[channel].steps.append(step)
-            for subject in notice.subjects:
-                self._classify(subject.table_id)
-        for channel, channel_mark in enumerate(marks):
-            self._send(channel, channel_mark, mark)
+        self._send(self._dispatch.route(mark, events), mark)
         self._rows += len(events)
 
-    def _send(self, channel: int, item: Frame | ChannelMark, mark: Mark) -> None:
+    def _send(self, items: Iterable[tuple[int, Frame | ChannelMark]], mark: Mark) -> None:
         """Stamped with the mark's time, by which a reader finds that mark in any channel."""
-        for message in routed.encode(item):
-            send(self._producer, self._kafka.routed, message, None, channel, timestamp=mark.time)
-
-    def _classify(self, table_id: int) -> None:
-        placed = self._placement.tables.get(table_id)
-        self._unwanted.discard(table_id)
-        self._followers.discard(table_id)
-        if placed and placed.name and not any(placed.name in wanted for wanted in self._wants):
-            self._unwanted.add(table_id)
-        if placed and placed.follows:
-            self._followers.add(table_id)
+        for channel, item in items:
+            for message in routed.encode(item):
+                send(self._producer, self._kafka.routed, message, None, channel, timestamp=mark.time)
 
     def _store(self) -> None:
-        placement = self._placement
+        placement = self._dispatch.placement
         entries = {f"table/{table_id}": placement.tables.get(table_id) for table_id in placement.changed}
         for key, value in {**entries, "progress": self._progress}.items():
             state.put(self._kafka, self._producer, Part.ROUTER, key, value)
+        self._describe([*placement.changed, *self._dispatch.to_spread])
         placement.changed.clear()
 
+    def _describe(self, table_ids: Iterable[int]) -> None:
+        reports = dict(self._reports) if (table_ids := list(table_ids)) else self._reports
+        for table_id in table_ids:
+            if (placed := self._dispatch.placement.tables.get(table_id)) and placed.name:
+                reports[table_id] = TableReport(placed.name, "live", channel=self._dispatch.describe(table_id, placed))
+            else:
+                reports.pop(table_id, None)
+        self._reports = reports
+
     def report(self) -> tuple[ServiceReport, dict[int, TableReport]]:
-        progress = self._progress
-        return ServiceReport(progress.pipeline, trouble=self._stall.trouble(), mark=progress.mark, rows=self._rows), {}
+        progress, spanning = self._progress, self._dispatch.spanning
+        report = ServiceReport(progress.pipeline, plan=self._requests.plan.version, trouble=self._stall.trouble())
+        report.mark, report.rows = progress.order.last.number if progress.order.last else 0, self._rows
+        report.transactions, report.spanning = spanning.transactions, spanning.spanning
+        report.together = spanning.together(self._dispatch.placement.tables)
+        return report, self._reports
 
     def close(self) -> None:
-        self._intake.close()
+        self._resources.close()

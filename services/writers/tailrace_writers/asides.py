@@ -2,15 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from tailrace.errors import Blocked, TailraceError
 from tailrace.reports import Trouble
 from tailrace_writers.context import Context, TableTrouble
 from tailrace_writers.ledger import TableRecord
-from tailrace_writers.side_lane import Rejoined, SideLane
+from tailrace_writers.side_lane import Done, SideLane
+from tailrace_writers.target import Target
 
 MOST_LANES = 16
 
@@ -26,71 +27,98 @@ class Aside:
 CATCHING_UP = Aside(Trouble("catching up"))
 
 
+def held_for(record: TableRecord, error: TailraceError) -> Trouble:
+    remedy = f"{error.remedy or 'remove the cause in the target'}. `tailrace resume` tries again"
+    log.warning("%s is held: %s\n  fix: %s", record.name, error.cause, remedy)
+    return Trouble(error.cause, remedy)
+
+
 class Asides:
     def __init__(self, context: Context, fail: Callable[[Exception], None]) -> None:
         self.tables: dict[int, Aside] = {}
         self._context = context
         self._fail = fail
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._running: set[int] = set()
         self._lanes = threading.Semaphore(MOST_LANES)
 
     def add(self, record: TableRecord, error: TailraceError | None = None) -> None:
-        if error is None or self._note(record, error):
-            self.tables.setdefault(record.id, CATCHING_UP)
-            threading.Thread(target=self._catch_up, args=[record.id], name="aside", daemon=True).start()
+        """Once its position aside is stored."""
+        with self._lock:
+            self.tables[record.id] = self._judged(record, error) if error else CATCHING_UP
+            if not self.tables[record.id].held and record.id not in self._running:
+                self._running.add(record.id)
+                threading.Thread(target=self._catch_up, args=[record.id], name="aside", daemon=True).start()
 
     def resume(self) -> None:
         with self._lock:
-            for table_id in [table_id for table_id, aside in list(self.tables.items()) if aside.held]:
-                self.tables[table_id] = CATCHING_UP
+            for table_id in [table_id for table_id, aside in self.tables.items() if aside.held]:
                 self.add(self._context.ledger.tables[table_id])
 
-    def give_up(self, table_id: int) -> bool:
-        """Let go of a held table, whose channel takes it back."""
+    @contextmanager
+    def giving_up(self, record: TableRecord) -> Iterator[bool]:
+        """Whether a channel may take a table back: one that is held, or that is with another process."""
         with self._lock:
-            if held := self.tables.get(table_id, CATCHING_UP).held:
-                del self.tables[table_id]
-            return held
+            held = self.tables.get(record.id, CATCHING_UP).held
+            yield held or record.channel not in self._context.gates
+            if held:
+                del self.tables[record.id]
 
-    def _note(self, record: TableRecord, error: TailraceError) -> bool:
-        """Returns whether it will pass by itself."""
-        if isinstance(error, Blocked):
-            aside = Aside(Trouble.of(error))
-            if self.tables.get(record.id) != aside:
-                log.info("%s has stepped aside: %s", record.name, error.cause)
-        else:
-            remedy = f"{error.remedy or 'remove the cause in the target'}. `tailrace resume` tries again"
-            aside = Aside(Trouble(error.cause, remedy), held=True)
-            log.warning("%s is held: %s\n  fix: %s", record.name, error.cause, remedy)
-        self.tables[record.id] = aside
+    def exchange(self, target: Target) -> None:
+        """Take in the tables that other processes have handed over, and let go of those that they have taken back."""
+        ledger = self._context.ledger
+        for table_id in [record.id for record in list(ledger.tables.values()) if record.aside]:
+            with self._lock:
+                if table_id not in self._running:
+                    ledger.refresh(target, table_id)
+                    self.take_in(table_id)
+
+    def take_in(self, table_id: int) -> None:
+        with self._lock:
+            if not self._is_ours(table_id):
+                self.tables.pop(table_id, None)
+            elif table_id not in self.tables:
+                self.add(self._context.ledger.tables[table_id])
+
+    def _is_ours(self, table_id: int) -> bool:
+        record = self._context.ledger.tables.get(table_id)
+        return record is not None and record.aside is not None and record.channel in self._context.gates
+
+    def _judged(self, record: TableRecord, error: TailraceError) -> Aside:
         self._context.report_now()
-        return not aside.held
+        if not isinstance(error, Blocked):
+            return Aside(held_for(record, error), held=True)
+        if self.tables.get(record.id) != Aside(Trouble.of(error)):
+            log.info("%s has stepped aside: %s", record.name, error.cause)
+        return Aside(Trouble.of(error))
 
     def _catch_up(self, table_id: int) -> None:
         context, pause = self._context, 0.0
         try:
-            while not context.interrupted.wait(pause):
+            while not context.interrupted.wait(pause) and self._goes_on(table_id):
                 try:
-                    with self._lanes, suppress(Rejoined):
-                        self._run_lane(table_id)
+                    with (
+                        self._lanes,
+                        suppress(Done),
+                        closing(SideLane(context, context.ledger.tables[table_id])) as lane,
+                    ):
+                        while not context.interrupted.is_set():
+                            lane.handle(lane.poll())
+                    pause = 0
                 except TableTrouble as trouble:
-                    if self._note(context.ledger.tables[table_id], trouble.error):
-                        pause = min(pause * 2 + 0.05, 2)
-                        continue
-                    return
-                self._forget(table_id)
-                break
+                    with self._lock:
+                        self.tables[table_id] = self._judged(context.ledger.tables[table_id], trouble.error)
+                    pause = min(pause * 2 + 0.05, 2)
         except Exception as error:
             self._fail(error)
         context.report_now()
 
-    def _forget(self, table_id: int) -> None:
+    def _goes_on(self, table_id: int) -> bool:
+        """A table that has rejoined may have stepped aside again already."""
         with self._lock:
-            record = self._context.ledger.tables.get(table_id)
-            if record is None or record.aside is None:  # else it has stepped aside again already
+            if not self._is_ours(table_id):
                 self.tables.pop(table_id, None)
-
-    def _run_lane(self, table_id: int) -> None:
-        with closing(SideLane(self._context, self._context.ledger.tables[table_id])) as lane:
-            while not self._context.interrupted.is_set():
-                lane.handle(lane.poll())
+            elif not self.tables.setdefault(table_id, CATCHING_UP).held:
+                return True
+            self._running.discard(table_id)
+            return False

@@ -1,11 +1,12 @@
 """Carries out foreign-key cascades in a target that enforces no foreign keys."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tailrace.routed import Frame
+from tailrace.shaping import ORIGIN_ID
 from tailrace.table import ForeignKey, Table, TableName
 from tailrace_writers.context import Context, blaming
 from tailrace_writers.ledger import Physical, TableRecord
@@ -17,10 +18,16 @@ Values = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class _Action:
+    """What happens to the rows that have one of some values in `columns`."""
+
     table_id: int
+    version: int
     columns: tuple[int, ...]
     to: Values | None  # None deletes
     physicals: tuple[Physical, ...]
+
+
+_Work = tuple[_Action, list[Values]]
 
 
 class Cascades:
@@ -37,7 +44,7 @@ class Cascades:
         self._target = target
         self._is_here = is_here
         self._recopy = recopy
-        self._queued: list[tuple[_Action, list[Values]]] = []
+        self._queued: list[_Work] = []
         self._open: dict[_Action, list[Values]] = {}  # those at the queue's end that may run in any order
         self._graph: tuple[int, dict[TableName, list[tuple[int, ForeignKey]]]] = (-1, {})
 
@@ -50,12 +57,11 @@ class Cascades:
             before, after = decode_event(table, event)
             assert before is not None
             to = tuple(after[column] for column in before) if after else None
-            action = _Action(record.id, tuple(before), to, tuple(physicals))
-            commutes = to is None or (not any(v is not None for v in to) and not any(self._next(record, table, action)))
-            among = self._open.get(action, []) if commutes else []
+            action = _Action(record.id, frame.version, tuple(before), to, tuple(physicals))
+            among = self._open.get(action, [])
             if not among:
                 self._queued.append((action, among))
-                self._open = self._open | {action: among} if commutes else {}
+                self._open = self._open | {action: among} if self._commutes(action) else {}
             among.append(tuple(before.values()))
 
     def run(self) -> None:
@@ -75,74 +81,90 @@ class Cascades:
             waiting += fresh.values()
         return found
 
+    def _commutes(self, action: _Action) -> bool:
+        """Deletes do. So does setting NULL, if it goes no further and no other cascade finds rows by those columns."""
+        if action.to is None:
+            return True
+        keys = [key for key in self._table(action).foreign_keys if set(key.columns) & set(action.columns)]
+        alone = len(keys) == 1 and keys[0].on_delete != "cascade"
+        return alone and all(value is None for value in action.to) and not any(self._next(action))
+
     def _carry_out(self, action: _Action, among: list[Values]) -> None:
         record = self._context.ledger.tables[action.table_id]
-        table = self._context.table(record.id, action.physicals[0].version if action.physicals else record.known)
-        if not action.physicals or not self._target.compares_like_source(table, action.columns):
-            for table_id in {record.id, *self.descendants(record)} - (set() if action.physicals else {record.id}):
-                self._recopy(table_id, f"this target cannot follow a cascade through {record.name}")
-            return
         with blaming(record.id):
-            further = [
-                step
-                for child, key in self._next(record, table, action)
-                for step in self._down(record, table, action, among, child, key)
-            ]
+            if not action.physicals or not all(self._can_match(action, physical) for physical in action.physicals):
+                lost = self.descendants(record) | ({record.id} if action.physicals else set())
+                self._give_up(lost, f"this target cannot follow a cascade through {record.name}")
+                return
+            further = [work for child, key in self._next(action) for work in self._down(action, among, child, key)]
             for physical in action.physicals:
+                table, columns, values = self._matching(action, physical, among)
                 if action.to is None:
-                    self._target.delete_where(physical.name, table, action.columns, among)
+                    self._target.delete_where(physical.name, table, columns, values)
                 else:
-                    self._target.update_where(physical.name, table, action.columns, among, action.to)
-        for step in further:
-            self._carry_out(*step)
+                    to = action.to + values[0][len(action.to) :]
+                    self._target.update_where(physical.name, table, columns, values, to)
+        for work in further:
+            self._carry_out(*work)
 
-    def _next(self, record: TableRecord, table: Table, action: _Action) -> Iterator[tuple[TableRecord, ForeignKey]]:
+    def _can_match(self, action: _Action, physical: Physical) -> bool:
+        shape = self._context.forms.of(action.table_id, physical).shape
+        spoilt = shape.altered if action.to is None else shape.altered | shape.filtered_by
+        return spoilt.isdisjoint(action.columns) and self._target.compares_like_source(shape.table, action.columns)
+
+    def _matching(
+        self, action: _Action, physical: Physical, among: list[Values]
+    ) -> tuple[Table, tuple[int, ...], list[Values]]:
+        """In a merged table, only this shard's rows."""
+        table = self._context.forms.of(action.table_id, physical).table
+        if physical.origin is None:
+            return table, action.columns, among
+        return table, (*action.columns, ORIGIN_ID), [(*values, physical.origin) for values in among]
+
+    def _next(self, action: _Action) -> Iterator[tuple[TableRecord, ForeignKey]]:
         """The keys along which this action goes on."""
-        changed = {table.column(column).name.lower() for column in action.columns}
-        for child, key in self._children(record):
+        changed = {self._table(action).column(column).name.lower() for column in action.columns}
+        for child, key in self._children(self._context.ledger.tables[action.table_id]):
             touched = action.to is None or changed & {name.lower() for name in key.parent_columns}
             if touched and (key.on_delete if action.to is None else key.on_update) != "restrict":
                 yield child, key
 
-    def _down(
-        self,
-        record: TableRecord,
-        table: Table,
-        action: _Action,
-        among: list[Values],
-        child: TableRecord,
-        key: ForeignKey,
-    ) -> Iterator[tuple[_Action, list[Values]]]:
-        wanted = [column.id for name in key.parent_columns if (column := table.find(name))]
-        whole = (
-            record.table in action.physicals and record.copied_since and record.id not in self._context.ledger.awaited()
-        )
-        found = (
-            set(self._target.select_where(action.physicals[0].name, table, action.columns, among, wanted))
-            if whole
-            else None
-        )
-        if found is not None:
-            found = {values for values in found if None not in values}
+    def _down(self, action: _Action, among: list[Values], child: TableRecord, key: ForeignKey) -> Iterator[_Work]:
+        wanted = [column.id for name in key.parent_columns if (column := self._table(action).find(name))]
+        found = self._referenced(action, among, wanted)
         if found is None or (found and not self._is_here(child)):
-            for table_id in {child.id, *self.descendants(child)}:
-                self._recopy(table_id, f"a cascade from {record.name} could not be followed into it")
+            self._give_up({child.id, *self.descendants(child)}, f"a cascade into {child.name} could not be followed")
             return
-        physicals = tuple(physical for physical in child.physicals if physical.version == child.known)
-        rule = key.on_delete if action.to is None else key.on_update
         grouped: defaultdict[Values | None, list[Values]] = defaultdict(list)
         for values in found:
-            if rule == "set null":
+            if (key.on_delete if action.to is None else key.on_update) == "set null":
                 grouped[(None,) * len(values)].append(values)
             elif action.to is None:
                 grouped[None].append(values)
             else:
                 changed = dict(zip(action.columns, action.to, strict=True))
-                grouped[tuple(changed.get(column, old) for column, old in zip(wanted, values, strict=True))].append(
-                    values
-                )
+                grouped[tuple(changed.get(c, old) for c, old in zip(wanted, values, strict=True))].append(values)
+        physicals = tuple(physical for physical in child.physicals if physical.version == child.known)
         for to, matches in grouped.items():
-            yield _Action(child.id, key.columns, to, physicals), matches
+            yield _Action(child.id, child.known, key.columns, to, physicals), matches
+
+    def _referenced(self, action: _Action, among: list[Values], wanted: list[int]) -> set[Values] | None:
+        """The values that children may refer to, in the rows that the action reaches. None unless all are there."""
+        record, ledger = self._context.ledger.tables[action.table_id], self._context.ledger
+        if not (record.table and record.table in action.physicals and record.copied_since):
+            return None
+        shape = self._context.forms.of(record.id, record.table).shape
+        if shape.condition or not shape.altered.isdisjoint(wanted) or record.id in ledger.awaited(self._context.gates):
+            return None
+        rows = self._target.select_where(record.table.name, *self._matching(action, record.table, among), wanted)
+        return {values for values in rows if None not in values}
+
+    def _give_up(self, table_ids: Iterable[int], reason: str) -> None:
+        for table_id in table_ids:
+            self._recopy(table_id, reason)
+
+    def _table(self, action: _Action) -> Table:
+        return self._context.table(action.table_id, action.version)
 
     def _children(self, record: TableRecord) -> list[tuple[TableRecord, ForeignKey]]:
         ledger = self._context.ledger

@@ -1,7 +1,9 @@
-"""A channel's own lane. Whatever would hold it up steps aside instead."""
+"""A channel's own lane. Whatever would hold it up steps aside instead, unless the order must be kept."""
 
 import logging
 import time
+from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import replace
 
 from confluent_kafka import Message
@@ -9,13 +11,14 @@ from confluent_kafka import Message
 from tailrace.background import in_background
 from tailrace.errors import Blocked, Missing
 from tailrace.marks import Notice, NoticeKind
-from tailrace.reports import ChannelReport
-from tailrace.routed import ChannelMark, Step
-from tailrace_writers.asides import Asides
+from tailrace.reports import Trouble
+from tailrace.routed import ChannelMark, Frame, Step
+from tailrace_writers.asides import Asides, held_for
 from tailrace_writers.context import Context, Interrupted, TableTrouble
 from tailrace_writers.lane import Lane
-from tailrace_writers.ledger import Changes, Position, TableRecord, channel_key, table_key
-from tailrace_writers.notices import NoticeRun
+from tailrace_writers.ledger import Changes, Held, Position, TableRecord, channel_key, table_key
+from tailrace_writers.names import NameInUse
+from tailrace_writers.notices import carry_out
 from tailrace_writers.target import Target
 
 PATIENCE_SECONDS = 2.0
@@ -23,110 +26,180 @@ PATIENCE_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
-def channel_report(position: Position, stored: int) -> ChannelReport:
-    return ChannelReport(position.number, position.time, stored, position.offset or 0, position.seq)
-
-
 class ChannelLane(Lane):
     def __init__(self, context: Context, position: Position, asides: Asides) -> None:
         super().__init__(context, position)
+        self.waiting: Trouble | None = None
+        self.resuming = True  # what held a table may have changed while no writer ran
         self._asides = asides
         self._gate = context.gates[position.channel]
         self._key = channel_key(position.channel)
         self._second: Target | None = None  # for schema changes, which may be left running
         self._newcomers: dict[int, TableRecord] = {}
+        self._spread: list[int] = []
         self._inspect_at = 0.0
+        self.renew(self.own(context.ledger.tables), "its rules have changed")
+        self.commit()
 
     def has(self, record: TableRecord, seq: int) -> bool:
-        return record.aside is None and seq > record.seq
+        return record.aside is None and seq > record.seq and not self._is_held(record)
+
+    def _is_held(self, record: TableRecord) -> bool:
+        """A spread table has no one place to step aside at, so what it misses is made up for by a new copy."""
+        return record.id in self.position.held and record.copy_mark <= self.position.held[record.id].mark
 
     def with_position(self, changes: Changes) -> Changes:
         return changes | {self._key: self.position}
 
-    def begin_mark(self, item: ChannelMark) -> None:
-        self._gate.take(item.mark.seq, item.mark.time)
-
     def reached(self, *, stored: bool) -> None:
-        self._gate.report = channel_report(self.safe, self.safe.number if stored else self._gate.report.stored)
+        self._gate.position = self.safe
         if stored:
+            self._gate.stored, self.waiting = self.safe.number, None
             self.context.report_now()
 
     def handle(self, batch: list[Message]) -> None:
         self._gate.pause()
+        if self.resuming and self.position == self.safe:
+            for table_id, held in self.position.held.items():
+                self.recopy(table_id, "it was held", after=held.mark)
+            self.position = replace(
+                self.position, held={i: replace(h, trouble=None) for i, h in self.position.held.items()}
+            )
+            self.commit()
+            self.resuming = False
         super().handle(batch)
+
+    def begin_mark(self, item: ChannelMark) -> None:
+        self._gate.take(item.mark.seq, item.mark.time)
+        self._spread = item.spread
 
     def end_awaited_mark(self) -> None:
         """A table that gets no rows is looked at only now, when somebody wants to know that the target is whole."""
-        if self._finished and time.monotonic() > self._inspect_at:
-            began, records = time.monotonic(), list(self.context.ledger.tables.values())
-            self.forget_missing(
-                [r for r in records if r.channel == self.position.channel and self.has(r, self.position.seq)]
-            )
+        if (began := time.monotonic()) > self._inspect_at:
+            self.forget_missing(self.own(self.context.ledger.tables))
             self._inspect_at = time.monotonic() + 20 * (time.monotonic() - began)
 
+    def pass_over(self, frame: Frame, record: TableRecord | None) -> None:
+        if record is None:
+            if not frame.copy and frame.table_id not in self.position.awaiting:
+                self.recopy(frame.table_id, "the target has missed its copy")
+        elif record.id in self._spread and record.channel != self.position.channel and not self._is_held(record):
+            self.recopy(record.id, "it is spread, and had stepped aside")
+        elif frame.cascades and record.aside:  # its replay may never come
+            for table_id in self.pending.cascades.descendants(record):
+                self.recopy(table_id, f"a cascade passed through {record.name}, which had stepped aside")
+
+    # Barriers
+
+    def pass_barrier(self, item: ChannelMark) -> None:
+        number = item.mark.number
+        self.position = replace(self.position, entered=number)
+        self.commit(store=True)
+        for step in item.barrier:
+            self._meet(step, lambda other: max(other.entered, other.number) >= number)
+        for table_id in item.spread:
+            self.context.record(self.target, table_id)
+
+    def _meet(self, step: Step, has_come: Callable[[Position], bool]) -> None:
+        """Let go of the tables that leave, or wait for the channels that they come from and take them in."""
+        context, channel = self.context, self.position.channel
+        for other in step.after:
+            with self.pending.stall.waiting_for(f"channel {other} to reach a barrier"):
+                while not has_come(context.position(self.target, other)):
+                    if context.interrupted.wait(0.002 if other in context.gates else 0.01):
+                        raise Interrupted
+        if step.to != channel:
+            if step.to not in context.gates:
+                context.ledger.give_away(step.moving, step.to)
+            return
+        for record in filter(None, (context.record(self.target, table_id) for table_id in step.moving)):
+            if record.channel != channel and record.aside is None and step.seq > record.seq:
+                self.stage({table_key(record.id): replace(record, channel=channel)})
+        self.commit()
+
+    # Notices
+
     def take_step(self, step: Step) -> None:
-        ledger, channel = self.context.ledger, self.position.channel
-        while not all(self.context.gates[source].report.seq >= step.seq for source in step.after):
-            if self.context.interrupted.wait(0.005):
-                raise Interrupted
-        arrived = [r for r in map(ledger.tables.get, step.moving if step.to == channel else ()) if r and not r.aside]
-        if arrived := [record for record in arrived if record.channel != channel and self.has(record, step.seq)]:
-            self.stage({table_key(record.id): replace(record, channel=channel) for record in arrived})
-            self.commit()
+        self._meet(step, lambda other: other.seq >= step.seq)
         records = self._subjects(step.notice) if step.notice else {}
-        self.finish_step(step, self._within_patience(step.notice, records) if step.notice and records else None)
+        self.finish_step(step, self._within_patience(step.notice, records) if step.notice and records else {})
 
     def _subjects(self, notice: Notice) -> dict[int, TableRecord]:
-        records = {}
+        records, channel = {}, self.position.channel
         for subject in notice.subjects:
-            record = self.context.ledger.tables.get(subject.table_id)
-            if record is None and notice.kind is NoticeKind.COPY_BEGUN:
-                record = self._newcomers[subject.table_id] = TableRecord(
-                    subject.table_id, subject.name, self.position.channel
-                )
-            elif record and record.aside and self._replaces_all(notice) and self._asides.give_up(record.id):
-                record = replace(record, aside=None, channel=self.position.channel, copy=0, seq=0)
-                self.stage({table_key(record.id): record})
-                self.recopy(record.id, "it was held")
-                self.commit()
+            record = self.context.record(self.target, subject.table_id)
+            if record is None and notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.DESCRIBED):
+                record = self._newcomers[subject.table_id] = TableRecord(subject.table_id, subject.name, channel)
+            elif record and not self.has(record, notice.seq) and self._replaces_all(notice):
+                record = self._take_back(record)
             if record and self.has(record, notice.seq):
-                records[record.id] = record
+                records[record.id] = replace(record, channel=channel)
         return records
 
     def _replaces_all(self, notice: Notice) -> bool:
         """Whether a held table no longer needs what it has missed."""
-        if notice.kind is NoticeKind.COPY_BEGUN:
-            return not notice.targets or self.context.name in notice.targets
-        return notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED)
+        if notice.kind is NoticeKind.DROPPED:
+            return self.context.settings.on_drop != "hold"
+        addressed = not notice.targets or self.context.name in notice.targets
+        return notice.kind is NoticeKind.RELEASED or (notice.kind is NoticeKind.COPY_BEGUN and addressed)
 
-    def _within_patience(self, notice: Notice, records: dict[int, TableRecord]) -> NoticeRun:
+    def _take_back(self, record: TableRecord) -> TableRecord:
+        with self._asides.giving_up(record) as given:
+            if not self._is_held(record) and not (record.aside and given):
+                return record
+            record = replace(record, aside=None, channel=self.position.channel, copy=0, seq=0)
+            held = {table_id: held for table_id, held in self.position.held.items() if table_id != record.id}
+            self.position = replace(self.position, held=held)
+            self.stage({table_key(record.id): record})
+            self.recopy(record.id, "it was held")
+            self.commit()
+        return record
+
+    def _within_patience(self, notice: Notice, records: dict[int, TableRecord]) -> Changes:
         target, self._second = self._second or self.context.connect(), None
-        proof = self.context.ledger.proof(self._key)
-        outcome = in_background(lambda: self.carry_out(target, notice, records, proof))
-        names = ", ".join(str(record.name) for record in records.values())
-        self._gate.report = replace(self._gate.report, schema_change=f"{notice.kind} {names}")
+        proof, number = self.context.ledger.proof(self._key), self.position.number
+        outcome = in_background(lambda: carry_out(self.context, target, notice, number, records, proof))
+        self._gate.schema_change = f"{notice.kind} {', '.join(str(record.name) for record in records.values())}"
         try:
-            run = outcome.result(PATIENCE_SECONDS)
-        except TimeoutError:
-            outcome.add_done_callback(lambda _: target.close())
-            raise TableTrouble(list(records), Blocked("target", "a schema change is running in the target")) from None
+            with self.pending.stall.waiting_for(f"the target to finish a change ({self._gate.schema_change})"):
+                while wait([outcome], PATIENCE_SECONDS).not_done:
+                    if self.context.interrupted.is_set() or not self._must_wait(list(records)):
+                        raise TableTrouble(list(records), Blocked("target", "a schema change is running in the target"))
+            changes = outcome.result()
         except BaseException:
-            target.close()
+            outcome.add_done_callback(lambda _: target.close())
             raise
+        finally:
+            self._gate.schema_change = ""
         self._second = target
-        return run
+        return changes
+
+    # Trouble
+
+    def _must_wait(self, table_ids: list[int]) -> bool:
+        return self.context.ordered or any(table_id in self._spread for table_id in table_ids)
 
     def get_past(self, trouble: TableTrouble) -> None:
-        known = self._newcomers | self.context.ledger.tables
+        known, error = self._newcomers | self.context.ledger.tables, trouble.error
         records = [known[table_id] for table_id in trouble.table_ids]
         self._newcomers.clear()
-        if isinstance(trouble.error, Missing) and self.forget_missing(records):
+        if isinstance(error, Missing) and self.forget_missing(self.own(trouble.table_ids)):
             return
-        aside = replace(self.safe, awaiting={})
-        self.stage({table_key(record.id): replace(record, aside=aside) for record in records})
-        self.commit()
-        for record in records:
-            self._asides.add(record, trouble.error)
+        if isinstance(error, Blocked) and not isinstance(error, NameInUse) and self._must_wait(trouble.table_ids):
+            self.waiting = Trouble(
+                f"{records[0].name} holds up channel {self.position.channel}: {error.cause}", error.remedy
+            )
+            return
+        aside = replace(self.safe, awaiting={}, held={})
+        stepping = [record for record in records if record.id not in self._spread or isinstance(error, NameInUse)]
+        held = {
+            r.id: Held(max(self.safe.number, r.copy_mark), held_for(r, error)) for r in records if r not in stepping
+        }
+        self.position = replace(self.position, held=self.position.held | held)
+        self.stage({table_key(record.id): replace(record, aside=aside, channel=aside.channel) for record in stepping})
+        self.commit(store=True)
+        for record in stepping:
+            self._asides.add(record, error)
 
     def close(self) -> None:
         super().close()

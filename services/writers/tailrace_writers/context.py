@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tailrace.errors import Blocked, Corrupt, Missing, Refused, TailraceError
 from tailrace.history import History
@@ -12,9 +12,9 @@ from tailrace.patterns import Patterns
 from tailrace.pipeline import Target as TargetSettings
 from tailrace.requests import Requester
 from tailrace.table import Table
+from tailrace_writers.forms import Forms
 from tailrace_writers.gate import Gate
-from tailrace_writers.kernel.fold import Layout
-from tailrace_writers.ledger import Ledger
+from tailrace_writers.ledger import Ledger, Position, TableRecord, stored_position
 from tailrace_writers.target import Target
 
 
@@ -45,22 +45,40 @@ class Context:
     owner: str
     pipeline_id: str
     settings: TargetSettings
-    wanted: Patterns
+    forms: Forms
     connect: Callable[[], Target]
     kafka: Kafka
     history: History
     requester: Requester
     ledger: Ledger
-    gates: list[Gate]
+    channels: int
+    gates: dict[int, Gate]  # of this process's channels
+    ordered: bool  # some table is critical, so none may step aside and be overtaken
     interrupted: threading.Event
     report_now: Callable[[], None]
-    _layouts: dict[int, tuple[int, Layout]] = field(default_factory=dict)
+
+    @property
+    def wanted(self) -> Patterns:
+        return self.forms.routing.wanted
+
+    @property
+    def shared(self) -> bool:
+        """Whether other processes have some of the channels."""
+        return len(self.gates) < self.channels
 
     def table(self, table_id: int, version: int) -> Table:
+        """As it is published, before this target's rules."""
         return self.history.definition(table_id, version).table
 
-    def layout(self, table_id: int, version: int) -> Layout:
-        cached = self._layouts.get(table_id)
-        if cached is None or cached[0] != version:
-            cached = self._layouts[table_id] = version, Layout(self.table(table_id, version))
-        return cached[1]
+    def position(self, target: Target, channel: int) -> Position:
+        """How far a channel has committed. Of another process's, the target knows."""
+        if gate := self.gates.get(channel):
+            return gate.position
+        return stored_position(target, channel) or Position(self.pipeline_id, channel)
+
+    def record(self, target: Target, table_id: int) -> TableRecord | None:
+        """As it is now, whichever process has it."""
+        record = self.ledger.tables.get(table_id)
+        if self.shared and not (record and record.channel in self.gates):
+            self.ledger.refresh(target, table_id)
+        return self.ledger.tables.get(table_id)

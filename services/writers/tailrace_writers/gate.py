@@ -1,10 +1,11 @@
-"""Where a channel and the tables that have stepped aside from it meet."""
+"""Where a channel meets the other channels, and the tables that have stepped aside from it."""
 
 import threading
 import time
 from collections.abc import Callable
 
 from tailrace.reports import ChannelReport
+from tailrace_writers.ledger import Position
 
 NEAR_MILLISECONDS = 2000
 PAUSE_SECONDS = 1.0
@@ -12,15 +13,22 @@ BETWEEN_PAUSES = 5.0
 
 
 class Gate:
-    def __init__(self, report: ChannelReport) -> None:
-        self.report = report
-        self._taken = report.seq, report.time  # the last mark that the channel has begun on
+    def __init__(self, position: Position) -> None:
+        self.position = position  # what the channel has committed, or passed with nothing to commit
+        self.stored = position.number
+        self.schema_change = ""
+        self._taken = position.time, position.seq  # the last mark that the channel has begun on
         self._changed = threading.Condition()
         self._paused_until = 0.0
 
+    def report(self) -> ChannelReport:
+        stored, at = self.stored, self.position
+        return ChannelReport(at.channel, at.number, at.time, stored, at.offset or 0, at.seq, self.schema_change)
+
     def take(self, seq: int, mark_time: int) -> None:
+        """A channel that rewinds has still met what lies ahead."""
         with self._changed:
-            self._taken = seq, mark_time
+            self._taken = max(self._taken, (mark_time, seq))
 
     def pause(self) -> None:
         """Called by the channel between transactions."""
@@ -34,12 +42,12 @@ class Gate:
         A busy table would always trail by a mark, so one that is near makes the channel wait a moment.
         """
         with self._changed:
-            now = time.monotonic()
-            if seq >= self._taken[0]:
+            now, (taken_time, taken_seq) = time.monotonic(), self._taken
+            if seq >= taken_seq:
                 hand_over()
                 self._paused_until = min(self._paused_until, now)
                 self._changed.notify_all()
                 return True
-            if self._taken[1] - mark_time < NEAR_MILLISECONDS and now > self._paused_until + BETWEEN_PAUSES:
+            if taken_time - mark_time < NEAR_MILLISECONDS and now > self._paused_until + BETWEEN_PAUSES:
                 self._paused_until = now + PAUSE_SECONDS
             return False

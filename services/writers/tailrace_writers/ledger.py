@@ -1,8 +1,8 @@
 """What a writer keeps in its target. It commits with the rows, and outranks Redis."""
 
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from tailrace import stored
 from tailrace.crash_points import Point, reach
 from tailrace.errors import Blocked, Fenced, Unavailable
 from tailrace.marks import Mark
+from tailrace.reports import Trouble
 from tailrace.table import TableName
 from tailrace_writers.target import Target
 
@@ -19,6 +20,14 @@ class Relation(Enum):
     SAME = auto()
     NEXT = auto()
     GAP = auto()
+
+
+@dataclass(frozen=True)
+class Held:
+    """A channel skips a spread table's rows until a copy of it begins after this mark."""
+
+    mark: int
+    trouble: Trouble | None  # None once that copy is asked for
 
 
 @dataclass(frozen=True)
@@ -33,19 +42,34 @@ class Position:
     time: int = 0
     seq: int = 0
     awaiting: dict[int, int] = field(default_factory=dict)  # tables that need a copy begun after a mark
+    held: dict[int, Held] = field(default_factory=dict)
+    entered: int = 0  # the last mark whose barrier it has come to
+    began: int = 0  # the time from which a target that was added later reads
 
     def relation(self, mark: Mark) -> Relation:
         """By ids, since numbers and offsets can come round again when a broker loses its tail."""
         if mark.id == self.mark_id:
             return Relation.SAME
+        if not self.mark_id and mark.time < self.time:
+            return Relation.EARLIER
         if mark.previous == self.mark_id:
             return Relation.NEXT
         return Relation.EARLIER if mark.number < self.number and mark.time <= self.time else Relation.GAP
 
 
-class Physical(NamedTuple):
+@dataclass(frozen=True)
+class Physical:
+    """A table in the target, and what its rows are made from."""
+
     name: TableName
     version: int
+    rule: str = ""
+    secret: str = ""  # a digest of the one that its hashes are made with
+    origin: str | None = None  # of a shard: what tells its rows from the others'
+
+    @property
+    def contents(self) -> tuple[object, ...]:
+        return self.version, self.rule, self.secret, self.origin
 
 
 @dataclass(frozen=True)
@@ -79,6 +103,7 @@ class Trash:
 Entry = Position | TableRecord | Trash
 Changes = dict[str, Entry | None]
 
+_UNKNOWN = -1
 _KINDS: dict[str, type[Entry]] = {"channel": Position, "table": TableRecord, "trash": Trash}
 
 
@@ -90,8 +115,16 @@ def table_key(table_id: int) -> str:
     return f"table/{table_id}"
 
 
+def stored_position(target: Target, channel: int) -> Position | None:
+    found = target.load(channel_key(channel)).get(channel_key(channel))
+    return stored.load(Position, found.body) if found else None
+
+
 class Ledger:
-    """The committed entries, shared by a writer's lanes. Each entry is changed by one lane at a time."""
+    """The committed entries, shared by a writer's lanes. Each entry is changed by one lane at a time.
+
+    Those of other processes are as they were last read.
+    """
 
     def __init__(self, target: Target) -> None:
         self.channels: dict[int, Position] = {}
@@ -120,18 +153,39 @@ class Ledger:
             for key, revision in revisions.items():
                 self._note(key, changes[key], revision)
 
+    def refresh(self, target: Target, table_id: int) -> None:
+        key = table_key(table_id)
+        known, found = self._revisions.get(key), target.load(key).get(key)
+        with self._lock:
+            if self._revisions.get(key) == known and (found and found.revision) != known:
+                self._note(key, stored.load(TableRecord, found.body) if found else None, found.revision if found else 0)
+
+    def give_away(self, table_ids: Iterable[int], channel: int) -> None:
+        """To another process, which stores the change. A table that is aside follows by itself."""
+        with self._lock:
+            for record in filter(None, map(self.tables.get, table_ids)):
+                if record.aside is None:
+                    self._note(table_key(record.id), replace(record, channel=channel), _UNKNOWN)
+
     def proof(self, key: str) -> "Proof":
         return Proof(key, self._revisions[key])
 
-    def awaited(self) -> dict[int, int]:
-        """The tables that need a copy, and the mark after which it must begin."""
-        records = list(self.tables.values())
+    def awaited(self, channels: Collection[int]) -> dict[int, int]:
+        """The tables that these channels need a copy of, and the mark after which it must begin."""
+        records = [record for record in list(self.tables.values()) if record.channel in channels]
         asides = [record.aside for record in records if record.aside]
         latest: dict[int, int] = {}
-        for holder in [*self.channels.values(), *records, *asides]:
+        for holder in [*map(self.channels.__getitem__, channels), *records, *asides]:
             for table_id, number in self.unmet(holder.awaiting).items():  # type: ignore[attr-defined]
                 latest[table_id] = max(number, latest.get(table_id, 0))
         return latest
+
+    def pruned(self, position: Position) -> Position:
+        """Without what a copy has since made up for."""
+        if not (position.awaiting or position.held):
+            return position
+        missed = self.unmet({table_id: held.mark for table_id, held in position.held.items()})
+        return replace(position, awaiting=self.unmet(position.awaiting), held={i: position.held[i] for i in missed})
 
     def unmet(self, awaiting: dict[int, int]) -> dict[int, int]:
         return {
@@ -142,16 +196,16 @@ class Ledger:
 
     def _note(self, key: str, entry: Entry | None, revision: int) -> None:
         if entry is None:
-            del self._revisions[key]
+            self._revisions.pop(key, None)
             self.trash.pop(key, None)
             if key.startswith("table/"):
-                del self.tables[int(key.removeprefix("table/"))]
+                self.tables.pop(int(key.removeprefix("table/")), None)
         else:
             self._revisions[key] = revision
         match entry:
             case Position():
                 earlier, self.channels[entry.channel] = self.channels.get(entry.channel), entry
-                if earlier and earlier.awaiting == entry.awaiting:
+                if earlier and (earlier.awaiting, earlier.held) == (entry.awaiting, entry.held):
                     return
             case TableRecord():
                 self.tables[entry.id] = entry

@@ -24,10 +24,10 @@ class Pending:
         self.size = 0  # of all the frames in this transaction
         self.rows = 0
         self.stall = Stall()
+        self.cascades = Cascades(context, target, is_here, recopy)
         self._context = context
         self._target = target
         self._recopy = recopy
-        self._cascades = Cascades(context, target, is_here, recopy)
         self._batches: dict[tuple[int, Physical], Batch] = {}
         self._unwritten = 0
         self._stale: set[int] = set()
@@ -40,21 +40,23 @@ class Pending:
         physicals = self._takers(record, frame)
         if frame.cascades:
             if physicals or not frame.copy:
-                self._write({record.id, *self._cascades.descendants(record)})
-                self._cascades.add(record, physicals, frame)
+                self._write({record.id, *self.cascades.descendants(record)})
+                self.cascades.add(record, physicals, frame)
         elif physicals:
-            if self._cascades and any(
+            if self.cascades and any(
                 key.cascades for key in self._context.table(record.id, frame.version).foreign_keys
             ):
                 self._run_cascades()
             with blaming(record.id):
                 for physical in physicals:
+                    form = self._context.forms.of(record.id, physical)
                     if (record.id, physical) not in self._batches:
-                        self._batches[record.id, physical] = Batch(self._context.layout(record.id, frame.version))
-                    self._batches[record.id, physical].add(frame.payload)
+                        self._batches[record.id, physical] = Batch(form.layout)
+                    self._batches[record.id, physical].add(form.rows(frame.payload))
             self.rows += frame.events
-        self.size += len(frame.payload)
-        self._unwritten += len(frame.payload)
+        if physicals or frame.cascades:
+            self.size += len(frame.payload)
+            self._unwritten += len(frame.payload)
         if self._unwritten > WRITE_BYTES:
             self.write()
 
@@ -76,17 +78,18 @@ class Pending:
         self._unwritten = 0
 
     def _run_cascades(self) -> None:
-        if self._cascades:
+        if self.cascades:
             self._begin()
-            self._cascades.run()
+            self.cascades.run()
 
     def _write(self, table_ids: Collection[int] | None) -> None:
         for table_id, physical in [key for key in self._batches if table_ids is None or key[0] in table_ids]:
-            record = self._context.ledger.tables[table_id]
+            record, batch = self._context.ledger.tables[table_id], self._batches.pop((table_id, physical))
             outdated = table_id in self._stale or record.snapshot or (record.shadow and physical != record.shadow)
-            self._begin()
-            with blaming(table_id), self.stall.waiting_for(f"the target to take rows of {record.name}"):
-                self._target.write(physical.name, self._batches.pop((table_id, physical)), stale=bool(outdated))
+            if len(batch):
+                self._begin()
+                with blaming(table_id), self.stall.waiting_for(f"the target to take rows of {record.name}"):
+                    self._target.write(physical.name, batch, stale=bool(outdated))
 
     def commit(self, changes: Changes) -> None:
         """After `write`."""
@@ -110,4 +113,4 @@ class Pending:
         self._begun = False
         self._batches.clear()
         self._stale.clear()
-        self._cascades.clear()
+        self.cascades.clear()

@@ -5,7 +5,6 @@ from contextlib import closing
 
 from tailrace.errors import Blocked, Refused, TailraceError
 from tailrace.findings import Finding, Severity
-from tailrace.patterns import Patterns
 from tailrace.pipeline import Pipeline
 from tailrace.table import Table
 from tailrace_writers.drivers import connect, is_the_source, owner_of
@@ -16,20 +15,15 @@ from tailrace_writers.target import Target
 
 
 def target_findings(pipeline: Pipeline, name: str, tables: Sequence[Table], source: str) -> Iterator[Finding]:
-    """`tables` are all the selected ones, and `source` is their server's fingerprint."""
-    patterns = Patterns(pipeline.targets[name].tables)
-    wanted = [table for table in tables if table.name in patterns]
-    for glob in patterns.unused(table.name for table in tables) if tables else ():
-        cause = f'the pattern "{glob}" matches none of the source\'s selected tables'
-        yield Finding(TailraceError("target", cause, f"correct it in targets.{name}.tables"), Severity.IDLE)
+    """`tables` are as this target gets them, and `source` is their server's fingerprint."""
     try:
         with closing(connect(pipeline, name)) as target:
             if target.identity() == source:
                 yield Finding(is_the_source(name), Severity.UNSAFE)
                 return
-            yield from map(Finding, target.problems(wanted))
+            yield from map(Finding, target.problems(tables))
             if pipeline.targets[name].on_existing == "refuse":
-                yield from _strangers(target, owner_of(pipeline, name), name, wanted)
+                yield from _strangers(target, owner_of(pipeline, name), name, tables)
     except TailraceError as error:
         yield Finding(error, Severity.UNSAFE if error.side == "pipeline file" else Severity.PROBLEM)
 

@@ -1,4 +1,4 @@
-"""The writer service for one target: a Faust agent for each channel."""
+"""The writer service for one target: a Faust agent for each channel that this process has."""
 
 import logging
 import time
@@ -8,77 +8,105 @@ from functools import partial
 from confluent_kafka import Message
 
 from tailrace.agents import run_agents
-from tailrace.errors import Blocked, Refused
+from tailrace.errors import Blocked, Fenced, Refused, Unavailable
 from tailrace.history import History
 from tailrace.kafka import Kafka
-from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
+from tailrace.plan import Replanned
 from tailrace.reports import ServiceReport, TableReport
 from tailrace.requests import Request, Requester, Requests
+from tailrace.routing import Routing
 from tailrace.service import Service
-from tailrace_writers.asides import CATCHING_UP, Aside, Asides
-from tailrace_writers.channel_lane import ChannelLane, channel_report
+from tailrace_writers.asides import Asides
+from tailrace_writers.channel_lane import ChannelLane
 from tailrace_writers.context import Context, Interrupted
 from tailrace_writers.drivers import connect, is_the_source, owner_of
+from tailrace_writers.forms import Forms
 from tailrace_writers.gate import Gate
-from tailrace_writers.ledger import Changes, Ledger, Position, TableRecord, channel_key, table_key
-from tailrace_writers.target import Target
+from tailrace_writers.status import table_reports
+from tailrace_writers.takeover import take_over
 
 TRASH_SECONDS = 7 * 86400
 
 log = logging.getLogger(__name__)
 
 
+def _concern(name: str, pipeline: Pipeline) -> object:
+    return pipeline.channels, _is_ordered(pipeline), name in pipeline.targets and Routing(pipeline, name).settings
+
+
+def _is_ordered(pipeline: Pipeline) -> bool:
+    return any(rule.channel == "critical" for rule in pipeline.rules.values())
+
+
 class Writer:
     def __init__(self, service: Service, name: str) -> None:
         self._service = service
+        self._name = name
         self._interrupted = service.interrupted
         self._failure: Exception | None = None
         self._reported: tuple[object, dict[int, TableReport]] = None, {}
         self._purge_at = 0.0
         with ExitStack() as resources:
-            self._assemble(name, resources)
+            self._assemble(resources)
             self._resources = resources.pop_all()
 
-    def _assemble(self, name: str, resources: ExitStack) -> None:
-        pipeline, own = self._service.pipeline, resources.enter_context
-        kafka, settings = Kafka(pipeline), pipeline.targets[name]
-        with closing(connect(pipeline, name)) as target:
-            kafka.create_own_topics()
-            history = own(closing(History(kafka)))
-            pipeline_id = history.identity().pipeline
-            if target.identity() == history.identity().source:
-                raise is_the_source(name)
-            target.prepare()
-            ledger = _take_over(target, pipeline_id, kafka.partitions(kafka.routed))
-        positions = [position for _, position in sorted(ledger.channels.items())]
+    def _assemble(self, resources: ExitStack) -> None:
+        service, name, own = self._service, self._name, resources.enter_context
+        kafka = Kafka(file := service.read_again())
+        self._file = file
+        target = self._target = own(closing(connect(file, name)))
+        kafka.create_own_topics()
+        history = own(closing(History(kafka)))
+        identity = history.identity()
+        if target.identity() == identity.source:
+            raise is_the_source(name)
+        self._requests = own(closing(Requests(kafka, None, file, partial(_concern, name))))
+        self._obeyed, pipeline = self._requests.start, self._requests.pipeline
+        if name not in pipeline.targets:
+            raise Unavailable("tailrace", f"the target {name} is not in effect", "run tailrace apply")
+        channels = service.seats.most = kafka.await_partitions(kafka.routed, pipeline.channels)
+        assert service.seat is not None
+        ours = list(filter(service.seat.has, range(channels)))
+        if service.seat.number >= channels:
+            raise Fenced("tailrace", "standing by: every channel has a process")
+        target.prepare()
+        routing = Routing(pipeline, name)
+        ledger = take_over(target, identity.pipeline, ours, routing.wanted, self._start_time())
         context = self._context = Context(
             name=name,
             owner=owner_of(pipeline, name),
-            pipeline_id=pipeline_id,
-            settings=settings,
-            wanted=Patterns(settings.tables),
-            connect=partial(connect, pipeline, name),
+            pipeline_id=identity.pipeline,
+            settings=pipeline.targets[name],
+            forms=Forms(routing, history, pipeline.mask_secret),
+            connect=partial(connect, file, name),
             kafka=kafka,
             history=history,
             requester=Requester(kafka),
             ledger=ledger,
-            gates=[Gate(channel_report(position, position.number)) for position in positions],
+            channels=channels,
+            gates={channel: Gate(ledger.channels[channel]) for channel in ours},
+            ordered=_is_ordered(pipeline),
             interrupted=self._interrupted,
-            report_now=self._service.report_now,
+            report_now=service.report_now,
         )
-        self._requests = own(closing(Requests(kafka, None)))
-        self._obeyed = self._requests.start
         self._asides = Asides(context, self._fail)
-        self._lanes = [own(closing(ChannelLane(context, position, self._asides))) for position in positions]
-        for table_id, since in ledger.awaited().items():
-            context.requester.send(
-                Request("recopy", name, table_id, since, "the target has missed some of its changes")
-            )
+        self._lanes = [own(closing(ChannelLane(context, ledger.channels[channel], self._asides))) for channel in ours]
+        reason = "the target has missed some of its changes"
+        context.requester.send(
+            *(Request("recopy", name, i, since, reason) for i, since in ledger.awaited(ours).items())
+        )
+
+    def _start_time(self) -> int:
+        """A target that was added later is filled by copies of its own, and skips what the topics hold."""
+        if self._name not in self._requests.plan.latecomers:
+            return 0
+        capture = self._service.board.report("capture")
+        return capture.recent_marks[-1][1] if capture and capture.recent_marks else time.time_ns() // 10**6
 
     def run(self) -> None:
-        for record in list(self._context.ledger.tables.values()):
-            if record.aside:  # held ones too: what refused them may have changed
-                self._asides.add(record)
+        for table_id in list(self._context.ledger.tables):
+            self._asides.take_in(table_id)  # held ones too: what refused them may have changed
         with suppress(Interrupted):
             run_agents("writer", [*self._lanes, self], self._interrupted)
         if self._failure:
@@ -91,67 +119,53 @@ class Writer:
 
     def poll(self) -> list[Message]:
         for request, offset in self._requests.take(0.5):
-            if request.kind == "resume" and request.target in (None, self._context.name):
-                self._asides.resume()
+            if request and request.kind == "resume" and request.target in (None, self._name):
+                self._resume()
             self._obeyed = offset
+            self._service.report_now()
         return []
 
+    def _resume(self) -> None:
+        """The remedy may have been a setting in the file."""
+        settings, now = self._file.targets[self._name], self._service.read_again().targets.get(self._name)
+        if now and now.model_dump(exclude={"tables", "rules"}) != settings.model_dump(exclude={"tables", "rules"}):
+            raise Replanned
+        self._asides.resume()
+        for lane in self._lanes:
+            lane.resuming = bool(lane.safe.held)
+
     def handle(self, batch: list[Message]) -> None:
-        if time.monotonic() > self._purge_at:
+        if (context := self._context).shared:
+            self._asides.exchange(self._target)
+            for table_id in context.ledger.awaited(context.gates).keys() | {
+                i for lane in self._lanes for i in lane.safe.held
+            }:
+                context.record(self._target, table_id)  # the copy that it waits for may be another process's to finish
+        if time.monotonic() > self._purge_at and 0 in self._context.gates:
             self._purge_at = time.monotonic() + 3600
             self._empty_trash()
 
     def _empty_trash(self) -> None:
-        ledger = self._context.ledger
+        ledger, target = self._context.ledger, self._target
         for key, trash in list(ledger.trash.items()):
             if time.time() - trash.time > TRASH_SECONDS:
-                with closing(self._context.connect()) as target, suppress(Blocked, Refused):
-                    if target.stamp(trash.name) is not None:
-                        target.drop(trash.name)
+                with suppress(Blocked, Refused):
+                    target.drop(trash.name)
                     target.begin()
                     ledger.commit(target, {key: None})
 
     def report(self) -> tuple[ServiceReport, dict[int, TableReport]]:
         """Positions are read before tables, so that no table's state is older than they are."""
-        context = self._context
-        report = ServiceReport(context.pipeline_id, requests=self._obeyed, rows=sum(lane.rows for lane in self._lanes))
-        report.trouble = next(filter(None, (lane.stall.trouble() for lane in self._lanes)), None)
-        report.channels = [gate.report for gate in context.gates]
-        report.mark = min(channel.mark for channel in report.channels)
+        context, lanes = self._context, self._lanes
+        obeyed = 0 if any(lane.resuming for lane in lanes) else self._obeyed
+        report = ServiceReport(context.pipeline_id, plan=self._requests.plan.version, requests=obeyed)
+        report.trouble = next(filter(None, (lane.waiting or lane.pending.stall.trouble() for lane in lanes)), None)
+        report.channels = [gate.report() for gate in context.gates.values()]
+        report.mark, report.rows = min(channel.mark for channel in report.channels), sum(lane.rows for lane in lanes)
         version = context.ledger.revision, dict(self._asides.tables)
         if version != self._reported[0]:
-            awaited = context.ledger.awaited()
-            records = [r for r in list(context.ledger.tables.values()) if r.name in context.wanted or r.aside]
-            self._reported = version, {r.id: _table_report(r, version[1].get(r.id), r.id in awaited) for r in records}
+            self._reported = version, table_reports(context, version[1])
         return report, self._reported[1]
 
     def close(self) -> None:
         self._resources.close()
-
-
-def _take_over(target: Target, pipeline_id: str, channels: int) -> Ledger:
-    """Store every position afresh, which fences the writer before us."""
-    ledger = Ledger(target)
-    changes: Changes = {channel_key(number): position for number, position in ledger.channels.items()}
-    changes |= {table_key(record.id): record for record in ledger.tables.values() if record.aside}
-    if any(position.pipeline != pipeline_id for position in ledger.channels.values()):
-        log.warning("the target was written from topics that no longer exist, so its tables will be copied again")
-        changes = dict.fromkeys([*changes, *map(table_key, ledger.tables)])
-    for number in range(channels):
-        changes[channel_key(number)] = changes.get(channel_key(number)) or Position(pipeline_id, number)
-    target.begin()
-    ledger.commit(target, changes)
-    return Ledger(target)
-
-
-def _table_report(record: TableRecord, aside: Aside | None, awaited: bool) -> TableReport:
-    report = partial(TableReport, record.name, version=record.known, aside=bool(record.aside))
-    if record.aside:
-        aside = aside or CATCHING_UP
-        return report("held" if aside.held else "stale", aside.trouble.cause, aside.trouble.remedy)
-    if not record.copied_since:
-        return report("copying")
-    whole = bool(record.table) and not awaited
-    if record.copy or not whole:
-        return report("stale", "being copied again" if record.copy else "waiting for a new copy", whole=whole)
-    return report("live", whole=True)

@@ -3,24 +3,24 @@
 from dataclasses import replace
 
 from tailrace.errors import Missing
-from tailrace.routed import Step
+from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.context import Context, TableTrouble
 from tailrace_writers.lane import Lane, Rewind
 from tailrace_writers.ledger import Changes, TableRecord, table_key
+from tailrace_writers.notices import carry_out
 
 
-class Rejoined(Exception):
-    """The table is back in its channel, or is gone."""
+class Done(Exception):
+    """The table is back in its channel, is gone, or has moved to a channel of another process."""
 
 
 class SideLane(Lane):
     def __init__(self, context: Context, record: TableRecord) -> None:
         assert record.aside is not None
+        super().__init__(context, record.aside)
         self._id = record.id
         self._key = table_key(record.id)
         self._returning = False
-        self._stepped_aside_at = record.aside.seq
-        super().__init__(context, record.aside)
 
     @property
     def _record(self) -> TableRecord:
@@ -42,31 +42,48 @@ class SideLane(Lane):
     def reached(self, *, stored: bool) -> None:
         if self._returning:
             return
-        # Not before it has applied something: it may be about to meet what made it step aside.
-        moved = self._id in self.context.ledger.tables and self.safe.seq > self._stepped_aside_at
-        gate = self.context.gates[self.safe.channel]
-        if self._id not in self.context.ledger.tables or (
-            moved and gate.rejoin(self.safe.seq, self.safe.time, self._return)
-        ):
-            raise Rejoined
+        gate, gone = self.context.gates.get(self.safe.channel), self._id not in self.context.ledger.tables
+        if gone or gate is None or gate.rejoin(self.safe.seq, self.safe.time, self._return):
+            raise Done
 
     def _return(self) -> None:
         self._returning = True
+        self.renew([self._record], "its rules have changed")
         self.commit(store=True)
 
-    def take_step(self, step: Step) -> None:
+    def pass_over(self, frame: Frame, record: TableRecord | None) -> None:
+        """The channel follows cascades by the keys that this table had when it stepped aside, which may be fewer."""
+        if frame.cascades and frame.table_id != self._id and self._record.known:
+            above = self.context.table(frame.table_id, frame.version).name
+            parents = {
+                key.parent for key in self.context.table(self._id, self._record.known).foreign_keys if key.cascades
+            }
+            if above in parents or (record and self._id in self.pending.cascades.descendants(record)):
+                self.recopy(self._id, f"a cascade from {above} came while it had stepped aside")
+
+    def pass_barrier(self, item: ChannelMark) -> None:
+        for step in item.barrier:
+            self._follow(step)
+
+    def _follow(self, step: Step) -> None:
         if self._id in step.moving and step.to != self.position.channel:
             self.position = replace(self.position, channel=step.to, offset=None)
             self.commit(store=True)
             raise Rewind
-        notice, run = step.notice, None
+
+    def take_step(self, step: Step) -> None:
+        self._follow(step)
+        notice, changes = step.notice, {}
         if (
             notice
             and any(subject.table_id == self._id for subject in notice.subjects)
             and self.has(self._record, step.seq)
         ):
-            run = self.carry_out(self.target, notice, {self._id: self._record}, self.context.ledger.proof(self._key))
-        self.finish_step(step, run)
+            proof = self.context.ledger.proof(self._key)
+            changes = carry_out(
+                self.context, self.target, notice, self.position.number, {self._id: self._record}, proof
+            )
+        self.finish_step(step, changes)
 
     def get_past(self, trouble: TableTrouble) -> None:
         if not (isinstance(trouble.error, Missing) and self.forget_missing([self._record])):

@@ -19,7 +19,7 @@ class Stamp:
 
     @classmethod
     def parse(cls, comment: str) -> "Stamp | None":
-        found = _STAMP.fullmatch(comment)
+        found = _STAMP.search(comment)
         return cls(found[1], found[2], *map(int, found.groups()[2:])) if found else None
 
     def __str__(self) -> str:

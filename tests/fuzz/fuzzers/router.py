@@ -32,7 +32,7 @@ def check(data: bytes) -> bool:
 def _packs(events: list[bytes]) -> bool:
     """No event is lost or repeated."""
     try:
-        frames = pack(events, (), _FOLLOWERS)
+        frames, _ = pack(events, (), _FOLLOWERS)
     except Corrupt:
         return False
     found = []
@@ -41,7 +41,7 @@ def _packs(events: list[bytes]) -> bool:
         found += [fastavro.schemaless_reader(payload, "bytes") for _ in range(frame.events)]
         assert not payload.read()
     assert sorted(found) == sorted(events)
-    assert all(frame.cascades or frame.table_id not in _UNWANTED for frame in pack(events, _UNWANTED, _FOLLOWERS))
+    assert all(frame.cascades or frame.table_id not in _UNWANTED for frame in pack(events, _UNWANTED, _FOLLOWERS)[0])
     return True
 
 

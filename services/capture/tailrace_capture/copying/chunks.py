@@ -8,7 +8,7 @@ from typing import TypeVar
 from tailrace.errors import TailraceError
 from tailrace.table import Kind
 from tailrace_capture.connection import Connection, TooSlow
-from tailrace_capture.copying.job import CopyJob, Surroundings, estimate_rows
+from tailrace_capture.copying.job import CopyJob, Surroundings
 from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.key_sql import Key, KeyOrder, key_only, literals
 from tailrace_capture.reads import Select, Selected
@@ -77,7 +77,8 @@ class ChunkedCopy(CopyJob):
             self._end,
             self._rows,
         )
-        codec = self.around.tables.codec_for(replace(definition, table=key_only(definition.table)))
+        ruling = self.around.tables.ruling(self.tracked)
+        codec = self.around.tables.codecs.of(replace(definition, table=key_only(definition.table)))
         source = self.around.reads.stream.source_here()
 
         def find(connection: Connection) -> tuple[Key | None, Key | None]:
@@ -86,7 +87,7 @@ class ChunkedCopy(CopyJob):
                 return None if found is None else literals(codec, found)
 
             if known_end is None:
-                self.estimated_rows = estimate_rows(connection, definition.table.name)
+                self.size_up(ruling, connection)
             end = known_end or key(order.last_key())
             return end and key(order.nth_key(low, end, rows)), end
 
@@ -106,7 +107,8 @@ class ChunkedCopy(CopyJob):
     def _read(self, chunk: _Chunk) -> None:
         most = self._rows * 2  # rows may have come since it was cut
         source = self.around.reads.stream.source_here()
-        select = Select(self._order.rows(chunk.low, chunk.high, most), self._codec, source, self.copy.id)
+        sql = self._order.rows(chunk.low, chunk.high, most, self.around.tables.ruling(self.tracked).condition)
+        select = Select(sql, self._codec, source, self.copy.id)
 
         def again() -> None:
             chunk.reading = False

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from tailrace.errors import Corrupt, Missing, Refused, TailraceError
 from tailrace.pipeline import Copy as CopySettings
 from tailrace.reports import Trouble
-from tailrace.table import TableName
 from tailrace_capture.connection import Connection
 from tailrace_capture.copying.throttle import Throttle
 from tailrace_capture.kernel.events import Events
+from tailrace_capture.key_sql import select_null_key
 from tailrace_capture.readers import Inbox
 from tailrace_capture.reads import Reads
 from tailrace_capture.rereads import Rereads
+from tailrace_capture.rulebook import NULL_KEY, Ruling
 from tailrace_capture.state import Copy, Tracked
 from tailrace_capture.tables import Tables
 
@@ -88,6 +89,14 @@ class CopyJob(ABC):
         self.around.throttle.spend(len(events))
         self.around.publish(events)
 
+    def size_up(self, ruling: Ruling, connection: Connection) -> None:
+        """On a reader, before the first rows. The estimate is from statistics: counting would scan the table."""
+        nullable = any(ruling.raw.column(column).nullable for column in ruling.keyed.key)
+        if nullable and connection.query(select_null_key(ruling.keyed, ruling.condition)):
+            raise Refused("source", NULL_KEY.cause, NULL_KEY.remedy)
+        sql = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
+        self.estimated_rows = max((int(rows or 0) for (rows,) in connection.query(sql, *ruling.raw.name)), default=0)
+
     def set_back(self, trouble: Trouble, seconds: float) -> None:
         self.setback, self._retry_at = trouble, time.monotonic() + seconds
 
@@ -102,9 +111,3 @@ class CopyJob(ABC):
             self._misfit_since = now
         elif now - self._misfit_since > UNLOGGED_SECONDS and self.current:
             self.around.tables.undefine(self.tracked, "its definition changed without a trace in the binlog")
-
-
-def estimate_rows(connection: Connection, name: TableName) -> int:
-    """From statistics: counting would scan the table."""
-    sql = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
-    return max((int(rows or 0) for (rows,) in connection.query(sql, *name)), default=0)

@@ -96,6 +96,9 @@ class Copies:
     def _is_due(self, tracked: Tracked) -> bool:
         if not tracked.wanted or tracked.copy or not tracked.defined:
             return False
+        if trouble := self._tables.ruling(tracked).trouble:
+            self._tables.hold(tracked, trouble)
+            return False
         if not tracked.wanted.urgent and self._not_before.get(tracked, 0) > time.monotonic():
             return False
         ancestor = self._awaited_ancestor(tracked)

@@ -11,7 +11,7 @@ from tailrace.events import Op
 from tailrace.position import LogPosition
 from tailrace.reports import Trouble
 from tailrace_capture.connection import Connection
-from tailrace_capture.copying.job import CopyJob, Surroundings, estimate_rows
+from tailrace_capture.copying.job import CopyJob, Surroundings
 from tailrace_capture.kernel.events import Change, Events
 from tailrace_capture.key_sql import select_all
 from tailrace_capture.reads import Select
@@ -45,6 +45,7 @@ class SnapshotCopy(CopyJob):
         super().__init__(around, tracked, copy)
         self._codec = around.tables.codecs[tracked.id]
         self._table = self._codec.definition.table
+        self._ruling = around.tables.ruling(tracked)
         self._attempt: _Attempt | None = None
         self._attempts = 0
 
@@ -112,7 +113,8 @@ class SnapshotCopy(CopyJob):
     def _open(self) -> None:
         self._attempts += 1
         attempt = self._attempt = _Attempt()
-        select = Select(select_all(self._table), self._codec, self.around.reads.stream.source_here(), self.copy.id)
+        sql = select_all(self._table, self._ruling.condition)
+        select = Select(sql, self._codec, self.around.reads.stream.source_here(), self.copy.id)
 
         def done(rows: Spool | None, window: Window) -> None:
             self.queries.clear()
@@ -151,7 +153,7 @@ class SnapshotCopy(CopyJob):
             return False
 
     def _spool(self, select: Select, connection: Connection) -> Spool:
-        self.estimated_rows = estimate_rows(connection, self._table.name)
+        self.size_up(self._ruling, connection)
         rows = Spool()
         for events, _ in select.pieces(connection, deadline=False):
             rows.append(events)

@@ -17,7 +17,7 @@ UNREAD_BYTES = 24 << 20
 class Throttle:
     def __init__(self, pipeline: Pipeline, publisher: Publisher) -> None:
         self.applied: dict[str, int] = {}  # the last mark that all of a target's channels have passed
-        self._rate = pipeline.copying.rows_per_second
+        self.rate = pipeline.copying.rows_per_second
         self._wants = {name: Patterns(target.tables) for name, target in pipeline.targets.items()}
         self._publisher = publisher
         self._free_at = 0.0
@@ -27,11 +27,11 @@ class Throttle:
         return self._publisher.lag > BEHIND_SECONDS
 
     def most_rows(self, chunk_rows: int) -> int:
-        return min(chunk_rows, max(1, self._rate // 10)) if self._rate else chunk_rows
+        return min(chunk_rows, max(1, self.rate // 10)) if self.rate else chunk_rows
 
     def spend(self, rows: int) -> None:
-        if self._rate:
-            self._free_at = max(self._free_at, time.monotonic() - 0.1) + rows / self._rate
+        if self.rate:
+            self._free_at = max(self._free_at, time.monotonic() - 0.1) + rows / self.rate
 
     def brake(self, tracked: Tracked) -> Trouble | None:
         """Why no more of this table should be read now."""

@@ -1,0 +1,108 @@
+"""`source.start`: beginning at a given place in the binlog, with tables that the targets already have."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+
+from tailrace.errors import Refused, TailraceError
+from tailrace.patterns import Patterns
+from tailrace.position import LogPosition
+from tailrace.table import Table, TableName
+from tailrace_capture import catalog, signals
+from tailrace_capture.connection import Connection
+from tailrace_capture.ddl.statements import Meaning
+from tailrace_capture.definitions import read_table
+from tailrace_capture.follower import names_in
+from tailrace_capture.gtids import GtidSet, MariaDBPosition
+from tailrace_capture.origin import Server, is_retained
+from tailrace_capture.stream import FIRST_EVENT, Stream, origin_of
+
+Gtids = GtidSet | MariaDBPosition
+
+
+def find_start(connection: Connection, server: Server, start: str) -> tuple[LogPosition, str]:
+    """The place between two transactions that `start` names, and the GTIDs before it."""
+    if start in ("copy", "now"):
+        return server.present(connection)
+    end = connection.position()
+    if position := LogPosition.parse(start):
+        if not is_retained(connection, position):
+            raise _unusable(f"the source has no binlog at {position}")
+        return _walk(connection, server, position.file, end, lambda began, _: began.reached(position), position)
+    if server.mariadb == (":" in start) or not (server.gtids or server.mariadb):
+        raise _unusable("the source does not log GTIDs of that kind")
+    wanted = server.parse_gtids(start)
+    if not server.parse_gtids(server.present(connection)[1]).covers(wanted.runs()):
+        raise _unusable("it names transactions that the source has not had")
+    for file, *_ in reversed(connection.query("SHOW BINARY LOGS")):
+        if wanted.covers(_before(connection, server, file).runs()):
+            return _walk(connection, server, file, end, lambda _, runs: not wanted.covers(runs))
+    raise _unusable("the source has purged transactions that come after it")
+
+
+def _unusable(cause: str) -> TailraceError:
+    return TailraceError("source", f"source.start: {cause}", "correct it, or remove it to copy the tables")
+
+
+def _before(connection: Connection, server: Server, file: str) -> Gtids:
+    events = connection.query("SHOW BINLOG EVENTS IN %s LIMIT 3", file)
+    listed = next((info for _, _, kind, _, _, info in events if kind in ("Previous_gtids", "Gtid_list")), "")
+    return server.parse_gtids(listed.strip("[]"))
+
+
+def _walk(
+    connection: Connection,
+    server: Server,
+    file: str,
+    end: LogPosition,
+    is_first: Callable[[LogPosition, list[tuple[str, int, int]]], bool],
+    boundary: LogPosition | None = None,
+) -> tuple[LogPosition, str]:
+    """From a file's start to the first transaction that is wanted. None may lie across `boundary`."""
+    gtids = _before(connection, server, file)
+    with closing(Stream(connection.address, LogPosition(file, FIRST_EVENT), lambda *_: None)) as stream:
+        while not stream.position.reached(end):
+            stream.decoder.stop_at(stream.position.file, stream.position.offset + 1)
+            count = stream.decoder.transactions
+            while not isinstance(signal := stream.advance(), signals.Reached):
+                if signal is None:
+                    stream.receive(1)
+            if stream.decoder.transactions > count:
+                began, runs = origin_of(stream.decoder.source()).position, stream.decoder.take_gtids()
+                if is_first(began, runs):
+                    return began, str(gtids)
+                if boundary and not boundary.reached(stream.position):
+                    raise _unusable(f"{boundary} lies inside the transaction that begins at {began}")
+                gtids.add(runs)
+        return stream.position, str(gtids)
+
+
+def unchanged_since(
+    start: LogPosition,
+    connection: Connection,
+    patterns: Patterns,
+    meaning: Callable[[signals.Statement], Meaning | None],
+) -> list[Table]:
+    """The selected tables and their ancestors, less those whose definitions DDL has touched since: they need a copy."""
+    tables = dict(_definitions(connection, patterns))
+    end = connection.position()
+    with closing(Stream(connection.address, start, lambda *_: None)) as stream:
+        while not stream.position.reached(end):
+            signal = stream.advance()
+            if signal is None and not stream.position.reached(end):
+                stream.receive(1)
+            elif isinstance(signal, signals.Statement) and (said := meaning(signal)):
+                for name in names_in(said, tables):
+                    tables.pop(name, None)
+    return list(tables.values())
+
+
+def _definitions(connection: Connection, patterns: Patterns) -> Iterator[tuple[TableName, Table]]:
+    with connection.faults():
+        waiting = [name for name in catalog.list_tables(connection.link) if name in patterns]
+    seen = set(waiting)
+    while waiting:
+        with suppress(Refused):  # discovery will hold it
+            if table := read_table(connection, name := waiting.pop()):
+                waiting += (parents := {key.parent for key in table.foreign_keys if key.cascades} - seen)
+                seen |= parents
+                yield name, table

@@ -1,0 +1,122 @@
+"""`apply`: shows how a file differs from what is in effect, and puts it into effect."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tailrace.board import Board
+from tailrace.kafka import Kafka
+from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
+from tailrace.plan import Plan
+from tailrace.reports import SILENT_AFTER, writer_service
+from tailrace.requests import Request, Requester, read_plan
+from tailrace.routing import Routing, capture_rule
+from tailrace.rules import TargetRule
+from tailrace.table import TableName
+
+ACKNOWLEDGE_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Difference:
+    settings: list[str]
+    effects: list[str]
+
+
+class Application:
+    def __init__(self, file: Pipeline) -> None:
+        self._file = file
+        self._kafka = Kafka(file)
+        self._kafka.ping()
+        self._kafka.create_own_topics()
+        self._old = read_plan(self._kafka)
+        self.plan = self._old.followed_by(file) if self._old else Plan.of(file)
+
+    @property
+    def changes_anything(self) -> bool:
+        return self._old is None or self._old.differs_from(self._file)
+
+    def difference(self, selected: Sequence[TableName]) -> Difference:
+        """`selected` are the source's tables that the file selects."""
+        if self._old is None:
+            return Difference([], [f"copy {name}" for name in selected])
+        old, known = self._old.over(self._file), [table.name for table in Board(self._file).tables("capture").values()]
+        return Difference(
+            list(_settings(old, self._file)), list(_effects(old, self._file, sorted({*known, *selected})))
+        )
+
+    def put_into_effect(self) -> None:
+        requester = Requester(self._kafka)
+        requester.put_into_effect(self.plan)
+        requester.send(Request("resume"))  # the change may be a held table's remedy
+
+    def await_services(self) -> list[str]:
+        """Returns those that do not work by the plan: they are not running, or have not answered in time."""
+        board, deadline = Board(self._file), time.monotonic() + ACKNOWLEDGE_SECONDS
+        services = {"capture": "capture", "router": "router"}
+        services |= {f"writer {name}": writer_service(name) for name in self._file.targets}
+        new = time.monotonic() + 5 if self._old and self._file.targets.keys() - self._old.targets else 0
+        while True:
+            reports = {name: board.report(service) for name, service in services.items()}
+            behind = {name: r for name, r in reports.items() if not r or r.plan < self.plan.version}
+            running = any(report and time.time() - report.at < SILENT_AFTER for report in behind.values())
+            if not behind or time.monotonic() > (deadline if running else new):
+                return list(behind)
+            time.sleep(0.05)
+
+
+def _settings(old: Pipeline, new: Pipeline) -> Iterator[str]:
+    before, after = dict(_flattened(old)), dict(_flattened(new))
+    for key in {**before, **after}:
+        if before.get(key) != after.get(key):
+            yield from (f"{sign} {key}: {side[key]}" for sign, side in (("-", before), ("+", after)) if key in side)
+    if before == after:
+        yield "the rules are in another order"
+
+
+def _flattened(pipeline: Pipeline) -> Iterator[tuple[str, object]]:
+    def rules(prefix: str, section: Mapping[str, TargetRule]) -> Iterator[tuple[str, object]]:
+        for glob, rule in section.items():
+            yield from ((f'{prefix}rules."{glob}".{k}', v) for k, v in rule.model_dump(exclude_unset=True).items())
+
+    yield "source.tables", pipeline.source.tables
+    yield "channels", pipeline.channels
+    yield from ((f"copy.{setting}", value) for setting, value in pipeline.copying if value is not None)
+    yield from rules("", pipeline.rules)
+    for name, target in pipeline.targets.items():
+        yield f"targets.{name}.tables", target.tables
+        yield from rules(f"targets.{name}.", target.rules)
+
+
+def _effects(old: Pipeline, new: Pipeline, names: list[TableName]) -> Iterator[str]:
+    before, after = _Forms(old), _Forms(new)
+    for name in names:
+        verbs: dict[str, list[str]] = {}
+        for target in {**old.targets, **new.targets}:
+            was, now = before.of(name, target), after.of(name, target)
+            if was != now:
+                verb = (
+                    "copy {} to {}"
+                    if was is None
+                    else "re-copy {} to {}"
+                    if now
+                    else "stop writing {} to {}; its rows stay"
+                )
+                verbs.setdefault(verb, []).append(target)
+        yield from (verb.format(name, ", ".join(targets)) for verb, targets in verbs.items())
+
+
+class _Forms:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._selected = Patterns(pipeline.source.tables)
+        self._routings = {name: Routing(pipeline, name) for name in pipeline.targets}
+
+    def of(self, name: TableName, target: str) -> object | None:
+        """All that a table in a target depends on. None if the target does not get it."""
+        routing = self._routings.get(target)
+        if not routing or name not in self._selected or name not in routing.wanted:
+            return None
+        own = routing.rule(name).spelled(without=["rename"])
+        return capture_rule(self._pipeline, name).spelled(), own, routing.name(name), routing.merges(name)

@@ -1,0 +1,59 @@
+"""Reads one channel as marks, each with its frames."""
+
+from collections.abc import Iterator
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaException, Message, TopicPartition
+
+from tailrace import routed
+from tailrace.errors import Unavailable
+from tailrace.kafka import TIMEOUT, Kafka, receive
+from tailrace.routed import ChannelMark, Frame
+from tailrace_writers.ledger import Position
+
+EARLIER_MILLISECONDS = 60_000
+
+
+class Feed:
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka = kafka
+        self._consumer = kafka.consumer()
+        self._decoder = routed.Decoder()
+        self._frames: list[Frame] = []
+        self._offset = 0
+
+    def seek(self, position: Position) -> None:
+        """To that position's mark, or to somewhere before it."""
+        self._decoder, self._frames = routed.Decoder(), []
+        with self._kafka.faults():
+            offset = self._find(position) if position.offset is None else position.offset
+            self._consumer.assign([TopicPartition(self._kafka.routed, position.channel, offset or OFFSET_BEGINNING)])
+
+    def _find(self, position: Position) -> int:
+        for time in (position.time, max(0, position.time - EARLIER_MILLISECONDS)):  # its mark may not show here yet
+            asked = [TopicPartition(self._kafka.routed, position.channel, time)]
+            if (offset := self._consumer.offsets_for_times(asked, TIMEOUT)[0].offset) >= 0:
+                return offset
+        return 0
+
+    def poll(self) -> list[Message]:
+        with self._kafka.faults():
+            return receive(self._consumer, 1000, 0.5)
+
+    def marks(self, batch: list[Message]) -> Iterator[tuple[ChannelMark, list[Frame], int]]:
+        """Those that this batch completes, each with its offset."""
+        for message in batch:
+            if error := message.error():
+                if error.fatal():
+                    raise Unavailable("kafka", str(KafkaException(error)))
+                continue
+            if self._decoder.between_items:
+                self._offset = message.offset() or 0
+            match item := self._decoder.decode(message.value() or b""):
+                case Frame():
+                    self._frames.append(item)
+                case ChannelMark():
+                    frames, self._frames = self._frames, []
+                    yield item, frames, self._offset
+
+    def close(self) -> None:
+        self._consumer.close()

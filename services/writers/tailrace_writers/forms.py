@@ -1,0 +1,72 @@
+"""What a source table is in this target: its name, its rule, and the definition and rows that these give."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+
+from tailrace.history import History
+from tailrace.routing import Routing
+from tailrace.rules import TargetRule
+from tailrace.shaping import Shape
+from tailrace.table import Table, TableName
+from tailrace_writers.kernel.fold import Layout
+from tailrace_writers.ledger import Physical, TableRecord
+
+VERSIONS_KEPT = 4  # of each table
+
+
+@dataclass
+class Form:
+    shape: Shape
+
+    @property
+    def table(self) -> Table:
+        return self.shape.table
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.table)
+
+    def rows(self, payload: bytes) -> bytes:
+        return payload if self.shape.plain else self.shape.payload(payload)
+
+
+class Forms:
+    """A table in the target keeps the rule that it was filled by, until a new copy replaces it."""
+
+    def __init__(self, routing: Routing, history: History, secret: str) -> None:
+        self.routing = routing
+        self._history = history
+        self._secret = secret
+        self._made: dict[int, dict[tuple[object, ...], Form]] = {}
+        self._lock = threading.Lock()
+
+    def wanted(self, name: TableName, version: int) -> Physical:
+        """What a table that the source calls so should be by today's rules."""
+        rule, origin = self.routing.rule(name), str(name) if self.routing.merges(name) else None
+        spelled = rule.spelled(without=["rename"])
+        return Physical(self.routing.name(name), version, spelled, rule.secret_digest(self._secret), origin)
+
+    def is_outdated(self, record: TableRecord) -> bool:
+        """Whether it needs a new copy that is not already under way."""
+        latest = record.shadow or record.table if record.copy else record.table
+        if record.name not in self.routing.wanted:
+            return False
+        wanted = self.wanted(record.name, record.known)
+        named = latest and (latest is record.shadow or latest.name == wanted.name)
+        return not (latest and named and latest.contents == wanted.contents and (record.copy or record.copied_since))
+
+    def of(self, table_id: int, physical: Physical) -> Form:
+        """Raises Refused if the rule does not fit that version of the table."""
+        if form := self._made.get(table_id, {}).get(physical.contents):
+            return form
+        table = self._history.definition(table_id, physical.version).table
+        rule, secret = TargetRule.model_validate_json(physical.rule or "{}"), self._secret.encode()
+        form = Form(Shape(table, rule, self._history.collation, secret=secret, origin=physical.origin))
+        with self._lock:
+            kept = list(self._made.get(table_id, {}).items())[1 - VERSIONS_KEPT :]
+            self._made[table_id] = dict([*kept, (physical.contents, form)])
+        return form
+
+    def forget(self, table_id: int) -> None:
+        self._made.pop(table_id, None)

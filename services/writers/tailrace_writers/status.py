@@ -1,0 +1,35 @@
+"""What a writer reports of each table."""
+
+from functools import partial
+
+from tailrace.reports import TableReport
+from tailrace_writers.asides import CATCHING_UP, Aside
+from tailrace_writers.context import Context
+from tailrace_writers.ledger import TableRecord
+
+
+def table_reports(context: Context, asides: dict[int, Aside]) -> dict[int, TableReport]:
+    """Of this process's tables, and of those whose spread rows it has missed."""
+    positions = [context.ledger.channels[channel] for channel in context.gates]
+    held = {i: held for position in positions for i, held in context.ledger.pruned(position).held.items()}
+    awaited = context.ledger.awaited(context.gates)
+    reports = {}
+    for record in list(context.ledger.tables.values()):
+        ours = record.channel in context.gates
+        if (record.name in context.wanted or record.aside) and (ours or record.id in held or record.id in awaited):
+            aside = asides.get(record.id, CATCHING_UP) if record.aside and ours else None
+            if record.id in held and (trouble := held[record.id].trouble):
+                aside = Aside(trouble, held=True)
+            reports[record.id] = _report(record, aside, awaited=record.id in awaited or record.id in held)
+    return reports
+
+
+def _report(record: TableRecord, aside: Aside | None, *, awaited: bool) -> TableReport:
+    report = partial(TableReport, record.name, version=record.known, aside=bool(aside))
+    if aside:
+        return report("held" if aside.held else "stale", aside.trouble.cause, aside.trouble.remedy)
+    if not record.copied_since or not record.table:
+        return report("copying")
+    if record.copy or awaited:
+        return report("stale", "being copied again" if record.copy else "waiting for a new copy", whole=not awaited)
+    return report("live", whole=True)

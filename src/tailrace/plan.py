@@ -1,0 +1,62 @@
+"""The settings in effect. They are kept in the state topic, so a service started with an old file keeps to them."""
+
+import json
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tailrace.pipeline import Pipeline, Target
+
+PLAN = "plan"
+
+_OF_A_TARGET = {"tables", "rules"}
+
+
+class Replanned(Exception):
+    """A new plan concerns this service, which begins again with it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Its sections are spelled as in the file. Addresses, passwords and options are no part of it."""
+
+    tables: list[str]
+    rules: dict[str, Any]
+    copy: dict[str, Any]
+    channels: int
+    targets: dict[str, dict[str, Any]]
+    version: int = 1
+    latecomers: list[str] = field(default_factory=list)  # targets added since the first version
+
+    @classmethod
+    def of(cls, pipeline: Pipeline) -> "Plan":
+        def rules(section: Pipeline | Target) -> dict[str, Any]:
+            return {glob: rule.model_dump(exclude_unset=True) for glob, rule in section.rules.items()}
+
+        targets = {name: {"tables": t.tables, "rules": rules(t)} for name, t in sorted(pipeline.targets.items())}
+        return cls(pipeline.source.tables, rules(pipeline), pipeline.copying.model_dump(), pipeline.channels, targets)
+
+    def followed_by(self, pipeline: Pipeline) -> "Plan":
+        late = [name for name in pipeline.targets if name in self.latecomers or name not in self.targets]
+        return replace(Plan.of(pipeline), version=self.version + 1, latecomers=late)
+
+    def over(self, pipeline: Pipeline) -> Pipeline:
+        """The pipeline as it is in effect. A target that the file lacks has no URL."""
+        targets = {}
+        for name, planned in self.targets.items():
+            checked = Target.model_validate({"url": "", **planned})
+            own = pipeline.targets.get(name, checked)
+            targets[name] = own.model_copy(update={setting: getattr(checked, setting) for setting in _OF_A_TARGET})
+        source = pipeline.source.model_copy(update={"tables": self.tables})
+        described = {"rules": self.rules, "copy": self.copy, "channels": self.channels}
+        checked_whole = Pipeline.model_validate(
+            {"name": pipeline.name, "source": source, "targets": targets, **described}
+        )
+        changed = ("source", "targets", "rules", "copying", "channels")
+        return pipeline.model_copy(update={section: getattr(checked_whole, section) for section in changed})
+
+    def spelled(self) -> str:
+        """Equal for plans that mean the same. The order of rules counts."""
+        return json.dumps([self.tables, self.rules, self.copy, self.channels, self.targets])
+
+    def differs_from(self, pipeline: Pipeline) -> bool:
+        return self.spelled() != Plan.of(pipeline).spelled()
