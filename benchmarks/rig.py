@@ -3,10 +3,11 @@
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmarks.meter import Meter
 from tailrace.board import Board
@@ -14,13 +15,18 @@ from tailrace.pipeline_file import read_pipeline
 from tailrace.reports import writer_service
 from tailrace_control.local.kafka import KafkaServer
 from tailrace_control.local.mysql import MySQLServer
-from tailrace_control.local.process import Child, log_tail
+from tailrace_control.local.process import Child, log_tail, run
 from tailrace_control.local.redis import RedisServer
 from tailrace_control.supervisor import start_together
 from tailrace_control.waiting import wait
 
 PATIENCE_SECONDS = 1800
-OURS = ("capture", "router", "writer", "broker")
+SERVICES = ("capture", "router", "writer")
+OURS = (*SERVICES, "broker")
+
+_TAILRACE = [sys.executable, "-m", "tailrace_control"]
+# Only so that backlogs are quick to make. The target has stock settings.
+_UNSYNCED = {"sync_binlog": 0, "innodb_flush_log_at_trx_commit": 2, "innodb_file_per_table": 0}
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Rig:
 
 @contextmanager
 def rig_in(folder: Path) -> Iterator[Rig]:
-    source, target = MySQLServer(folder / "source"), MySQLServer(folder / "target")
+    source, target = MySQLServer(folder / "source", settings=_UNSYNCED), MySQLServer(folder / "target")
     rig = Rig(folder, source, target, KafkaServer(folder / "kafka"), RedisServer(folder / "redis"))
     servers = [source, target, rig.kafka, rig.redis]
     with ExitStack() as cleanup:
@@ -46,47 +52,63 @@ def rig_in(folder: Path) -> Iterator[Rig]:
 
 
 class Replication:
-    """Of one schema, with default settings."""
+    """With default settings, apart from those given."""
 
-    def __init__(self, rig: Rig, schema: str) -> None:
-        self._rig = rig
-        self._file, self._log = rig.folder / f"{schema}.yaml", rig.folder / f"{schema}.log"
-        described = {
-            "name": schema,
-            "source": {"url": rig.source.url, "tables": [f"{schema}.*"]},
-            "targets": {"replica": {"url": rig.target.url}},
+    def __init__(self, rig: Rig, name: str, tables: list[str], target_url: str = "", **settings: Any) -> None:
+        self.described: dict[str, Any] = {
+            "name": name,
+            "source": {"url": rig.source.url, "tables": tables},
+            "targets": {"replica": {"url": target_url or rig.target.url}},
             "kafka": rig.kafka.address,
             "redis": rig.redis.url,
+            **settings,
         }
-        self._file.write_text(json.dumps(described))
+        self._rig = rig
+        self._file, self._log = rig.folder / f"{name}.yaml", rig.folder / f"{name}.log"
+        self._file.write_text(json.dumps(self.described))
         self._pipeline = read_pipeline(self._file)
         self._children: dict[str, Child] = {}
-        self._start("router", "router")
-        self._start("writer", writer_service("replica"), "replica")
+        self.board = Board(self._pipeline)
 
-    def start_capture(self) -> Meter:
-        """The clock starts once it has loaded its code and is about to connect."""
-        self._start("capture", "capture")
+    def start(self, *services: str) -> Meter:
+        """Capture comes last. The clock starts once it has loaded its code and is about to connect."""
+        for service in reversed(services or SERVICES):
+            self._start(service)
+        return self.meter()
+
+    def meter(self) -> Meter:
         servers = {"broker": self._rig.kafka, "source": self._rig.source, "target": self._rig.target}
         pids = {name: server.pid for name, server in servers.items()}
         return Meter(pids | {name: child.pid for name, child in self._children.items()})
 
-    def stop_capture(self) -> None:
-        self._children.pop("capture").stop()
+    def prepare(self) -> "Replication":
+        """Copy the tables and stop, so that a backlog can pile up."""
+        self.start()
+        self.catch_up()
+        self.close()
+        return self
+
+    def apply(self) -> None:
+        self._file.write_text(json.dumps(self.described))
+        run([*_TAILRACE, "apply", "--yes", self._file], log=self._log)
 
     def catch_up(self) -> None:
         if not wait(lambda: self._pipeline, PATIENCE_SECONDS).equal:
             raise RuntimeError(f"the target did not catch up. {log_tail(self._log)}")
 
+    def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            if not all(child.alive for child in self._children.values()):
+                raise RuntimeError(f"a service has ended. {log_tail(self._log)}")
+            time.sleep(0.01)
+
     def close(self) -> None:
         for child in self._children.values():
-            child.stop()
+            child.terminate()
+        while self._children:
+            self._children.popitem()[1].stop()
 
-    def _start(self, command: str, service: str, *arguments: str) -> None:
-        argv = [sys.executable, "-m", "tailrace_control", command, str(self._file), *arguments]
-        child, board = Child(argv, log=self._log), Board(self._pipeline)
-        self._children[command] = child
-        while not ((report := board.report(service)) and report.pid == child.pid):
-            if not child.alive:
-                raise RuntimeError(f"{command} did not start. {log_tail(self._log)}")
-            time.sleep(0.01)
+    def _start(self, service: str) -> None:
+        arguments, name = (["replica"], writer_service("replica")) if service == "writer" else ([], service)
+        child = self._children[service] = Child([*_TAILRACE, service, self._file, *arguments], log=self._log)
+        self.until(lambda: (report := self.board.report(name)) and report.pid == child.pid)

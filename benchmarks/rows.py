@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import cycle
 from typing import Any
 
 from tailrace_control.local.mysql import MySQLServer
@@ -25,15 +26,40 @@ def query(server: MySQLServer, *statements: str) -> list[tuple[Any, ...]]:
         return list(cursor.fetchall())
 
 
-def fill(server: MySQLServer, table: str, rows: int) -> None:
-    """One transaction for each thousand rows."""
-    query(server, *(_thousand(table, first, rows) for first in range(1, rows + 1, ROWS_A_STATEMENT)))
+def fill(server: MySQLServer, rows: int, *tables: str) -> None:
+    """One transaction for each thousand rows, into the tables in turn."""
+    firsts = range(1, rows + 1, ROWS_A_STATEMENT)
+    query(server, *(_thousand(table, first, rows) for table, first in zip(cycle(tables), firsts)))
 
 
 def _thousand(table: str, first: int, rows: int) -> str:
     last = min(first + ROWS_A_STATEMENT - 1, rows)
     numbers = f"WITH RECURSIVE n (i) AS (SELECT {first} UNION ALL SELECT i + 1 FROM n WHERE i < {last})"
     return f"INSERT INTO {table} {numbers} SELECT {_VALUES} FROM n"
+
+
+def fill_many(server: MySQLServer, tables: list[str], rows: int, touching: int, rare: str = "") -> None:
+    """Transactions of four inserts that touch so many of the tables, in turn. One in a hundred also writes `rare`."""
+    values = _VALUES.replace("\n", " ")
+    steps = [
+        "START TRANSACTION; "
+        + " ".join(
+            f"SET i = i + 1; INSERT INTO {tables[(turn + row % touching) % len(tables)]} VALUES ({values});"
+            for row in range(4)
+        )
+        + (f" IF i MOD 400 = 0 THEN INSERT INTO {rare} VALUES ({values}); END IF;" if rare else "")
+        + " COMMIT;"
+        for turn in range(len(tables))
+    ]
+    schema = tables[0].partition(".")[0]
+    body = f"DECLARE i BIGINT DEFAULT 0; WHILE i < {rows} DO {' '.join(steps)} END WHILE;"
+    query(server, f"CREATE PROCEDURE {schema}.fill() BEGIN {body} END", f"CALL {schema}.fill()")
+
+
+def create(server: MySQLServer, schema: str, count: int) -> list[str]:
+    tables = [f"{schema}.t{number:05}" for number in range(count)]
+    query(server, f"CREATE DATABASE {schema}", *(f"CREATE TABLE {table} {DEFINITION}" for table in tables))
+    return tables
 
 
 def as_inserts(server: MySQLServer, table: str, into: str, rows: int) -> Iterator[bytes]:

@@ -152,6 +152,10 @@ def test_stop_at() -> None:
     assert play(decoder, log.rotate("binlog.999999", 50)) == []
 
 
+def test_the_last_offset_is_no_place_to_stop() -> None:
+    assert decoder_at(2**64 - 1).advance() is None
+
+
 def test_an_event_that_is_not_understood_is_never_skipped_in_silence() -> None:
     log, decoder = Log().add((99, b""), flags=0x80).add((99, b""), gtid(1), (26, b"\1\0")), decoder_at()
     assert play(decoder, log.add((3, b""))) == [Unknown(99), Unknown(26)]

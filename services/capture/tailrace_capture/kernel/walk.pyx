@@ -4,7 +4,7 @@
 it is `done`, so a step may also prepare something and have the same event read again.
 """
 
-from libc.stdint cimport uint8_t
+from libc.stdint cimport UINT64_MAX, uint8_t
 from libc.string cimport memcmp, memset, strlen
 
 from tailrace._bytes cimport left, read_byte, read_little, reader, release, take
@@ -40,7 +40,7 @@ cdef class Walk:
     cdef Step run(self) noexcept nogil:
         cdef Step step = GO
         while step == GO:
-            if self.place.settled >= self.place.stop:
+            if self.place.settled >= self.place.stop != UINT64_MAX:
                 return REACHED
             if self.full:
                 return FULL
