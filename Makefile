@@ -11,6 +11,7 @@ COMPILE := build/uv/bin/uv pip compile pyproject.toml --quiet --universal --pyth
 
 setup: .venv/.project
 	@$(BIN)/python hatch_build.py
+	@$(BIN)/python -m compileall -q src services
 
 demo: setup
 	$(BIN)/tailrace demo $(ARGS)
