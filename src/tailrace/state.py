@@ -10,6 +10,7 @@ from enum import IntEnum
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -42,6 +43,7 @@ class StateReader:
         self._kafka = kafka
         self._part = part
         self._consumer = kafka.consumer(ends=True, patience=patience)
+        self._asker: Consumer | None = None
         self.start = self.end() if offset is None else offset
         self._consumer.assign([TopicPartition(kafka.state, part, self.start or OFFSET_BEGINNING)])
 
@@ -74,13 +76,18 @@ class StateReader:
         return {key: value for key, value in latest.items() if value is not None}
 
     def end(self) -> int:
-        """Of a partition that is written without transactions."""
+        """Of a partition that is written without transactions.
+
+        Asked on another connection: this reader's would answer only after the fetch that is waiting there.
+        """
+        asker = self._asker = self._asker or self._kafka.consumer()
         partition = TopicPartition(self._kafka.state, self._part)
         with self._kafka.faults():
-            return _of_the_leader(lambda: self._consumer.get_watermark_offsets(partition, TIMEOUT)[1])
+            return _of_the_leader(lambda: asker.get_watermark_offsets(partition, TIMEOUT)[1])
 
     def close(self) -> None:
-        self._consumer.close()
+        for consumer in filter(None, [self._consumer, self._asker]):
+            consumer.close()
 
 
 def _true_end(kafka: Kafka, part: Part) -> int:

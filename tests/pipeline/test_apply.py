@@ -10,6 +10,7 @@ from support.databases import differences
 from support.deployment import TAILRACE
 from support.load import busy
 from support.waiting import eventually
+from tailrace.board import Board
 from tailrace_control.local.process import Child
 
 
@@ -58,7 +59,7 @@ def test_a_targets_tables_narrow_and_widen_while_it_is_down(source, schema, depl
     deployment.settings["targets"]["postgres"]["tables"] = [f"{schema}.a"]
     deployment.apply()
     source.run("INSERT INTO b VALUES (3, 'missed')")
-    eventually(lambda: deployment.status().transactions)
+    eventually(lambda: Board(deployment.pipeline).report("router").rows == 5)
     deployment.settings["targets"]["postgres"]["tables"] = [f"{schema}.*"]
     deployment.apply()
     deployment.start().assert_equal(schema)

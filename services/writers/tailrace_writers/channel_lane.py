@@ -93,34 +93,39 @@ class ChannelLane(Lane):
 
     def pass_barrier(self, item: ChannelMark) -> None:
         number = item.mark.number
-        self.position = replace(self.position, entered=number)
-        self.commit(store=True)
+        if self.position.entered != number:
+            self.commit()
+            for step in item.barrier:
+                self._let_go(step)
+            self.position = replace(self.position, entered=number)
+            self.commit(store=True)
         for step in item.barrier:
-            self._meet(step, lambda other: max(other.entered, other.number) >= number)
+            self._await(step, lambda other: max(other.entered, other.number) >= number)
         for table_id in item.spread:
             self.context.record(self.target, table_id)
 
-    def _meet(self, step: Step, has_come: Callable[[Position], bool]) -> None:
-        """Let go of the tables that leave, or wait for the channels that they come from and take them in."""
-        context, channel = self.context, self.position.channel
+    def _let_go(self, step: Step) -> None:
+        """Of the tables that leave. One that has stepped aside follows by itself."""
+        if step.to != self.position.channel:
+            for record in filter(None, map(self.record, step.moving)):
+                if record.aside is None and step.seq > record.seq:
+                    self.stage({table_key(record.id): replace(record, channel=step.to)})
+
+    def _await(self, step: Step, has_come: Callable[[Position], bool]) -> None:
+        context = self.context
         for other in step.after:
             with self.pending.stall.waiting_for(f"channel {other} to reach a barrier"):
                 while not has_come(context.position(self.target, other)):
                     if context.interrupted.wait(0.002 if other in context.gates else 0.01):
                         raise Interrupted
-        if step.to != channel:
-            if step.to not in context.gates:
-                context.ledger.give_away(step.moving, step.to)
-            return
-        for record in filter(None, (context.record(self.target, table_id) for table_id in step.moving)):
-            if record.channel != channel and record.aside is None and step.seq > record.seq:
-                self.stage({table_key(record.id): replace(record, channel=channel)})
-        self.commit()
+        for table_id in step.moving if step.after else ():
+            context.record(self.target, table_id)
 
     # Notices
 
     def take_step(self, step: Step) -> None:
-        self._meet(step, lambda other: other.seq >= step.seq)
+        self._let_go(step)
+        self._await(step, lambda other: other.seq >= step.seq)
         records = self._subjects(step.notice) if step.notice else {}
         self.finish_step(step, self._within_patience(step.notice, records) if step.notice and records else {})
 

@@ -78,7 +78,6 @@ class Context:
 
     def record(self, target: Target, table_id: int) -> TableRecord | None:
         """As it is now, whichever process has it."""
-        record = self.ledger.tables.get(table_id)
-        if self.shared and not (record and record.channel in self.gates):
+        if self.shared:
             self.ledger.refresh(target, table_id)
         return self.ledger.tables.get(table_id)

@@ -1,7 +1,7 @@
 """What a writer keeps in its target. It commits with the rows, and outranks Redis."""
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
@@ -103,7 +103,6 @@ class Trash:
 Entry = Position | TableRecord | Trash
 Changes = dict[str, Entry | None]
 
-_UNKNOWN = -1
 _KINDS: dict[str, type[Entry]] = {"channel": Position, "table": TableRecord, "trash": Trash}
 
 
@@ -159,13 +158,6 @@ class Ledger:
         with self._lock:
             if self._revisions.get(key) == known and (found and found.revision) != known:
                 self._note(key, stored.load(TableRecord, found.body) if found else None, found.revision if found else 0)
-
-    def give_away(self, table_ids: Iterable[int], channel: int) -> None:
-        """To another process, which stores the change. A table that is aside follows by itself."""
-        with self._lock:
-            for record in filter(None, map(self.tables.get, table_ids)):
-                if record.aside is None:
-                    self._note(table_key(record.id), replace(record, channel=channel), _UNKNOWN)
 
     def proof(self, key: str) -> "Proof":
         return Proof(key, self._revisions[key])
