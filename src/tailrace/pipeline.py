@@ -9,6 +9,8 @@ from tailrace.position import LogPosition
 from tailrace.rules import Rule, TargetRule
 from tailrace.sections import Section, listed
 
+MOST_CHANNELS = 256
+
 _GTIDS = re.compile(r"(?:(?:[0-9a-fA-F-]{36}(?::(?:\d+(?:-\d+)?|[A-Za-z_]\w*))+|\d+-\d+-\d+)(?:,|$))+")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -86,7 +88,7 @@ class Pipeline(Section):
     name: Name
     source: Source
     targets: dict[Name, Target] = Field(min_length=1)
-    channels: int = Field(default=4, ge=1, le=256)
+    channels: int = Field(default=4, ge=1, le=MOST_CHANNELS)
     kafka: Annotated[KafkaSettings | None, BeforeValidator(_kafka)] = Field(default=None, repr=False)
     redis: str | None = Field(default=None, repr=False)
     copying: Copy = Field(default=Copy(), alias="copy")
@@ -97,7 +99,7 @@ class Pipeline(Section):
     @field_validator("rules")
     @classmethod
     def _pinned_to_channels_that_exist(cls, rules: dict[str, Rule], info: ValidationInfo) -> dict[str, Rule]:
-        channels = info.data.get("channels", 256)
+        channels = info.data.get("channels", MOST_CHANNELS)
         for glob, rule in rules.items():
             if isinstance(rule.channel, int) and rule.channel >= channels:
                 raise ValueError(f"{glob} is pinned to channel {rule.channel}, but they are 0 to {channels - 1}")

@@ -23,8 +23,8 @@ class Seat(NamedTuple):
 class Seats:
     """Processes are seated in the order that they came, and the rest stand by."""
 
-    def __init__(self, board: Board, service: str) -> None:
-        self.most = 1
+    def __init__(self, board: Board, service: str, most: int) -> None:
+        self.most = most
         self._board = board
         self._service = service
         self._holder = f"{socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"

@@ -40,13 +40,13 @@ class Work(Protocol):
 
 
 class Service:
-    """`read` gives the pipeline as its file has it now."""
+    """`read` gives the pipeline as its file has it now. Up to `seats` processes work side by side."""
 
-    def __init__(self, read: Callable[[], Pipeline], name: str) -> None:
+    def __init__(self, read: Callable[[], Pipeline], name: str, seats: int = 1) -> None:
         self.file = read()
         self.name = name
         self.board = Board(self.file)
-        self.seats = Seats(self.board, name)
+        self.seats = Seats(self.board, name, seats)
         self.seat: Seat | None = None
         self.plan: Plan | None = None  # for the board, where the commands find it
         self.interrupted = threading.Event()  # told to stop, or the seat has changed
