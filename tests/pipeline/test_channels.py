@@ -109,7 +109,7 @@ def test_nothing_overtakes_a_critical_change_nor_it_anything(source, schema, dep
     with closing(target.connect(autocommit=False)) as user:
         user.cursor().execute(f"SELECT * FROM {schema}.early FOR UPDATE")
         source.run("UPDATE early SET n = 1")
-        eventually(lambda: "holds up channel 1" in deployment.status().targets[name].writer.cause)
+        eventually(lambda: "early holds up channel" in deployment.status().targets[name].writer.cause)
         source.run("UPDATE gate SET n = 1", "UPDATE late SET n = 1")
         assert deployment.wait(2).behind
         assert target.run(counters) == [(0, 0, 0)]

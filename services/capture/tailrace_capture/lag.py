@@ -11,6 +11,13 @@ MOST_SAMPLES = 1000
 class Lag:
     def __init__(self) -> None:
         self._ahead: deque[tuple[float, LogPosition]] = deque()
+        self._measured = time.monotonic(), 0.0
+
+    @property
+    def latest(self) -> float:
+        """For any thread. It goes on growing while capture is busy with one huge transaction."""
+        when, seconds = self._measured
+        return seconds + max(0, time.monotonic() - when - 1)
 
     def sample(self, when: float, end: LogPosition) -> None:
         if len(self._ahead) == MOST_SAMPLES:
@@ -18,6 +25,10 @@ class Lag:
         self._ahead.append((when, end))
 
     def seconds(self, position: LogPosition, commit_time: int) -> float:
+        self._measured = time.monotonic(), self._behind(position, commit_time)
+        return self._measured[1]
+
+    def _behind(self, position: LogPosition, commit_time: int) -> float:
         """The source's clock is trusted only once we know that we are behind, as after a long stop."""
         while self._ahead and position.reached(self._ahead[0][1]):
             self._ahead.popleft()
