@@ -71,6 +71,11 @@ class Physical:
     def contents(self) -> tuple[object, ...]:
         return self.version, self.rule, self.secret, self.origin
 
+    @property
+    def merged(self) -> bool:
+        """Whether other shards write to it too, as they do not to a shard's shadow."""
+        return self.origin is not None and not self.name.table.startswith("_tailrace")
+
 
 @dataclass(frozen=True)
 class TableRecord:
@@ -103,6 +108,8 @@ class Trash:
 Entry = Position | TableRecord | Trash
 Changes = dict[str, Entry | None]
 
+MERGE_PREFIX = "merge/"  # of the entries that `merges` keeps by itself
+
 _UNKNOWN = -1
 _KINDS: dict[str, type[Entry]] = {"channel": Position, "table": TableRecord, "trash": Trash}
 
@@ -134,7 +141,8 @@ class Ledger:
         self._revisions: dict[str, int] = {}
         self._lock = threading.Lock()
         for key, (revision, body) in target.load().items():
-            self._note(key, stored.load(_KINDS[key.partition("/")[0]], body), revision)
+            if not key.startswith(MERGE_PREFIX):
+                self._note(key, stored.load(_KINDS[key.partition("/")[0]], body), revision)
 
     def commit(self, target: Target, changes: Mapping[str, Entry | None]) -> None:
         """End the target's open transaction with these. A zombie's revisions are outdated, which fences it."""

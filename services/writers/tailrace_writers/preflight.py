@@ -30,7 +30,7 @@ def target_findings(pipeline: Pipeline, name: str, tables: Sequence[Table], sour
 
 def _strangers(target: Target, owner: str, name: str, tables: Sequence[Table]) -> Iterator[Finding]:
     ours = {record.table.name for record in Ledger(target).tables.values() if record.table}
-    for table in (table for table in tables if table.name not in ours):
+    for table in {table.name: table for table in tables if table.name not in ours}.values():  # shards share one
         try:
             found = target.inspect(table.name)
         except (Blocked, Refused) as error:

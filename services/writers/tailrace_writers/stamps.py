@@ -6,7 +6,9 @@ MySQL's DDL is not transactional, and a repeated column swap undoes itself, so t
 import re
 from dataclasses import dataclass
 
-_STAMP = re.compile(r"tailrace:1 owner=(\S+) pipeline=(\w+) table=(\d+) copy=(\d+) seq=(\d+)")
+MERGED = 0  # in place of a table id: the table holds the rows of several shards
+
+_STAMP = re.compile(r"tailrace:1 owner=(\S+) pipeline=(\w+) table=(\d+) copy=(\d+) seq=(\d+)( adopted)?")
 
 
 @dataclass(frozen=True)
@@ -16,12 +18,17 @@ class Stamp:
     table_id: int
     copy: int  # the one that filled it
     seq: int
+    adopted: bool = False  # somebody else made the table, so it is never replaced
 
     @classmethod
     def parse(cls, comment: str) -> "Stamp | None":
         found = _STAMP.search(comment)
-        return cls(found[1], found[2], *map(int, found.groups()[2:])) if found else None
+        return cls(found[1], found[2], int(found[3]), int(found[4]), int(found[5]), bool(found[6])) if found else None
+
+    def onto(self, comment: str | None) -> str:
+        """A user's comment, ending in this stamp and no other."""
+        return f"{_STAMP.sub('', comment or '').rstrip()} {self}".lstrip()
 
     def __str__(self) -> str:
         whose = f"owner={self.owner} pipeline={self.pipeline}"
-        return f"tailrace:1 {whose} table={self.table_id} copy={self.copy} seq={self.seq}"
+        return f"tailrace:1 {whose} table={self.table_id} copy={self.copy} seq={self.seq}" + " adopted" * self.adopted

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from tailrace.errors import TailraceError
-from tailrace.table import Table, TableName
+from tailrace.table import Column, Table, TableName
 from tailrace_writers.kernel.fold import Batch
 
 
@@ -77,7 +77,8 @@ class Target(Protocol):
         """Apply deletes, then upserts. Deleting a row that is not there is no error, nor is inserting one that is.
 
         With `stale`, the table may hold outdated rows, and one that stands in the way on a unique key of the
-        source's is removed. Otherwise no row is ever removed to make room.
+        source's is removed. Otherwise no row is ever removed to make room. A row that is updated keeps its values in
+        the columns that the batch lacks.
         """
 
     def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
@@ -107,6 +108,20 @@ class Target(Protocol):
     ) -> None:
         """Set `columns`, and no other, `to` those values."""
 
+    def refill(self, name: TableName, source: TableName, table: Table, origin: str | None = None) -> None:
+        """Make the rows of `name` equal those of `source`, or only those of one origin. Both have `table`'s columns.
+
+        Rows that match by key keep their values in any other columns.
+        """
+
+    def has_shard(self, name: TableName, origin: str) -> bool:
+        """Whether a merged table has any row of that origin."""
+
+    def rewrite_shard(
+        self, name: TableName, table: Table, origin: str, values: Sequence[tuple[Column, Column | None]]
+    ) -> None:
+        """In one origin's rows, set each column to another's value, or else to its `fill`. None is read once set."""
+
     # Schema, outside a transaction. Each happens whole or not at all, and sets its stamp in the same step.
     # Waiting for a lock ends in Blocked after about two seconds; the work itself may take hours.
 
@@ -121,8 +136,11 @@ class Target(Protocol):
     def adopt(self, name: TableName, table: Table, stamp: str) -> None:
         """Take over a table that somebody else made, as it is. Refused unless it can hold the rows under their key."""
 
-    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
-        """Columns match by id. Rows that exist get each added column's `fill`. The user's own objects survive."""
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str, *, adopted: bool = False) -> None:
+        """Columns match by id. Rows that exist get each added column's `fill`. The user's own objects survive.
+
+        In an `adopted` table, no column moves, and one that can hold its new values keeps its definition.
+        """
 
     def rename(self, moves: Sequence[tuple[TableName, TableName]]) -> None:
         """All at once, so that tables may trade names. Stamps stay as they are."""

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
+from tailrace.changes import Changes
 from tailrace.table import TEXTUAL, Column, Kind, Table, TableName, Type
 from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.definitions import INTEGERS
 from tailrace_writers.mysql.dialect import charset_of, pads, width_of
-from tailrace_writers.mysql.names import in_catalog, qualified
+from tailrace_writers.mysql.names import fitted, in_catalog, qualified, quoted
 from tailrace_writers.sql.capacity import holds
 from tailrace_writers.sql.tables import parts_of
 
@@ -31,6 +33,37 @@ def definitions(connection: Connection, name: TableName) -> tuple[dict[str, str]
     return lines(""), lines(r"(?:[A-Z]+ )?KEY ")
 
 
+class StoredColumn(NamedTuple):
+    name: str
+    type: str
+    collation: str
+    nullable: bool
+    extra: str
+
+    @property
+    def generated(self) -> bool:
+        return bool(re.search("(VIRTUAL|STORED) GENERATED", self.extra))
+
+
+def stored_columns(connection: Connection, name: TableName) -> dict[str, StoredColumn]:
+    """By their names in lower case."""
+    rows = connection.rows(f"SHOW FULL COLUMNS FROM {qualified(name)}")
+    return {row[0].lower(): StoredColumn(row[0], row[1], row[2], row[3] == "YES", row[6]) for row in rows}
+
+
+def fitting(connection: Connection, name: TableName, old: Table, new: Table) -> dict[int, str]:
+    """The SQL, after their names, of the columns that can hold their new values as they are. Tables are promoted."""
+    columns, (sql, _) = stored_columns(connection, name), definitions(connection, name)
+    found = {}
+    for was, now in Changes.between(old, new).kept:
+        have = columns.get(fitted(was.name).lower())
+        if have and (have.nullable or not now.nullable):
+            needs = (was.type, was.id in old.key) != (now.type, now.id in new.key)
+            if not needs or _holds(_type(have.type, have.collation, now.type), now, now.id in new.key):
+                found[now.id] = sql[have.name.lower()].removeprefix(f"{quoted(have.name)} ")
+    return found
+
+
 def attachments(connection: Connection, name: TableName) -> list[str]:
     """Users' objects that would follow a table when it is renamed away."""
     triggers = in_catalog(name, "EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE")
@@ -49,19 +82,19 @@ def shortcomings(connection: Connection, name: TableName, table: Table) -> list[
     """Why somebody else's table cannot hold the rows of `table`, which is promoted."""
     found = []
     engines = connection.rows(f"SELECT ENGINE FROM information_schema.TABLES WHERE {in_catalog(name)}")
-    columns = {row[0].lower(): row for row in connection.rows(f"SHOW FULL COLUMNS FROM {qualified(name)}")}
+    columns = stored_columns(connection, name)
     if engines != [("InnoDB",)]:
         found.append("it is not an InnoDB table")
     for column in table.columns:
         if column.name.lower() not in columns:
             found.append(f"it has no column {column.name}")
             continue
-        _, spelled, collation, nullable, _, _, extra, *_ = columns.pop(column.name.lower())
-        if not _holds(_type(spelled, collation, column.type), column, column.id in table.key):
+        have = columns.pop(column.name.lower())
+        if not _holds(_type(have.type, have.collation, column.type), column, column.id in table.key):
             found.append(f"column {column.name} cannot hold every value of the source's")
-        elif column.nullable and nullable == "NO":
+        elif column.nullable and not have.nullable:
             found.append(f"column {column.name} does not allow NULL")
-        elif re.search("(VIRTUAL|STORED) GENERATED", extra):
+        elif have.generated:
             found.append(f"column {column.name} is generated")
     required = connection.rows(
         f"SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE {in_catalog(name)}"

@@ -1,7 +1,7 @@
 """CREATE TABLE and ALTER TABLE, for tables that are already promoted."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from tailrace.changes import Changes
@@ -51,6 +51,30 @@ def alter_statements(
     if new.collation and new.collation != old.collation:
         clauses.append(f"DEFAULT COLLATE={new.collation}")
     clauses.append(f"COMMENT={literal(stamp)}")
+    return [f"ALTER TABLE {qualified(name)} {', '.join(part)}" for part in (clauses, defaults) if part]
+
+
+def adopted_alter_statements(
+    name: TableName,
+    old: Table,
+    new: Table,
+    stamp: str,
+    dialect: Dialect,
+    present: Collection[str],
+    fitting: Mapping[int, str],
+) -> list[str]:
+    """Likewise, but no column moves. `fitting` has the SQL, after their names, of those that can stay as they are."""
+    changes = Changes.between(old, new)
+    clauses = [f"DROP COLUMN {quoted(column.name)}" for column in changes.dropped]
+    for was, now in changes.kept:
+        if now.id not in fitting:
+            clauses.append(f"CHANGE COLUMN {quoted(was.name)} {column_sql(now, dialect)}")
+        elif was.name != now.name:
+            clauses.append(f"CHANGE COLUMN {quoted(was.name)} {quoted(now.name)} {fitting[now.id]}")
+    added = [(column_sql(_filling(column, dialect), dialect), column_sql(column, dialect)) for column in changes.added]
+    clauses += [f"ADD COLUMN {filling}" for filling, _ in added]
+    clauses += [*_index_clauses(old, new, dialect, set(present)), f"COMMENT={literal(stamp)}"]
+    defaults = [f"MODIFY COLUMN {sql}" for filling, sql in added if filling != sql]
     return [f"ALTER TABLE {qualified(name)} {', '.join(part)}" for part in (clauses, defaults) if part]
 
 
@@ -114,7 +138,7 @@ def column_sql(column: Column, dialect: Dialect) -> str:
     if column.default_now:
         words.append(f"DEFAULT {now}")
     elif column.default is not None and (type.kind not in LOBS or _has_lob_defaults(dialect)):
-        words.append(f"DEFAULT {_constant(column.default, type)}")
+        words.append(f"DEFAULT {constant_sql(column.default, type)}")
     elif type.kind is Kind.TIMESTAMP and not column.nullable and not dialect.since((5, 7), (10, 10)):
         words.append("DEFAULT 0")  # else the server adds ON UPDATE
     if column.on_update_now:
@@ -130,7 +154,7 @@ def column_sql(column: Column, dialect: Dialect) -> str:
     return " ".join(words)
 
 
-def _constant(text: str, type: Type) -> str:
+def constant_sql(text: str, type: Type) -> str:
     if type.kind is Kind.BIT or type.kind is Kind.YEAR:
         return str(int(text or "0", 16 if type.kind is Kind.BIT else 10))
     if type.kind in BINARY:

@@ -5,6 +5,7 @@ from tailrace_writers.kernel.fold import Batch, Layout, Rows
 from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.encoding import Encoding, Match
 from tailrace_writers.mysql.errors import Collision, Rejected
+from tailrace_writers.mysql.extras import Extras
 from tailrace_writers.mysql.names import qualified, quoted
 from tailrace_writers.mysql.sending import Sender
 from tailrace_writers.sql.tables import carried_indexes, sieve
@@ -19,6 +20,7 @@ class RowWriter:
     def __init__(self, connection: Connection, name: TableName, layout: Layout) -> None:
         self.connection = connection
         self.name = qualified(name)
+        self._table_name = name
         self.encoding = Encoding.of(layout, connection.dialect)
         self.sender = Sender(connection, self.encoding)
 
@@ -32,12 +34,17 @@ class RowWriter:
         # A failed statement undoes only itself, and each way below may repeat what the one before it did.
         if (batch.all_new and self._inserted(present)) or self._upserted(present):
             return
+        extras = Extras(self.connection, self._table_name, self.encoding.table)
+        if extras:
+            for sql in self.sender.where(f"SELECT {extras.selected} FROM {self.name} t", self.encoding.by_key, present):
+                extras.save(sql)
         self.delete(self.encoding.by_key, present)  # unique values moved between rows
         if stale:
             for index in carried_indexes(self.encoding.table):
                 if index.unique:
                     self.delete(self.encoding.match_index(index), present)
         self._insert(present)
+        extras.restore()
 
     def delete(self, match: Match, rows: Rows) -> None:
         for sql in self.sender.where(f"DELETE FROM {self.name}", match, rows):

@@ -10,7 +10,7 @@ from tailrace.errors import Blocked, Missing, Refused
 from tailrace.table import Table, TableName
 from tailrace_writers.mysql import catalog
 from tailrace_writers.mysql.connection import Connection
-from tailrace_writers.mysql.definitions import alter_statements, create_statement, spare_name
+from tailrace_writers.mysql.definitions import adopted_alter_statements, alter_statements, create_statement, spare_name
 from tailrace_writers.mysql.errors import Rejected
 from tailrace_writers.mysql.names import fitted, in_catalog, literal, qualified, quoted
 from tailrace_writers.mysql.promotion import promoted
@@ -61,10 +61,15 @@ class Schema:
             raise cannot_adopt(name, reasons)
         self.connection.run(f"ALTER TABLE {qualified(name)} COMMENT={literal(stamp)}")
 
-    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str, *, adopted: bool = False) -> None:
         dialect = self.connection.dialect
         present = catalog.index_names(self.connection, name)
-        first, *rest = alter_statements(name, promoted(old, dialect), promoted(new, dialect), stamp, dialect, present)
+        old, new = promoted(old, dialect), promoted(new, dialect)
+        if adopted:
+            fitting = catalog.fitting(self.connection, name, old, new)
+            first, *rest = adopted_alter_statements(name, old, new, stamp, dialect, present, fitting)
+        else:
+            first, *rest = alter_statements(name, old, new, stamp, dialect, present)
         self.connection.run(first)
         for statement in rest:
             try:

@@ -7,10 +7,10 @@ from hashlib import sha256
 from typing import Any
 
 from tailrace.errors import Blocked, Missing, TailraceError, Unavailable
-from tailrace.table import Table, TableName
+from tailrace.table import Column, Table, TableName
 from tailrace.urls import Address
 from tailrace_writers.kernel.fold import Batch
-from tailrace_writers.mysql import preflight, where
+from tailrace_writers.mysql import preflight, refilling, where
 from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.errors import Collision
 from tailrace_writers.mysql.names import literal, qualified
@@ -143,6 +143,17 @@ class MySQLTarget:
     ) -> None:
         where.Among(self._connection, name, table, columns, among).update(to)
 
+    def refill(self, name: TableName, source: TableName, table: Table, origin: str | None = None) -> None:
+        refilling.refill(self._connection, name, source, table, origin)
+
+    def has_shard(self, name: TableName, origin: str) -> bool:
+        return refilling.has_shard(self._connection, name, origin)
+
+    def rewrite_shard(
+        self, name: TableName, table: Table, origin: str, values: Sequence[tuple[Column, Column | None]]
+    ) -> None:
+        refilling.rewrite_shard(self._connection, name, table, origin, values)
+
     def stamp(self, name: TableName) -> str | None:
         entry = self._schema.entry(name)
         return entry[1] if entry else None
@@ -156,8 +167,8 @@ class MySQLTarget:
     def adopt(self, name: TableName, table: Table, stamp: str) -> None:
         self._schema.adopt(name, table, stamp)
 
-    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
-        self._schema.alter(name, old, new, stamp)
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str, *, adopted: bool = False) -> None:
+        self._schema.alter(name, old, new, stamp, adopted=adopted)
 
     def rename(self, moves: Sequence[tuple[TableName, TableName]]) -> None:
         self._schema.rename(moves)

@@ -1,8 +1,9 @@
 """What a server says about the tables that it has."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tailrace.table import Kind, Table, TableName, Type
+from tailrace.table import Column, Kind, Table, TableName, Type
 from tailrace_writers.postgresql.connection import Connection
 from tailrace_writers.postgresql.indexes import btrees, signature_in
 from tailrace_writers.postgresql.names import column_name, qualified
@@ -62,6 +63,12 @@ def numbers(connection: Connection, name: TableName, table: Table) -> dict[int, 
     """Each column's number in the target, by its id."""
     found = attributes(connection, name)
     return {c.id: found[column_name(c.name)].number for c in table.columns if column_name(c.name) in found}
+
+
+def fitting(connection: Connection, name: TableName, retyped: Sequence[tuple[Column, Column]]) -> set[int]:
+    """The columns that can hold the values of their new types as they are."""
+    found = attributes(connection, name)
+    return {now.id for was, now in retyped if (have := found.get(column_name(was.name))) and _holds(have, now.type)}
 
 
 def indexes(connection: Connection, name: TableName) -> list[StoredIndex]:

@@ -47,13 +47,7 @@ class Encoding:
 
     def match(self, parts: Sequence[Part]) -> Match:
         columns = [part.column for part in parts]
-        tests = []
-        for part in parts:
-            ours, theirs = f"t.{named(part.column)}", f"s.{named(part.column)}"
-            tests.append(f"{ours} = {theirs}")
-            if part.shortened:
-                tests.append(f"{part.of(ours)} = {part.of(theirs)}")
-        return Match(self.encoder(columns, matching=True), f"(SELECT {_unnested(columns)}) s", " AND ".join(tests))
+        return Match(self.encoder(columns, matching=True), f"(SELECT {_unnested(columns)}) s", equal_in(parts))
 
     @cached_property
     def insert(self) -> str:
@@ -90,6 +84,17 @@ class Encoding:
             f" DELETE FROM {name} t WHERE t.ctid = ANY(ARRAY(SELECT place FROM found WHERE copy <= copies))"
             " AND (t.tableoid, t.ctid) IN (SELECT part, place FROM found WHERE copy <= copies)"
         )
+
+
+def equal_in(parts: Sequence[Part]) -> str:
+    """The condition that `t` and `s` agree in these, in a form that their index can serve."""
+    tests = []
+    for part in parts:
+        ours, theirs = f"t.{named(part.column)}", f"s.{named(part.column)}"
+        tests.append(f"{ours} = {theirs}")
+        if part.shortened:
+            tests.append(f"{part.of(ours)} = {part.of(theirs)}")
+    return " AND ".join(tests)
 
 
 def _unnested(columns: Sequence[Column]) -> str:

@@ -8,7 +8,7 @@ from tailrace_writers.postgresql.connection import Connection
 from tailrace_writers.postgresql.indexes import btrees, signature_in
 from tailrace_writers.postgresql.names import literal, named, qualified, quoted, schema_name
 from tailrace_writers.postgresql.options import Options
-from tailrace_writers.postgresql.types import conversion, fill_sql, is_nullable, type_sql
+from tailrace_writers.postgresql.types import conversion, fill_sql, is_nullable, type_sql, unstorable_fill
 from tailrace_writers.sql.tables import OURS
 
 
@@ -16,12 +16,21 @@ class Reshaping:
     """With `emptied`, this transaction has deleted every row, so any type can become any other."""
 
     def __init__(
-        self, connection: Connection, options: Options, name: TableName, old: Table, new: Table, *, emptied: bool
+        self,
+        connection: Connection,
+        options: Options,
+        name: TableName,
+        old: Table,
+        new: Table,
+        *,
+        emptied: bool,
+        adopted: bool = False,
     ) -> None:
         self.connection, self.options, self.name = connection, options, name
         self.old, self.new, self.emptied = old, new, emptied
         self.changes = Changes.between(old, new)
         self.numbers = catalog.numbers(connection, name, old)
+        self.fitting = catalog.fitting(connection, name, self.changes.retyped) if adopted else set()
 
     def run(self) -> None:
         """A step with nothing to do takes no lock."""
@@ -67,7 +76,11 @@ class Reshaping:
             self._alter([f"RENAME COLUMN {OURS}_{now.id} TO {named(now)}"])
 
     def _retype_columns(self) -> None:
-        retyped = [(was, now) for was, now in self.changes.retyped if type_sql(was.type) != type_sql(now.type)]
+        retyped = [
+            (was, now)
+            for was, now in self.changes.retyped
+            if type_sql(was.type) != type_sql(now.type) and now.id not in self.fitting
+        ]
         clauses = [
             f"ALTER {named(now)} TYPE {type_sql(now.type)} USING {self._using(was, now)}" for was, now in retyped
         ]
@@ -86,11 +99,7 @@ class Reshaping:
     def _add_column(self, column: Column) -> None:
         fill = "NULL" if self.emptied else fill_sql(column, self.options)
         if fill is None and self._has_rows():
-            raise Refused(
-                "target",
-                f"the new column {column.name} starts as a zero date or a NUL, which PostgreSQL cannot store",
-                "set `zero_dates: null` or `nul: replace` in the target's options",
-            )
+            raise unstorable_fill(column)
         self._alter([f"ADD COLUMN {named(column)} {type_sql(column.type)} DEFAULT {fill or 'NULL'}"])
         self._alter([f"ALTER {named(column)} DROP DEFAULT"])
 

@@ -7,6 +7,7 @@ from tailrace_writers.kernel.fold import Batch, Layout, Rows
 from tailrace_writers.postgresql.connection import Connection
 from tailrace_writers.postgresql.encoding import Encoding, Match
 from tailrace_writers.postgresql.errors import Collision
+from tailrace_writers.postgresql.extras import Extras
 from tailrace_writers.postgresql.names import qualified
 from tailrace_writers.postgresql.options import Options
 
@@ -20,6 +21,7 @@ class RowWriter:
     def __init__(self, connection: Connection, name: TableName, layout: Layout, options: Options) -> None:
         self.connection = connection
         self.name = qualified(name)
+        self._table_name = name
         self.encoding = Encoding.of(layout, options)
 
     def write(self, batch: Batch, stale: bool) -> None:
@@ -38,11 +40,15 @@ class RowWriter:
                 return
             if self._tried(self._upsert, present):
                 return
+        if extras := Extras(self.connection, self._table_name, encoding.table):
+            for arrays in self.arrays(encoding.by_key, present):
+                extras.save(encoding.by_key.source, encoding.by_key.condition, *arrays)
         self.delete(encoding.by_key, present)  # unique values moved between rows
         if stale:
             for btree in others:
                 self.delete(encoding.match(btree.parts), present)
         self._copy(present)
+        extras.restore()
 
     def delete(self, match: Match, rows: Rows) -> None:
         for arrays in self.arrays(match, rows):

@@ -75,10 +75,10 @@ class Schema:
                 raise cannot_adopt(name, reasons)
             self._stamp(name, stamp)
 
-    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str, *, adopted: bool = False) -> None:
         with self.connection.transaction():
             self._stamp(name, stamp)  # first, as its lock keeps other schema changes out
-            Reshaping(self.connection, self.options, name, old, new, emptied=False).run()
+            Reshaping(self.connection, self.options, name, old, new, emptied=False, adopted=adopted).run()
 
     def allow_null_dates(self, name: TableName, table: Table) -> None:
         """For a table made before `zero_dates: null` was set."""

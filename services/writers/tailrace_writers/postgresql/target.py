@@ -6,10 +6,10 @@ from hashlib import sha256
 from typing import Any
 
 from tailrace.errors import Blocked, Missing, TailraceError
-from tailrace.table import Table, TableName
+from tailrace.table import Column, Table, TableName
 from tailrace.urls import Address
 from tailrace_writers.kernel.fold import Batch, Layout
-from tailrace_writers.postgresql import preflight, where
+from tailrace_writers.postgresql import preflight, refilling, where
 from tailrace_writers.postgresql.connection import Connection
 from tailrace_writers.postgresql.names import qualified
 from tailrace_writers.postgresql.options import Options
@@ -147,6 +147,19 @@ class PostgreSQLTarget:
     ) -> None:
         where.Among(self._connection, self._options, name, table, columns, among).update(to)
 
+    def refill(self, name: TableName, source: TableName, table: Table, origin: str | None = None) -> None:
+        if self._options.zero_dates == "null":
+            self._schema.allow_null_dates(name, table)
+        refilling.refill(self._connection, name, source, table, origin)
+
+    def has_shard(self, name: TableName, origin: str) -> bool:
+        return refilling.has_shard(self._connection, name, origin)
+
+    def rewrite_shard(
+        self, name: TableName, table: Table, origin: str, values: Sequence[tuple[Column, Column | None]]
+    ) -> None:
+        refilling.rewrite_shard(self._connection, name, self._options, origin, values)
+
     def stamp(self, name: TableName) -> str | None:
         entry = self._schema.entry(name)
         return entry[1] if entry else None
@@ -160,8 +173,8 @@ class PostgreSQLTarget:
     def adopt(self, name: TableName, table: Table, stamp: str) -> None:
         self._schema.adopt(name, table, stamp)
 
-    def alter(self, name: TableName, old: Table, new: Table, stamp: str) -> None:
-        self._schema.alter(name, old, new, stamp)
+    def alter(self, name: TableName, old: Table, new: Table, stamp: str, *, adopted: bool = False) -> None:
+        self._schema.alter(name, old, new, stamp, adopted=adopted)
 
     def rename(self, moves: Sequence[tuple[TableName, TableName]]) -> None:
         self._schema.rename(moves)

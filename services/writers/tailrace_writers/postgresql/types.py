@@ -81,6 +81,14 @@ def fill_sql(column: Column, options: Options) -> str | None:
     return literal(text)
 
 
+def unstorable_fill(column: Column) -> Refused:
+    return Refused(
+        "target",
+        f"the new column {column.name} starts as a zero date or a NUL, which PostgreSQL cannot store",
+        "set `zero_dates: null` or `nul: replace` in the target's options",
+    )
+
+
 def conversion(was: Column, now: Column) -> str:
     """The expression that gives a retyped column the values which it has in the source."""
     old, new, value = was.type, now.type, named(now)

@@ -10,6 +10,7 @@ from tailrace_writers import values
 from tailrace_writers.kernel.fold import Layout, Rows
 
 OURS = "_tailrace"  # begins the name of everything that is Tailrace's own
+ORIGIN = f"{OURS}_origin"  # the column of a merged table that names each row's shard
 DATES = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP})
 
 
@@ -29,6 +30,12 @@ def carried_indexes(table: Table) -> list[Index]:
     """The indexes that a target gets, the key's first."""
     key = key_index(table)
     return [*filter(None, [key]), *(index for index in table.indexes if index.columns and index is not key)]
+
+
+def movable_columns(table: Table) -> list[Column]:
+    """Those of the unique indexes other than the key's, whose values can move between rows."""
+    ids = {id for index in carried_indexes(table) if index.unique for id in index.columns} - set(table.key)
+    return [column for column in table.columns if column.id in ids]
 
 
 def parts_of(index: Index) -> list[tuple[int, IndexPart]]:

@@ -1,0 +1,77 @@
+"""What the parts of carrying out one notice share."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from tailrace.errors import Missing, Refused, Unavailable
+from tailrace.marks import Notice, Subject
+from tailrace.table import Table, TableName
+from tailrace_writers.context import Context
+from tailrace_writers.ledger import Changes, Physical, TableRecord, Trash
+from tailrace_writers.names import Names
+from tailrace_writers.stamps import Stamp
+from tailrace_writers.target import Target
+
+
+class Work:
+    def __init__(self, context: Context, target: Target, notice: Notice, mark: int) -> None:
+        self.context = context
+        self.target = target
+        self.notice = notice
+        self.mark = mark
+        self.names = Names(context, target)
+        self.changes: Changes = {}
+
+    def table(self, table_id: int, physical: Physical) -> Table:
+        return self.context.forms.of(table_id, physical).table
+
+    def located(self, table_id: int, *candidates: TableName) -> tuple[TableName, Stamp]:
+        for name in candidates:
+            if stamp := self.names.stamp_at(name, table_id):
+                return name, stamp
+        raise Missing("target", f"{candidates[0]} is no longer in the target")
+
+    def parked(self, name: TableName, table_id: int) -> TableName:
+        return self.names.own(name.schema, "parked", table_id)
+
+    def keep_hidden(self, subject: Subject, old: Physical, new: Physical) -> None:
+        """A rename must not take a column out from under the rule that hides it."""
+        was, now = (self.context.forms.of(subject.table_id, each).shape for each in (old, new))
+        if bared := [column.name for column in now.source.columns if column.id in was.hidden - now.hidden]:
+            cause = f"after a rename in the source, no rule hides {subject.name}.{bared[0]} any longer"
+            raise Refused("pipeline file", cause, "correct the rules, run tailrace apply, and then tailrace recopy")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.target.begin()
+        try:
+            yield
+        except BaseException:
+            with suppress(Unavailable):
+                self.target.rollback()
+            raise
+        self.target.commit()
+
+    def adopt(self, name: TableName, table: Table, stamp: Stamp) -> None:
+        self.target.adopt(name, table, replace(stamp, adopted=True).onto(self.target.stamp(name)))
+
+    def alter(self, name: TableName, old: Table, new: Table, stamp: Stamp) -> None:
+        self.target.alter(name, old, new, stamp.onto(self.target.stamp(name)), adopted=stamp.adopted)
+
+    def drop_shadow(self, record: TableRecord) -> None:
+        if record.shadow and self.names.is_taken(record.shadow.name):
+            self.target.drop(record.shadow.name)
+
+    def trash_name(self, name: TableName) -> TableName:
+        return self.names.own(name.schema, "trash", self.notice.seq, name.table)
+
+    def note_trash(self, name: TableName) -> None:
+        """Of what had that name, if this notice has put it in the trash, now or before a crash."""
+        if self.names.is_taken(trash := self.trash_name(name)):
+            self.changes[f"trash/{self.context.pipeline_id}/{self.notice.seq}/{trash}"] = Trash(trash, int(time.time()))
+
+    def trash(self, name: TableName) -> None:
+        self.target.rename([(name, self.trash_name(name))])
+        self.note_trash(name)
