@@ -1,5 +1,7 @@
-"""`source.start`: beginning at a given place in the binlog, with tables that the targets already have."""
+"""Where capture begins: at its stored position, or where `source.start` says."""
 
+import logging
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
@@ -13,10 +15,26 @@ from tailrace_capture.ddl.statements import Meaning
 from tailrace_capture.definitions import read_table
 from tailrace_capture.follower import names_in
 from tailrace_capture.gtids import GtidSet, MariaDBPosition
-from tailrace_capture.origin import Server, is_retained
+from tailrace_capture.origin import Server, can_go_on, is_retained
+from tailrace_capture.state import Progress, State
 from tailrace_capture.stream import FIRST_EVENT, Stream, origin_of
+from tailrace_capture.tables import Tables
 
 Gtids = GtidSet | MariaDBPosition
+
+log = logging.getLogger(__name__)
+
+
+def open_state(entries: dict[str, bytes], connection: Connection, server: Server, start: str) -> tuple[State, bool]:
+    """The stored state or a first one, and whether the binlog has lost what comes next."""
+    state = State.load(entries)
+    state = state or State(Progress(secrets.token_hex(8), server.identity, *find_start(connection, server, start)))
+    server.check_same(progress := state.progress, connection)
+    if can_go_on(connection, progress):
+        return state, False
+    log.warning("the source no longer has its binlog from %s: every table will be copied again", progress.position)
+    (progress.position, progress.gtids), progress.log_birth = server.present(connection), ("", 0)
+    return state, True
 
 
 def find_start(connection: Connection, server: Server, start: str) -> tuple[LogPosition, str]:
@@ -76,14 +94,11 @@ def _walk(
         return stream.position, str(gtids)
 
 
-def unchanged_since(
-    start: LogPosition,
-    connection: Connection,
-    patterns: Patterns,
-    meaning: Callable[[signals.Statement], Meaning | None],
-) -> list[Table]:
-    """The selected tables and their ancestors, less those whose definitions DDL has touched since: they need a copy."""
-    tables = dict(_definitions(connection, patterns))
+def keep_rows(
+    tracking: Tables, start: LogPosition, connection: Connection, meaning: Callable[[signals.Statement], Meaning | None]
+) -> None:
+    """Announce the tables without copying them, except those whose definitions DDL has touched since `start`."""
+    tables = dict(_definitions(connection, tracking.patterns))
     end = connection.position()
     with closing(Stream(connection.address, start, lambda *_: None)) as stream:
         while not stream.position.reached(end):
@@ -93,7 +108,11 @@ def unchanged_since(
             elif isinstance(signal, signals.Statement) and (said := meaning(signal)):
                 for name in names_in(said, tables):
                     tables.pop(name, None)
-    return list(tables.values())
+    for name, table in tables.items():
+        tracking.define(tracking.track(name), table)
+    for tracked in tracking.by_id.values():
+        if tracked.selected and not tracking.ruling(tracked).trouble:
+            tracking.skip_copy(tracked, kept=True)
 
 
 def _definitions(connection: Connection, patterns: Patterns) -> Iterator[tuple[TableName, Table]]:

@@ -1,12 +1,51 @@
 """What capture reports of each table."""
 
+import time
+from collections import ChainMap
+
 from tailrace.reports import TableReport, TableState, Trouble
 from tailrace_capture.copying.job import CopyJob
+from tailrace_capture.copying.schedule import Copies
+from tailrace_capture.publisher import Publisher
 from tailrace_capture.state import Tracked
 from tailrace_capture.tables import Tables
 
+REFRESH_SECONDS = 0.4
 
-def table_report(tables: Tables, tracked: Tracked, job: CopyJob | None, delay: Trouble | None) -> TableReport:
+
+class Status:
+    """`latest` is a mark's number and the tables as of that mark. It is made on the main thread, and read on any."""
+
+    def __init__(
+        self, tables: Tables, publisher: Publisher, copies: Copies, delays: list[dict[Tracked, Trouble]]
+    ) -> None:
+        self.latest: tuple[int, dict[int, TableReport]] = 0, {}
+        self._tables = tables
+        self._publisher = publisher
+        self._copies = copies
+        self._delays = ChainMap(*delays)
+        self._revision = -1
+        self._due = 0.0
+
+    def note(self, *, now: bool) -> None:
+        """Unless it is needed `now`, only of what is published, and not often."""
+        tables, published, reports = self._tables, self._publisher.recent[-1].number, self.latest[1]
+        changed = self._revision != tables.revision or tables.unsettled
+        if not now and (
+            self._publisher.progress.mark_number != published or (changed and time.monotonic() < self._due)
+        ):
+            return
+        if changed:
+            self._revision, self._due = tables.revision, time.monotonic() + REFRESH_SECONDS
+            reports = {tracked.id: self._report(tracked) for tracked in tables.by_id.values() if tracked.selected}
+        self.latest = published, reports
+
+    def _report(self, tracked: Tracked) -> TableReport:
+        delay = self._delays.get(tracked) or self._copies.delay(tracked)
+        return _table_report(self._tables, tracked, self._copies.jobs.get(tracked), delay)
+
+
+def _table_report(tables: Tables, tracked: Tracked, job: CopyJob | None, delay: Trouble | None) -> TableReport:
     state: TableState = "live"
     trouble = delay or Trouble("")
     if tracked in tables.held:

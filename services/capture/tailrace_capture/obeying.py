@@ -1,0 +1,28 @@
+"""What capture makes of requests and plans."""
+
+from collections.abc import Mapping
+
+from tailrace.pipeline import Pipeline
+from tailrace.requests import Request
+from tailrace.routing import Routing
+from tailrace_capture.tables import Tables
+
+
+def concern(pipeline: Pipeline) -> object:
+    """All of a plan but the channels, which are not capture's business, and the rate, which it changes as it runs."""
+    rules = {glob: rule.spelled(without=["channel"]) for glob, rule in pipeline.rules.items()}
+    targets = {name: (target.tables, target.rules) for name, target in pipeline.targets.items()}
+    copying = pipeline.copying.model_dump(exclude={"rows_per_second"})
+    return pipeline.source.tables, [rule for rule in rules.items() if rule[1]], targets, copying
+
+
+def recopy(request: Request, tables: Tables, routings: Mapping[str, Routing]) -> None:
+    """A target that does not want a table's rows still needs its definition, to follow cascades through it."""
+    if request.target and request.target not in routings:
+        return
+    for tracked in filter(None, map(tables.by_id.get, [request.table_id] if request.table_id else list(tables.by_id))):
+        last = max(tracked.copied_at.get("", 0), tracked.copied_at.get(request.target or "", 0))
+        if request.target and tracked.name not in routings[request.target].wanted:
+            tables.describe(tracked)
+        elif request.since is None or last <= request.since:
+            tables.want_copy(tracked, request.reason, request.target, urgent=request.since is None)
