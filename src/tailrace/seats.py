@@ -21,10 +21,11 @@ class Seat(NamedTuple):
 
 
 class Seats:
-    """Processes are seated in the order that they came, and the rest stand by."""
+    """Processes are seated in the order that they came, and the rest stand by. A `shared` service seats one a channel."""
 
-    def __init__(self, board: Board, service: str, most: int) -> None:
-        self.most = most
+    def __init__(self, board: Board, service: str, *, shared: bool) -> None:
+        self._shared = shared
+        self._most = 1
         self._board = board
         self._service = service
         self._holder = f"{socket.gethostname()} {os.getpid()} {secrets.token_hex(4)}"
@@ -33,7 +34,9 @@ class Seats:
         members = self._board.join(self._service, self._holder, LEASE_SECONDS)
         if ended := [member for member in members if _has_ended(member)]:
             self._board.leave(self._service, *ended)
-        seated = [member for member in members if member not in ended][: self.most]
+        if self._shared and len(members) > 1 and (plan := self._board.plan()):
+            self._most = plan.channels
+        seated = [member for member in members if member not in ended][: self._most]
         return Seat(seated.index(self._holder), len(seated)) if self._holder in seated else None
 
     def leave(self) -> None:

@@ -40,13 +40,13 @@ class Work(Protocol):
 
 
 class Service:
-    """`read` gives the pipeline as its file has it now. Up to `seats` processes work side by side."""
+    """`read` gives the pipeline as its file has it now. The processes of a `shared` service divide the channels."""
 
-    def __init__(self, read: Callable[[], Pipeline], name: str, seats: int = 1) -> None:
+    def __init__(self, read: Callable[[], Pipeline], name: str, *, shared: bool = False) -> None:
         self.file = read()
         self.name = name
         self.board = Board(self.file)
-        self.seats = Seats(self.board, name, seats)
+        self.seats = Seats(self.board, name, shared=shared)
         self.seat: Seat | None = None
         self.plan: Plan | None = None  # for the board, where the commands find it
         self.interrupted = threading.Event()  # told to stop, or the seat has changed

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from support.histories import History
+from support.waiting import eventually
 from tailrace.crash_points import Point
 
 SEEDS_A_ROUND = 10
@@ -49,5 +50,6 @@ def test_targets_end_equal(source, schema, deploy, number):
                 if step.kind == "ddl" and chance.random() < 0.03:
                     deployment.kill(chance.choice(deployment.services))
     deployment.disarm()
-    deployment.start().assert_equal(*(f"{schema}_{seed}" for seed in seeds))
+    eventually(lambda: not deployment.start().wait(5).behind, 180)  # a service may have been dying
+    deployment.assert_equal(*(f"{schema}_{seed}" for seed in seeds))
     source.run(*(f"DROP DATABASE {schema}_{seed}" for seed in seeds))

@@ -144,3 +144,25 @@ def test_starting_at_a_given_place(source, mysql, schema, deploy, form):
     deployment.catch_up()
     assert mysql.run(f"SELECT * FROM {schema}.t ORDER BY id") == ([(3,)] if form == "now" else [(2,), (3,)])
     assert mysql.run(f"SELECT * FROM {schema}.altered") == ([] if form == "now" else [(None, 1)])
+
+
+def test_partial_images_take_rows_out_of_a_targets_filter(source, mysql, schema, deploy):
+    source.run(PEOPLE, f"INSERT INTO people (id, region, card) SELECT i, 'EU', '' FROM {numbers(3)}")
+    deployment = deploy(f"{schema}.*", targets=["mysql"], each={"rules": {"*.*": {"where": "region = 'EU'"}}})
+    deployment.start().catch_up()
+    source.run("SET binlog_row_image = NOBLOB", "BEGIN", "UPDATE people SET region = 'US' WHERE id < 3")
+    source.run("DELETE FROM people WHERE id = 1", "COMMIT")
+    deployment.catch_up()
+    assert mysql.run(f"SELECT id FROM {schema}.people") == [(3,)]
+
+
+def test_no_copy_lays_bare_what_a_target_hides(source, mysql, schema, deploy):
+    source.run(PEOPLE, "INSERT INTO people (id, email) VALUES (1, 'secret')")
+    deployment = deploy(f"{schema}.*", targets=["mysql"], each={"rules": {"*.*": {"mask": {"email": "hash"}}}})
+    deployment.start().catch_up()
+    source.run("ALTER TABLE people CHANGE email mail BLOB")
+    assert "no rule hides" in deployment.wait().held[0]
+    deployment.settings["targets"]["mysql"]["rules"] = {"*.*": {"mask": {"mail": "hash"}}}
+    deployment.apply()
+    deployment.catch_up()
+    assert mysql.run(f"SELECT mail FROM {schema}.people") == [(digest("secret"),)]

@@ -124,7 +124,12 @@ class Discovery:
 
     def _define(self, tracked: Tracked, table: Table) -> None:
         tables = self._tables
-        tables.define(tracked, keep_ids(tables.ruling(tracked).raw, table) if tracked.version else table)
+        if tracked.version:
+            old = tables.ruling(tracked).raw
+            table = keep_ids(old, table)
+            if tracked.hidden & (old.positions.keys() - table.positions):  # it may have been renamed unseen
+                tracked.hidden |= table.positions.keys() - old.positions
+        tables.define(tracked, table)
         if tracked in tables.blind:
             tables.go_blind(tracked)  # it may have gained descendants since
             tables.blind.discard(tracked)

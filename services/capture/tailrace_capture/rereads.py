@@ -9,6 +9,7 @@ from tailrace.errors import TailraceError
 from tailrace.events import Op
 from tailrace.reports import Trouble
 from tailrace.table import Kind, Table
+from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.kernel.events import Change, Events, Row
 from tailrace_capture.key_sql import literals, select_keys
 from tailrace_capture.reads import Reads, Select, Selected
@@ -48,7 +49,11 @@ class Rereads:
 
     def sift(self, change: Change) -> Iterator[Change]:
         """Let a whole change through, and withhold a partial one."""
-        whole = self._note(change)
+        tracked, codec = self._tables.by_id[change.table_id], self._tables.codecs[change.table_id]
+        key = codec.key(change.after or change.before or []) if tracked.pending else None
+        waited = key is not None and key.hex() in tracked.pending
+        if (whole := self._note(change)) and key and waited and self._tables.ruling(tracked).filtered:
+            yield _deletion(codec, key, change.source)  # a withheld change may have taken the row out of a filter
         if change.link == 1:
             self._first_half = change if whole else None
             return
@@ -125,15 +130,12 @@ class Rereads:
         if (doubtful := self._reads.changed_by_cascade(select, selected, window)) is None:
             return
         codec, rows, events = select.codec, select.rows(selected.events), Events()
-        table = codec.definition.table
         for key, overlays in read.overlays.items():
             row = rows.get(key)
             if key in doubtful or (overlays and window.disturbed) or (row is None and selected.cut_short):
                 continue
-            if row is None or self._tables.ruling(tracked).condition:  # it may have left the filter
-                known = dict(zip(table.key, codec.split_key(key), strict=True))
-                before = [known.get(column.id) for column in table.columns]
-                events.append(codec, Change(tracked.id, Op.DELETE, before, None, select.source))
+            if row is None or self._tables.ruling(tracked).filtered:  # it may have left a filter
+                events.append(codec, _deletion(codec, key, select.source))
             if row is not None:
                 for overlay in overlays:
                     row = [old if new is None else new for old, new in zip(row, overlay, strict=True)]
@@ -143,6 +145,12 @@ class Rereads:
                 tracked.pending[key.hex()] = read.began + 1
         self._tables.touch(tracked)
         self._emit(events)
+
+
+def _deletion(codec: TableCodec, key: bytes, source: bytes) -> Change:
+    table = codec.definition.table
+    known = dict(zip(table.key, codec.split_key(key), strict=True))
+    return Change(codec.definition.table_id, Op.DELETE, [known.get(c.id) for c in table.columns], None, source)
 
 
 def _may_hide_a_change(table: Table, row: Row) -> bool:

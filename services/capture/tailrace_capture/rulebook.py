@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tailrace import stored
 from tailrace.errors import Refused
@@ -25,6 +25,7 @@ class Ruling:
     rule: str = ""
     shape: Shape | None = None
     trouble: Trouble | None = None
+    filtered: bool = False  # here or in some target
 
     @property
     def published(self) -> Table:
@@ -80,11 +81,12 @@ class Rulebook:
                 )
         except Refused as error:
             return Ruling(table, table, spelled, trouble=Trouble.of(error))
-        for routing in (routing for routing in self.routings.values() if table.name in routing.wanted):
+        filters = [rule for rule in (routing.rule(table.name) for routing in self.routings.values()) if rule.where]
+        for rule in filters:
             with suppress(Refused):  # that target will say so
-                for name in needed_collations(ruling.published, routing.rule(table.name)):
+                for name in needed_collations(ruling.published, rule):
                     self.collation(name)
-        return ruling
+        return replace(ruling, filtered=bool(filters or ruling.condition))
 
     def _ruling(self, table: Table, spelled: str) -> Ruling:
         if not spelled:

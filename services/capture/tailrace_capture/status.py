@@ -26,6 +26,7 @@ class Status:
         self._delays = ChainMap(*delays)
         self._revision = -1
         self._due = 0.0
+        self.note(now=True)
 
     def note(self, *, now: bool) -> None:
         """Unless it is needed `now`, only of what is published, and not often."""

@@ -61,6 +61,8 @@ class Tables:
             elif table.selected and table.rule != definitions.rulebook.spelled(table.name):
                 table.hidden = set()  # the rules have changed, so this is asked for
                 self.interrupt(table, "its rules have changed", urgent=True)
+                if table.defined and self.ruling(table).trouble:  # it may be meant for a change that lies ahead
+                    self.undefine(table, "its rules have changed")
                 self._rule_again(table)
 
     def table(self, tracked: Tracked) -> Table:

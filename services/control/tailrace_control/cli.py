@@ -16,7 +16,7 @@ import typer
 from rich.console import Console
 
 from tailrace.errors import TailraceError, Unavailable
-from tailrace.pipeline import MOST_CHANNELS, Pipeline
+from tailrace.pipeline import Pipeline
 from tailrace.pipeline_file import read_pipeline
 from tailrace.reports import writer_service
 from tailrace.service import Service
@@ -109,7 +109,7 @@ def writer(file: File, target: Target) -> None:
         requesting.check_target(pipeline := _located(file, targets=[target]), target)
         return pipeline
 
-    Service(read, writer_service(target), MOST_CHANNELS).serve(lambda service: Writer(service, target))
+    Service(read, writer_service(target), shared=True).serve(lambda service: Writer(service, target))
 
 
 @app.command()

@@ -31,6 +31,7 @@ class Order:
     critical_seq: int = 0  # the last mark with a critical change
     critical_time: int = 0
     spread: list[int] = field(default_factory=list)
+    width: int = 0  # over how many channels
     unsettled: bool = False  # a spread table has had a notice, which the other channels have yet to wait for
 
 
@@ -124,7 +125,7 @@ class Dispatch:
         if self._critical and (changed & self._critical or not mark.finished):  # what is yet to come may be critical
             order.critical_seq, order.critical_time = mark.seq, mark.time
         queued = mark.seq - order.critical_seq < QUEUE_EVENTS and mark.time - order.critical_time < QUEUE_MILLISECONDS
-        was = order.serial, order.spread, False
+        was = order.serial, order.spread, order.width, False
         if self._critical and queued:
             if order.serial is None or order.serial not in placement.channels:
                 order.serial = placement.channel(min(self._critical)) % len(placement.channels)
@@ -134,7 +135,8 @@ class Dispatch:
             moves, self._untidy = placement.tidy() if self._untidy else {}, False
             moves = then(moves, self._balance.moves(mark.time))
             order.serial, order.spread = None, sorted(i for i in self._spreadable if not self._has_relatives(i))
-        full, order.unsettled = was != (order.serial, order.spread, order.unsettled), False
+        order.width = len(placement.channels) if order.spread else 0
+        full, order.unsettled = was != (order.serial, order.spread, order.width, order.unsettled), False
         return moves, full
 
     def _announce(self, mark: Mark, marks: list[ChannelMark]) -> None:
@@ -152,7 +154,7 @@ class Dispatch:
     def _scattered(self, frame: Frame) -> list[tuple[int, Frame]]:
         table = self._table(frame.table_id, frame.version)
         wires = [wire_of(column.type) for column in table.columns]
-        return scatter(frame, wires, [table.positions[column] for column in table.key], len(self.placement.channels))
+        return scatter(frame, wires, [table.positions[column] for column in table.key], self.order.width)
 
     def _has_relatives(self, table_id: int) -> bool:
         if related := not self.placement.tables[table_id].relatives.isdisjoint(self.placement.tables):

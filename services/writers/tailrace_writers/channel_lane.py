@@ -11,6 +11,7 @@ from confluent_kafka import Message
 from tailrace.background import in_background
 from tailrace.errors import Blocked, Missing
 from tailrace.marks import Notice, NoticeKind
+from tailrace.plan import Replanned
 from tailrace.reports import Trouble
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.asides import Asides, held_for
@@ -71,7 +72,8 @@ class ChannelLane(Lane):
 
     def begin_mark(self, item: ChannelMark) -> None:
         self._gate.take(item.mark.seq, item.mark.time)
-        self._spread = item.spread
+        if not item.barrier or item.mark.id == self.position.mark_id:  # else not before the earlier marks are committed
+            self._spread = item.spread
 
     def end_awaited_mark(self) -> None:
         """A table that gets no rows is looked at only now, when somebody wants to know that the target is whole."""
@@ -101,6 +103,7 @@ class ChannelLane(Lane):
             self.commit(store=True)
         for step in item.barrier:
             self._await(step, lambda other: max(other.entered, other.number) >= number)
+        self._spread = item.spread
         for table_id in item.spread:
             self.context.record(self.target, table_id)
 
@@ -113,6 +116,8 @@ class ChannelLane(Lane):
 
     def _await(self, step: Step, has_come: Callable[[Position], bool]) -> None:
         context = self.context
+        if any(other >= context.channels for other in step.after):
+            raise Replanned
         for other in step.after:
             with self.pending.stall.waiting_for(f"channel {other} to reach a barrier"):
                 while not has_come(context.position(self.target, other)):
@@ -120,6 +125,8 @@ class ChannelLane(Lane):
                         raise Interrupted
         for table_id in step.moving if step.after else ():
             context.record(self.target, table_id)
+        if context.shared and step.after and not step.notice:  # they may have left before their process had a new plan
+            self.renew(self.own(step.moving), "its rules have changed")
 
     # Notices
 

@@ -25,6 +25,8 @@ def begin_copy(work: Work, record: TableRecord) -> TableRecord:
         work.names.stamp(record.id, notice.copy, notice.seq),
     )
     table = work.table(record.id, wanted)
+    for physical in record.physicals:
+        work.keep_hidden(notice.subjects[0], physical, wanted)
     if record.table and not work.names.holds(record.table, record.id):
         record = replace(record, table=None)
     if record.table is None:

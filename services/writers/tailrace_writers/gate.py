@@ -17,7 +17,8 @@ class Gate:
         self.position = position  # what the channel has committed, or passed with nothing to commit
         self.stored = position.number
         self.schema_change = ""
-        self._taken = position.time, position.seq  # the last mark that the channel has begun on
+        # The last mark that the channel has begun on. Its barrier may have been passed before a restart.
+        self._taken = position.time, position.seq + (position.entered > position.number)
         self._changed = threading.Condition()
         self._paused_until = 0.0
 

@@ -175,7 +175,7 @@ class Lane(ABC):
     def renew(self, records: Iterable[TableRecord], reason: str) -> None:
         """Ask for a copy of each that needs one, now that all of this mark is applied."""
         for record in filter(self.context.forms.is_outdated, records):
-            self.recopy(record.id, reason, after=self.position.number)
+            self.recopy(record.id, reason, after=max(self.position.number, record.copy_mark))
 
     def _note_gap(self, *, late: bool) -> None:
         """Whatever was lost, a new copy of each table replaces it."""
@@ -228,7 +228,9 @@ class Lane(ABC):
             if (table, shadow) != (record.table, record.shadow):
                 log.warning("%s is no longer in the target, and will be copied again", record.name)
                 self.stage({table_key(record.id): replace(record, table=table, shadow=shadow, copy=0)})
-                self.recopy(record.id, "it was missing in the target", after=self.position.number)
+                self.recopy(
+                    record.id, "it was missing in the target", after=max(self.position.number, record.copy_mark)
+                )
                 missing = True
         if missing:
             self.commit()

@@ -8,7 +8,7 @@ from functools import partial
 from confluent_kafka import Message
 
 from tailrace.agents import run_agents
-from tailrace.errors import Blocked, Refused, Unavailable
+from tailrace.errors import Blocked, Fenced, Refused, Unavailable
 from tailrace.history import History
 from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
@@ -65,10 +65,9 @@ class Writer:
         self._obeyed, pipeline = self._requests.start, self._requests.pipeline
         if name not in pipeline.targets:
             raise Unavailable("tailrace", f"the target {name} is not in effect", "run tailrace apply")
-        channels = service.seats.most = kafka.await_partitions(kafka.routed, pipeline.channels)
-        if not (seat := service.seats.renew()) or seat != service.seat:
-            raise Replanned
-        ours = list(filter(seat.has, range(channels)))
+        channels = kafka.await_partitions(kafka.routed, pipeline.channels)
+        if not service.seat or not (ours := list(filter(service.seat.has, range(channels)))):
+            raise Fenced("tailrace", "standing by: every channel has a process")
         target.prepare()
         routing = Routing(pipeline, name)
         ledger = take_over(target, identity.pipeline, ours, routing.wanted, self._start_time())

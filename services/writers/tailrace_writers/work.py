@@ -37,11 +37,14 @@ class Work:
         return self.names.own(name.schema, "parked", table_id)
 
     def keep_hidden(self, subject: Subject, old: Physical, new: Physical) -> None:
-        """A rename must not take a column out from under the rule that hides it."""
-        was, now = (self.context.forms.of(subject.table_id, each).shape for each in (old, new))
+        """A rename must not take a column out from under the rule that hides it. Only a change of that rule may."""
+        forms = self.context.forms
+        if not old.rule or forms.wanted(self.context.table(subject.table_id, old.version).name, 0).rule != old.rule:
+            return
+        was, now = (forms.of(subject.table_id, each).shape for each in (old, new))
         if bared := [column.name for column in now.source.columns if column.id in was.hidden - now.hidden]:
             cause = f"after a rename in the source, no rule hides {subject.name}.{bared[0]} any longer"
-            raise Refused("pipeline file", cause, "correct the rules, run tailrace apply, and then tailrace recopy")
+            raise Refused("pipeline file", cause, "correct its rule, and run tailrace apply")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

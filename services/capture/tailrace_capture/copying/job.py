@@ -40,7 +40,7 @@ class CopyJob(ABC):
         self.tracked = tracked
         self.copy = copy
         self.estimated_rows = 0
-        self.began = time.monotonic()
+        self.began = self.moved = time.monotonic()
         self.queries: list[float] = []  # when each one under way began
         self.setback: Trouble | None = None
         self._first_rows = copy.rows
@@ -82,7 +82,7 @@ class CopyJob(ABC):
         return self.setback or (None if self.queries else self.around.throttle.brake(self.tracked))
 
     def deliver(self, events: Events) -> None:
-        self.setback, self._misfit_since = None, 0
+        self.setback, self._misfit_since, self.moved = None, 0, time.monotonic()
         self.copy.rows += len(events)
         self.around.tables.held.pop(self.tracked, None)
         self.around.tables.touch(self.tracked)

@@ -12,6 +12,7 @@ from tailrace_capture.key_sql import can_walk
 from tailrace_capture.state import Tracked, Want
 
 LEAST_SPACING = 1.0
+ABANDONED_SECONDS = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,9 @@ class Copies:
     def step(self, *, may_begin: bool) -> None:
         """A copy may begin only between transactions: its first low watermark must cover all that went unpublished."""
         for job in list(self.jobs.values()):
-            if job.current:
+            if job.current and self._is_in_the_way(job):
+                self._start_over(job.tracked)
+            elif job.current:
                 job.watch()
         self._retire()
         if may_begin:
@@ -62,7 +65,7 @@ class Copies:
             return job.delay()
         if tracked.wanted and (ancestor := self._awaited_ancestor(tracked)):
             return Trouble(f"queued behind {ancestor.name}, whose changes cascade into it")
-        return Trouble("queued") if tracked.wanted else None
+        return self._around.throttle.brake(tracked) or Trouble("queued") if tracked.wanted else None
 
     def _advance(self, job: CopyJob) -> bool:
         busy = sum(len(job.queries) for job in self.jobs.values()) >= self._around.settings.readers
@@ -80,18 +83,26 @@ class Copies:
         return bool(ended)
 
     def _begin(self) -> None:
-        moving = sum(not job.setback and not self._around.throttle.brake(job.tracked) for job in self.jobs.values())
-        room = min(self._around.settings.readers - moving, 2 * self._around.settings.readers - self._unhindered())
-        for tracked in list(self._tables.unsettled) if room > 0 and not self._around.throttle.behind else ():
-            if self._is_due(tracked):
+        """A copy that waits for its target takes up no place, so that one target's trouble stays with it."""
+        throttle = self._around.throttle
+        if throttle.stopped:
+            return
+        moving = sum(not job.setback and not throttle.brake(job.tracked) for job in self.jobs.values())
+        room = self._around.settings.readers - moving
+        for tracked in list(self._tables.unsettled) if room > 0 else ():
+            if self._is_due(tracked) and not throttle.brake(tracked):
                 walk = can_walk(self._tables.table(tracked))
                 copy = self._tables.begin_copy(tracked, snapshot=not walk)
                 self.jobs[tracked] = (ChunkedCopy if walk else SnapshotCopy)(self._around, tracked, copy)
                 if not (room := room - 1):
                     break
 
-    def _unhindered(self) -> int:
-        return sum(not job.setback for job in self.jobs.values())
+    def _is_in_the_way(self, job: CopyJob) -> bool:
+        """Whether other targets wait for a copy behind one whose own targets have stopped reading."""
+        waiting, own = job.tracked.wanted, set(job.copy.targets)
+        if not (waiting and own) or time.monotonic() - job.moved < ABANDONED_SECONDS:
+            return False
+        return own <= self._around.throttle.slow_targets() and not (waiting.targets and own.issuperset(waiting.targets))
 
     def _is_due(self, tracked: Tracked) -> bool:
         if not tracked.wanted or tracked.copy or not tracked.defined:

@@ -39,12 +39,24 @@ class Throttle:
             return Trouble("waiting for capture to catch up with the binlog")
         if self._free_at > time.monotonic():
             return Trouble("limited by copy.rows_per_second")
-        addressed = (tracked.copy and tracked.copy.targets) or self._wants
-        targets = [name for name in addressed if tracked.name in self._wants.get(name, ())]
-        if not targets:
-            return None
-        fastest, recent = max(targets, key=lambda name: self.applied.get(name, 0)), self._publisher.recent
-        read = recent[max(0, bisect_right(recent, self.applied.get(fastest, 0), key=lambda mark: mark.number) - 1)]
-        if self._publisher.rows - read.rows > UNREAD_ROWS or self._publisher.size - read.size > UNREAD_BYTES:
-            return Trouble(f"waiting for target {fastest}")
+        slow = self.slow_targets()
+        work = tracked.copy or tracked.wanted
+        addressed = (work and work.targets) or self._wants
+        targets = [name for name in addressed if tracked.name in self._wants.get(name, ())] if slow else []
+        if targets and slow.issuperset(targets):
+            return Trouble(f"waiting for target {max(targets, key=lambda name: self.applied.get(name, 0))}")
         return None
+
+    @property
+    def stopped(self) -> bool:
+        """Whether there is a brake on every table."""
+        return self.behind or self._free_at > time.monotonic() or len(self.slow_targets()) == len(self._wants)
+
+    def slow_targets(self) -> set[str]:
+        publisher, slow = self._publisher, set()
+        for name in self._wants:
+            place = bisect_right(publisher.recent, self.applied.get(name, 0), key=lambda mark: mark.number)
+            read = publisher.recent[max(0, place - 1)]
+            if publisher.rows - read.rows > UNREAD_ROWS or publisher.size - read.size > UNREAD_BYTES:
+                slow.add(name)
+        return slow
