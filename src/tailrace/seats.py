@@ -21,7 +21,7 @@ class Seat(NamedTuple):
 
 
 class Seats:
-    """Processes are seated in the order that they came, and the rest stand by. A `shared` service seats one a channel."""
+    """Processes are seated in the order that they came, and the rest stand by. A writer seats one a channel."""
 
     def __init__(self, board: Board, service: str, *, shared: bool) -> None:
         self._shared = shared

@@ -10,6 +10,7 @@ import psycopg
 from psycopg import pq
 
 from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
+from tailrace_writers.sql.state import IS_IT_UP
 
 CONNECT_SECONDS = 10
 
@@ -71,12 +72,12 @@ def translated(error: psycopg.Error, server: str) -> TailraceError:
 
 def connection_error(error: psycopg.Error, conninfo: str, server: str) -> TailraceError:
     if isinstance(error, psycopg.errors.ConnectionTimeout):
-        return Unavailable("target", f"{server} does not answer")
+        return Unavailable("target", f"{server} does not answer", IS_IT_UP)
     code = _login_code(conninfo)
     reason = str(error).splitlines()[0]
     if remedy := _LOGIN_REMEDIES.get(code[:2]):
         return TailraceError("target", f"{server} refused the login: {reason}", remedy)
-    return Unavailable("target", f"{server} cannot be reached: {reason}")
+    return Unavailable("target", f"{server} cannot be reached: {reason}", IS_IT_UP)
 
 
 def _login_code(conninfo: str) -> str:

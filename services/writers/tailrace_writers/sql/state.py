@@ -4,6 +4,7 @@ import secrets
 
 from tailrace.errors import Fenced, Unavailable
 
+IS_IT_UP = "check the target's url, and that the server is up"
 LOCK_SECONDS = 2  # how long any statement waits for a lock
 IDLE_SECONDS = 60  # how long the server lets a silent writer keep its locks
 
