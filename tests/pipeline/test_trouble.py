@@ -98,15 +98,16 @@ def test_a_table_dropped_in_the_target_is_copied_again(source, schema, deploy, t
 
 def test_somebody_elses_table_is_left_alone(source, mysql, schema, deploy, two_tables):
     mysql.run(f"CREATE DATABASE {schema}", f"CREATE TABLE {schema}.sick AS SELECT 'theirs' AS v")
-    deployment = deploy(f"{schema}.*", targets=["mysql"]).start()
-    assert "on_existing" in deployment.await_state(f"{schema}.sick", "held").remedy
-    deployment.await_state(f"{schema}.well", "live")
+    deployment = deploy(f"{schema}.*", targets=["mysql"], channels=1).start()
+    assert deployment.wait().behind == []
+    assert "on_existing" in deployment.table(f"{schema}.sick").remedy
+    assert deployment.log.count("is held") == 1
     assert mysql.run(f"SELECT * FROM {schema}.sick") == [("theirs",)]
 
-    deployment.kill("mysql")
     deployment.settings["targets"]["mysql"]["on_existing"] = "replace"
     deployment.save()
-    deployment.start().assert_equal(schema)
+    deployment.command("resume", "mysql")
+    deployment.assert_equal(schema)
 
 
 def test_a_copy_says_what_it_waits_for(source, schema, deploy, two_tables):

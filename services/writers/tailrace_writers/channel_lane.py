@@ -142,18 +142,20 @@ class ChannelLane(Lane):
             record = self.context.record(self.target, subject.table_id)
             if record is None and notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.DESCRIBED):
                 record = self._newcomers[subject.table_id] = TableRecord(subject.table_id, subject.name, channel)
-            elif record and not self.has(record, notice.seq) and self._replaces_all(notice):
+            elif record and not self.has(record, notice.seq) and self._replaces_all(record, notice):
                 record = self._take_back(record)
             if record and self.has(record, notice.seq):
                 records[record.id] = replace(record, channel=channel)
         return records
 
-    def _replaces_all(self, notice: Notice) -> bool:
-        """Whether a held table no longer needs what it has missed."""
-        if notice.kind is NoticeKind.DROPPED:
-            return self.context.settings.on_drop != "hold"
-        addressed = not notice.targets or self.context.name in notice.targets
-        return notice.kind is NoticeKind.RELEASED or (notice.kind is NoticeKind.COPY_BEGUN and addressed)
+    def _replaces_all(self, record: TableRecord, notice: Notice) -> bool:
+        """Whether a held table no longer needs what it has missed. Not if this very notice is what holds it."""
+        held = self.position.held.get(record.id)
+        if (record.aside and record.aside.seq >= notice.seq - 1) or (held and held.mark >= self.position.number):
+            return False
+        if notice.kind is NoticeKind.COPY_BEGUN:
+            return not notice.targets or self.context.name in notice.targets
+        return notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED)
 
     def _take_back(self, record: TableRecord) -> TableRecord:
         with self._asides.giving_up(record) as given:

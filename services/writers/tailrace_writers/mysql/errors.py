@@ -3,6 +3,7 @@
 from mysql.connector import Error, errorcode
 
 from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
+from tailrace_writers.sql.state import IS_IT_UP
 
 _NAMES = {code: name for name, code in vars(errorcode).items() if name.startswith(("ER_", "CR_"))}
 
@@ -71,6 +72,6 @@ def translated(error: Error, server: str) -> TailraceError:
 def connection_error(error: Error, server: str) -> TailraceError:
     found = translated(error, server)
     if isinstance(found, Unavailable):
-        return found
+        return Unavailable("target", found.cause, IS_IT_UP)
     remedy = "create the database, or leave it out of the URL" if error.errno == 1049 else "correct the target's URL"
     return TailraceError("target", f"{server} refused the connection: {error.msg}", remedy)
