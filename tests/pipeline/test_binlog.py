@@ -41,7 +41,7 @@ def test_myisam_tables_and_their_rollbacks(source, schema, deploy):
     )
     deployment = deploy(f"{schema}.*").start().catch_up()
     source.run("BEGIN", "INSERT INTO keyed VALUES (2)", "DELETE FROM heap LIMIT 1", "ROLLBACK", "FLUSH BINARY LOGS")
-    with pytest.raises(Exception, match="Duplicate"):
+    with pytest.raises(Exception, match="1062"):
         source.run("INSERT INTO keyed VALUES (3), (1), (4)")
     deployment.assert_equal(schema)
 

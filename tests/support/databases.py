@@ -89,7 +89,9 @@ def _plain(value, kind):
     if value is None:
         return None
     if kind == "json":
-        return _frozen(json.loads(value, parse_float=Decimal, parse_int=Decimal))
+        return _frozen(
+            json.loads(value, parse_float=Decimal, parse_int=Decimal, strict=False)
+        )  # 5.7 prints raw newlines
     if kind == "float":
         return struct.unpack("f", struct.pack("f", value))[0]
     if kind == "bit" and isinstance(value, str):
