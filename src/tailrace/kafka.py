@@ -134,7 +134,7 @@ class Kafka:
                 producer.init_transactions(TIMEOUT)
         return producer
 
-    def consumer(self, *, ends: bool = False, patience: float = 0.5) -> Consumer:
+    def consumer(self, *, ends: bool = False, committed: bool = True, patience: float = 0.5) -> Consumer:
         """For assigned partitions. After an expired offset it goes on from the earliest, so callers must count."""
         tuning = {"queued.max.messages.kbytes": 8 << 10, "fetch.max.bytes": 8 << 20, "fetch.queue.backoff.ms": 10}
         needed = {
@@ -144,7 +144,7 @@ class Kafka:
             "enable.partition.eof": ends,
             "fetch.wait.max.ms": round(patience * 1000),
             "auto.offset.reset": "earliest",
-            "isolation.level": "read_committed",
+            "isolation.level": "read_committed" if committed else "read_uncommitted",
         }
         with self.faults():
             return Consumer(tuning | self._settings | needed)

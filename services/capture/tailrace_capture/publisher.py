@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from tailrace import state
 from tailrace.crash_points import Point, reach
+from tailrace.errors import Unavailable
 from tailrace.kafka import Kafka, send, transaction
 from tailrace.marks import Mark, Notice, Span
 from tailrace.stalls import Stall
@@ -180,7 +181,11 @@ class Publisher:
         for error, message in reports:
             if error:
                 raise KafkaException(error)
-            ends |= {(message.topic() or "", message.partition() or 0): (message.offset() or 0) + 1}
+            if (offset := message.offset()) is None or offset < 0:  # as when a later reply acknowledged it
+                raise Unavailable("kafka", "the broker did not say where it put a message")
+            ends |= {(message.topic() or "", message.partition() or 0): offset + 1}
+        if len(reports) != sum(len(run.counts) for run in self._runs):
+            raise Unavailable("kafka", "the broker did not acknowledge every message")
         for run in reversed(self._runs):
             ends.subtract(run.counts)
             run.mark.spans = [Span(*partition, ends[partition], count) for partition, count in run.counts.items()]

@@ -4,6 +4,7 @@ import logging
 import time
 from bisect import bisect_left
 from collections import deque
+from contextlib import closing
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaException, Message, TopicPartition
 
@@ -14,7 +15,7 @@ from tailrace_router.kernel import distribute, in_order
 
 MOST_BYTES = 48 << 20
 MOST_MARKS = 500
-STALL_SECONDS = 10.0
+STALL_SECONDS = 3.0
 
 Partition = tuple[str, int]
 
@@ -87,11 +88,21 @@ class Intake:
         if time.monotonic() - self._moved < STALL_SECONDS:
             return False
         self._moved = time.monotonic()
-        for span in lacking:
-            low, high = self._consumer.get_watermark_offsets(TopicPartition(span.topic, span.partition), TIMEOUT)
-            if low > span.first or high < span.first + span.count:
-                return True
+        with closing(self._kafka.consumer(committed=False)) as asker:  # an open transaction would hide the true end
+            for span in lacking:
+                low, high = asker.get_watermark_offsets(TopicPartition(span.topic, span.partition), TIMEOUT)
+                if high >= 0 and (low > span.first or high < span.first + span.count):
+                    log.warning("%s is not within the offsets %d to %d", span, low, high)
+                    return True
+        self._ask_again(lacking)
         return False
+
+    def _ask_again(self, lacking: list[Span]) -> None:
+        """The client can sit on a partition that was new when it first looked."""
+        for span in (span for span in lacking if (span.topic, span.partition) not in self._resting):
+            offsets, _ = self._queues[partition := (span.topic, span.partition)]
+            self._consumer.incremental_unassign([TopicPartition(*partition)])
+            self._read({partition: offsets[-1] + 1 if offsets else span.first})
 
     def _cut(self, span: Span) -> list[bytes]:
         offsets, values = self._queues[span.topic, span.partition]
