@@ -44,6 +44,8 @@ class Cascades:
         if None in old or (new and None in new):
             self._recopy([child, *below], f"a partial row image of {parent.name} hides what it cascaded to")
             return
+        if erratic := next((t for t in (self._tables.by_id[change.table_id], child, *below) if t.erratic), None):
+            self._recopy([child, *below], f"InnoDB may skip cascades since a key column of {erratic.name} was renamed")
         self._check_path(child, below, moves=new is not None and not nulls)
         for table in (table for table in (child, *below) if table.flowing):
             if obstacle := self._obstacle(table, updated=new is not None):
@@ -72,9 +74,7 @@ class Cascades:
             return f"a generated column of {table.name}"
         if not ruling.shape:
             return ""
-        ties = self._tables.cascading(table.name)
-        linking = {column for key in keys for column in key.columns}
-        linking |= {column.id for tie in ties for name in tie.key.parent_columns if (column := table.find(name))}
+        ties, linking = self._tables.cascading(table.name), self._tables.linking(tracked)
         if linking & ruling.shape.altered or changed & ruling.shape.filtered_by or (ruling.condition and ties):
             return f"the rules of {table.name}"
         return ""

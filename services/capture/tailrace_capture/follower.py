@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from tailrace.changes import Changes
 from tailrace.state import Part
 from tailrace.table import ForeignKey, Table, TableName
 from tailrace_capture.ddl import statements as said
@@ -126,6 +127,9 @@ class Follower:
         tables, new = self._tables, altered.table
         if altered.emptied:
             tables.truncate(tracked)
+        changes, linking = Changes.between(old, new), tables.linking(tracked)
+        if any(column.id in linking for column, _ in changes.renamed) and not _only_renames(old, new):
+            tracked.erratic = True
         tables.alter(tracked, new, altered.rewrites)
         renamed = {c.name.lower(): new.column(c.id).name for c in old.columns if c.id in new.positions}
         for child in {tie.child for tie in tables.family.ties(tracked.name) if tie.child is not tracked}:
@@ -168,3 +172,11 @@ class Follower:
             table = self._tables.ruling(child).raw
             if (keys := tuple(map(followed, table.foreign_keys))) != table.foreign_keys:
                 self._tables.alter(child, replace(table, foreign_keys=keys))
+
+
+def _only_renames(old: Table, new: Table) -> bool:
+    """After an ALTER that renames a foreign key's column and does more, InnoDB can lose track of that key."""
+    same_columns = [(c.id, c.type, c.nullable) for c in old.columns] == [
+        (c.id, c.type, c.nullable) for c in new.columns
+    ]
+    return same_columns and old.indexes == new.indexes

@@ -63,6 +63,7 @@ class Tracked:
     copies_done: int = 0  # the ordinal of the last one that finished
     copied_at: dict[str, int] = field(default_factory=dict)  # the mark that began the last copy, by target ("": all)
     pending: dict[str, int] = field(default_factory=dict)  # keys to read again, in hex, and the seq when each came up
+    erratic: bool = False  # InnoDB may no longer carry out the cascades to or from it
     rule: str = ""  # the one that its latest version is published by
     hidden: set[int] = field(default_factory=set)  # the columns that rules have kept out of Kafka
 

@@ -105,6 +105,9 @@ class Tables:
         for table in self.by_id.values():
             if table.defined:
                 self.codecs.renew(table.id, self._referenced(table))
+                if table.erratic and not self.linking(table):
+                    table.erratic = False
+                    self.touch(table)
         self._reshaped = False
         self.epoch += 1
         return True
@@ -112,6 +115,11 @@ class Tables:
     def _referenced(self, tracked: Tracked) -> frozenset[int]:
         names = (name for tie in self.cascading(tracked.name) for name in tie.key.parent_columns)
         return frozenset(column.id for column in map(self.table(tracked).find, names) if column)
+
+    def linking(self, tracked: Tracked) -> frozenset[int]:
+        """The columns by which cascades come into it or go on from it."""
+        own = (column for key in self.table(tracked).foreign_keys if key.cascades for column in key.columns)
+        return self._referenced(tracked).union(own if self._hidden_cascades else ())
 
     def go_blind(self, tracked: Tracked) -> None:
         """Its rows pass undecoded, and so does whatever they cascade to."""
