@@ -109,6 +109,7 @@ def test_a_crash_inside_a_huge_transaction_shows_none_of_it_twice(source, schema
     deployment.assert_equal(schema)
 
 
+@pytest.mark.slow
 def test_losing_the_broker_and_all_of_redis(source, schema, deploy, tmp_path):
     open_accounts(source, 1000)
     with KafkaServer(tmp_path / "kafka") as kafka, RedisServer(tmp_path / "redis") as redis:
@@ -127,6 +128,7 @@ def test_losing_the_broker_and_all_of_redis(source, schema, deploy, tmp_path):
         deployment.kill()
 
 
+@pytest.mark.slow
 def test_new_topics_bring_new_copies(source, schema, deploy, tmp_path):
     open_accounts(source, 1000)
     deployment = deploy(f"{schema}.*").start().catch_up()

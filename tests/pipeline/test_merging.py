@@ -175,6 +175,7 @@ def test_rules_change(source, mysql, postgres, schema, shards):
     assert mysql.tables(schema) == postgres.tables(schema) == {}
 
 
+@pytest.mark.slow
 def test_crashes_and_a_new_pipeline(source, schema, shards):
     shards = shards(targets=["mysql"])
     deployment = shards.deployment

@@ -27,7 +27,7 @@ class Intake:
 
     def __init__(self, kafka: Kafka, offset: int) -> None:
         self._kafka = kafka
-        self._consumer = kafka.consumer(patience=0.1)  # a partition that is new to it waits for the fetch under way
+        self._consumer = kafka.consumer(patience=0.25)  # a partition that is new to it waits for the fetch under way
         self._own = (kafka.marks, 0)
         self._queues: dict[Partition, tuple[list[int], list[bytes]]] = {}
         self._resting: dict[Partition, int] = {}  # not being read, and where to go on

@@ -16,7 +16,7 @@ EARLIER_MILLISECONDS = 60_000
 class Feed:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
-        self._consumer = kafka.consumer()
+        self._consumer = kafka.consumer(patience=1)  # a rewind waits for the fetch under way
         self._decoder = routed.Decoder()
         self._frames: list[Frame] = []
         self._offset = 0

@@ -46,6 +46,7 @@ _SETTINGS = {
     "num.network.threads": 2,
     "num.io.threads": 4,
     "background.threads": 2,
+    "metadata.max.idle.interval.ms": 0,  # else an idle controller syncs an empty record twice a second
     "log.cleaner.dedupe.buffer.size": 8 << 20,
     "log.retention.check.interval.ms": 30_000,
 }
