@@ -9,7 +9,6 @@ from contextlib import closing
 from enum import IntEnum
 
 from confluent_kafka import (
-    OFFSET_BEGINNING,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -45,7 +44,7 @@ class StateReader:
         self._consumer = kafka.consumer(ends=True, patience=patience)
         self._asker: Consumer | None = None
         self.start = self.end() if offset is None else offset
-        self._consumer.assign([TopicPartition(kafka.state, part, self.start or OFFSET_BEGINNING)])
+        self._consumer.assign([TopicPartition(kafka.state, part, self.start)])
 
     def poll(self, seconds: float) -> Iterator[tuple[str, bytes | None, int]]:
         """Keys, values and offsets that have come since the last call."""

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import deque
 from contextlib import closing
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaException, Message, TopicPartition
 
 from tailrace.errors import Corrupt
 from tailrace.kafka import TIMEOUT, Kafka, receive
@@ -34,7 +34,7 @@ class Intake:
         self._marks: deque[tuple[Mark, int]] = deque()
         self._bytes = 0
         self._moved = time.monotonic()
-        self._read({self._own: offset or OFFSET_BEGINNING})
+        self._read({self._own: offset})
 
     def poll(self) -> list[Message]:
         return receive(self._consumer, 20_000, 0.5)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaException, Message, TopicPartition
 
 from tailrace import routed
 from tailrace.errors import Unavailable
@@ -26,7 +26,7 @@ class Feed:
         self._decoder, self._frames = routed.Decoder(), []
         with self._kafka.faults():
             offset = self._find(position) if position.offset is None else position.offset
-            self._consumer.assign([TopicPartition(self._kafka.routed, position.channel, offset or OFFSET_BEGINNING)])
+            self._consumer.assign([TopicPartition(self._kafka.routed, position.channel, offset)])
 
     def _find(self, position: Position) -> int:
         for time in (position.time, max(0, position.time - EARLIER_MILLISECONDS)):  # its mark may not show here yet
