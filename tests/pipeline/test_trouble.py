@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from support.waiting import eventually
+from tailrace.board import Board
 
 
 @pytest.fixture
@@ -154,4 +155,18 @@ def test_a_restored_target_rolls_forward(source, mysql, schema, deploy, two_tabl
     deployment.start().assert_equal(schema)
     mysql.run("BEGIN", f"DELETE FROM {ours}", f"INSERT INTO _tailrace.state SELECT * FROM {schema}._tailrace_backup")
     mysql.run(f"INSERT INTO {schema}.well VALUES (1, 1), (2, 2)", "COMMIT")
+    deployment.assert_equal(schema)
+
+
+def test_a_mark_does_not_count_until_its_notices_are_carried_out(source, postgres, schema, deploy, two_tables):
+    critical = {f"{schema}.well": {"channel": "critical"}}  # so that the channel waits inside the mark
+    deployment = deploy(f"{schema}.*", targets=["postgres"], channels=1, rules=critical).start().catch_up()
+    with closing(postgres.connect(autocommit=False)) as user:
+        user.execute(f"SELECT * FROM {schema}.sick")
+        deployment.kill("capture")
+        source.run("UPDATE well SET v = 0", "ALTER TABLE sick ADD more INT")
+        deployment.start()
+        eventually(lambda: "holds up" in deployment.status().targets["postgres"].writer.cause)
+        (channel,) = Board(deployment.pipeline).report("writer:postgres").channels
+        assert channel.stored < channel.mark
     deployment.assert_equal(schema)

@@ -29,7 +29,7 @@ def table_of(columns: dict[str, Type | Column], key: tuple[int, ...] = (1,), *in
     )
     if key and not any(found.columns == key for found in indexes):
         indexes = (index("PRIMARY", *key, kind="primary"), *indexes)
-    return Table(TableName("source", "t"), made, key, indexes, "utf8mb4", "utf8mb4_0900_ai_ci")
+    return Table(TableName("source", "t"), made, key, indexes, charset="utf8mb4", collation="utf8mb4_0900_ai_ci")
 
 
 def index(name: str, *columns: int, kind: Any = "plain", prefix: int = 0) -> Index:

@@ -53,9 +53,11 @@ class ChannelLane(Lane):
         return changes | {self._key: self.position}
 
     def reached(self, *, stored: bool) -> None:
+        if self.safe.seq > self._gate.position.seq:
+            self.waiting = None
         self._gate.position = self.safe
-        if stored:
-            self._gate.stored, self.waiting = self.safe.number, None
+        if stored and self._gate.stored != self.safe.number:
+            self._gate.stored = self.safe.number
             self.context.report_now()
 
     def handle(self, batch: list[Message]) -> None:

@@ -15,7 +15,7 @@ BETWEEN_PAUSES = 5.0
 class Gate:
     def __init__(self, position: Position) -> None:
         self.position = position  # what the channel has committed, or passed with nothing to commit
-        self.stored = position.number
+        self.stored = 0  # the last mark that is stored whole, with its notices
         self.schema_change = ""
         # The last mark that the channel has begun on. Its barrier may have been passed before a restart.
         self._taken = position.time, position.seq + (position.entered > position.number)

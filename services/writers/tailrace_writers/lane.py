@@ -44,6 +44,7 @@ class Lane(ABC):
         self._changes: Changes = {}
         self._requests: dict[int | None, Request] = {}
         self._store_at = 0.0
+        self._inside_mark = True
         self._rewind()
 
     @abstractmethod
@@ -70,7 +71,7 @@ class Lane(ABC):
 
     @abstractmethod
     def reached(self, *, stored: bool) -> None:
-        """The safe position has moved."""
+        """The safe position has moved. `stored`: all of its mark is done, and the target says so."""
 
     def begin_mark(self, item: ChannelMark) -> None:  # noqa: B027 - only a channel has work here
         pass
@@ -102,6 +103,7 @@ class Lane(ABC):
     def _roll_back(self) -> None:
         self.pending.roll_back()
         self.position, self._changes, self._requests = self.safe, {}, {}
+        self._inside_mark = True
 
     def _rewind(self) -> None:
         self._finished = True
@@ -123,7 +125,7 @@ class Lane(ABC):
         self.begin_mark(item)
         if item.barrier and relation is not Relation.SAME:
             self.pass_barrier(item)
-        self._finished, began = mark.finished, self.position.mark_id
+        self._finished, self._inside_mark, began = mark.finished, True, self.position.mark_id
         self.position = replace(self.position, offset=offset, mark_id=mark.id, number=mark.number, time=mark.time)
         if relation is not Relation.SAME:
             if (relation is Relation.GAP and not (item.opens and not began)) or len(frames) != item.frames:
@@ -136,6 +138,7 @@ class Lane(ABC):
             self._store_at = 0
             if self._finished:
                 self.end_awaited_mark()
+        self._inside_mark = False
 
     def _take_frames(self, item: ChannelMark, frames: list[Frame]) -> None:
         for skipped in self.own(item.skipped):
@@ -211,7 +214,7 @@ class Lane(ABC):
             self._changes, self._requests, self._stored = {}, {}, self.position
             self._store_at = time.monotonic() + (SHARED_STORE_SECONDS if self.context.shared else STORE_SECONDS)
         self.safe = self.position
-        self.reached(stored=store)
+        self.reached(stored=self.safe == self._stored and not self._inside_mark)
 
     def finish_step(self, step: Step, changes: Changes) -> None:
         self.stage(changes)
