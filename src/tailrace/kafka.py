@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from tailrace.errors import Fenced, TailraceError, Unavailable
@@ -20,6 +20,9 @@ TIMEOUT = 30.0
 STATE_PARTITIONS = 4
 
 _client_log = logging.getLogger("librdkafka")
+T = TypeVar("T")
+
+_TOO_EARLY = {KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE}
 _FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH}
 
 
@@ -112,6 +115,22 @@ class Kafka:
                 asked |= absent
             elif missing - self._partitions.keys():
                 time.sleep(0.02)
+        # A leader that wakes between two batches takes the second for a producer's first, and the first is lost.
+        if asked:
+            self.true_ends([TopicPartition(name, number) for name in asked for number in range(self._partitions[name])])
+
+    def true_ends(self, partitions: list[TopicPartition]) -> list[int]:
+        """Open transactions included."""
+        wanted = {partition: OffsetSpec.latest() for partition in partitions}  # type: ignore[no-untyped-call]
+
+        def ask() -> list[int]:
+            answers = self.admin.list_offsets(
+                wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT
+            )
+            return [answers[partition].result().offset for partition in partitions]
+
+        with self.faults():
+            return of_the_leader(ask)
 
     def _create(self, topics: list[NewTopic]) -> None:
         for name, created in self.admin.create_topics(topics, request_timeout=TIMEOUT).items():
@@ -160,6 +179,18 @@ class Kafka:
             if error.code() == KafkaError._INVALID_ARG:
                 raise TailraceError("pipeline file", f"kafka: {error.str()}", "correct the client settings") from None
             raise Unavailable("kafka", f"{self.address}: {error.str()}", "check that the brokers are up") from None
+
+
+def of_the_leader(ask: Callable[[], T]) -> T:
+    """A new topic shows in the metadata a moment before its leader knows of it."""
+    deadline = time.monotonic() + TIMEOUT
+    while True:
+        try:
+            return ask()
+        except KafkaException as failure:
+            if failure.args[0].code() not in _TOO_EARLY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
 
 
 def receive(consumer: Consumer, most: int, seconds: float) -> list[Message]:

@@ -4,24 +4,22 @@ Each transactional producer has partitions of its own, since another's open tran
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from enum import IntEnum
 
 from confluent_kafka import (
     Consumer,
-    IsolationLevel,
     KafkaError,
     KafkaException,
     Message,
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from tailrace import stored
 from tailrace.errors import Unavailable
-from tailrace.kafka import TIMEOUT, Kafka, receive, send
+from tailrace.kafka import TIMEOUT, Kafka, of_the_leader, receive, send
 
 
 class Part(IntEnum):
@@ -60,7 +58,7 @@ class StateReader:
         latest: dict[str, bytes | None] = {}
         deadline = time.monotonic() + TIMEOUT
         with self._kafka.faults():
-            end = _true_end(self._kafka, self._part)
+            end = self._kafka.true_ends([TopicPartition(self._kafka.state, self._part)])[0]
             while end and time.monotonic() < deadline:
                 for message in receive(self._consumer, 1000, 0.5):
                     if (error := message.error()) is None:
@@ -82,36 +80,11 @@ class StateReader:
         asker = self._asker = self._asker or self._kafka.consumer()
         partition = TopicPartition(self._kafka.state, self._part)
         with self._kafka.faults():
-            return _of_the_leader(lambda: asker.get_watermark_offsets(partition, TIMEOUT)[1])
+            return of_the_leader(lambda: asker.get_watermark_offsets(partition, TIMEOUT)[1])
 
     def close(self) -> None:
         for consumer in filter(None, [self._consumer, self._asker]):
             consumer.close()
-
-
-def _true_end(kafka: Kafka, part: Part) -> int:
-    asked = {TopicPartition(kafka.state, part): OffsetSpec.latest()}  # type: ignore[no-untyped-call]
-
-    def ask() -> int:
-        answers = kafka.admin.list_offsets(
-            asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT
-        )
-        return int(next(iter(answers.values())).result().offset)
-
-    with kafka.faults():
-        return _of_the_leader(ask)
-
-
-def _of_the_leader(ask: Callable[[], int]) -> int:
-    """A new topic shows in the metadata a moment before its leader knows of it."""
-    deadline = time.monotonic() + 3
-    while True:
-        try:
-            return ask()
-        except KafkaException as failure:
-            if failure.args[0].code() != KafkaError.NOT_LEADER_FOR_PARTITION or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
 
 
 def read_state(kafka: Kafka, part: Part) -> dict[str, bytes]:

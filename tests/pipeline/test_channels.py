@@ -90,7 +90,7 @@ def test_a_spread_table_through_changes_and_trouble(source, postgres, schema, de
         "ALTER TABLE accounts ADD code INT UNIQUE", "UPDATE accounts SET code = id", "UPDATE accounts SET code = -code"
     )
     deployment.assert_equal(schema)
-    assert "second unique key" in deployment.table(name).channel
+    eventually(lambda: "second unique key" in deployment.table(name).channel)
 
 
 @pytest.mark.parametrize("name", ["mysql", "postgres"])
