@@ -42,3 +42,12 @@ def test_one_event_for_each_row_of_a_selected_table(source, schema, deploy, kafk
         (2, "delete", third, None),
     ]
     assert {value["table"] for _, value in events} == {f"{schema}.t"}
+
+
+def test_large_first_rows_of_new_topics_all_arrive(source, schema, deploy):
+    deployment = deploy(f"{schema}_*.*", targets=["postgres"]).start().catch_up()
+    schemas = [f"{schema}_{number}" for number in range(8)]
+    for name in schemas:
+        source.run(f"CREATE DATABASE {name}", f"CREATE TABLE {name}.t AS SELECT REPEAT('ab', 1500000) AS v")
+    deployment.assert_equal(*schemas)
+    assert "copied again" not in deployment.log

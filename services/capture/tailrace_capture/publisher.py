@@ -189,3 +189,5 @@ class Publisher:
         for run in reversed(self._runs):
             ends.subtract(run.counts)
             run.mark.spans = [Span(*partition, ends[partition], count) for partition, count in run.counts.items()]
+        if any(first < 0 for first in ends.values()):
+            raise Unavailable("kafka", "a new partition has fewer messages than it acknowledged")
