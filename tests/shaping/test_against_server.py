@@ -126,7 +126,7 @@ class Sample:
         self.events = source.select(self.codec, "ORDER BY id")
 
     def shape(self, secret=b"", **rule):
-        return Shape(self.codec.definition.table, TargetRule(**rule), self.collations, secret=secret)
+        return Shape(self.codec.definition.table, TargetRule.model_construct(**rule), self.collations, secret=secret)
 
     def rows(self, shape):
         definition = replace(self.codec.definition, table=shape.table)

@@ -38,7 +38,7 @@ ASCII = Collation.of("ascii_bin", [Run(0, 128, b"\0", 1)], pads=True)
 
 
 def shape_of(table=TABLE, origin=None, **rule):
-    return Shape(table, TargetRule(**rule), lambda _: ASCII, origin=origin)
+    return Shape(table, TargetRule.model_construct(**rule), lambda _: ASCII, origin=origin)
 
 
 def indexes(shape):
