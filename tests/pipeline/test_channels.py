@@ -93,7 +93,7 @@ def test_a_spread_table_through_changes_and_trouble(source, postgres, schema, de
     eventually(lambda: "second unique key" in deployment.table(name).channel)
 
 
-@pytest.mark.parametrize("name", ["mysql", "postgres"])
+@pytest.mark.parametrize("name", ["mysql", pytest.param("postgres", marks=pytest.mark.slow)])
 def test_nothing_overtakes_a_critical_change_nor_it_anything(source, schema, deploy, name):
     for table in ("early", "gate", "late"):
         source.run(f"CREATE TABLE {table} (id INT PRIMARY KEY, n INT)", f"INSERT INTO {table} VALUES (1, 0)")

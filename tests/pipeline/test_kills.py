@@ -86,7 +86,7 @@ def test_crashing_at_each_point_around_rows(source, schema, deploy):
     assert deployment.table(f"{schema}.journal").copies == 1
 
 
-@pytest.mark.parametrize("target", ["mysql", "postgres"])
+@pytest.mark.parametrize("target", ["mysql", pytest.param("postgres", marks=pytest.mark.slow)])
 def test_a_column_swap_happens_once_across_crashes(source, schema, deploy, target):
     source.run("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT)", "INSERT INTO t VALUES (1, 10, 20)")
     deployment = deploy(f"{schema}.*", targets=[target]).start().catch_up()

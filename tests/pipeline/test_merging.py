@@ -145,6 +145,7 @@ def test_one_shards_fate_leaves_the_others_alone(source, mysql, postgres, schema
     shards.assert_merged()
 
 
+@pytest.mark.slow
 def test_rules_change(source, mysql, postgres, schema, shards):
     shards = shards()
     deployment = shards.deployment.start()

@@ -19,7 +19,7 @@ def arrives(source, target, schema, key):
     eventually(lambda: target.run(f"SELECT 1 FROM {schema}.well WHERE id = {key}"), 15)
 
 
-@pytest.mark.parametrize("name", ["mysql", "postgres"])
+@pytest.mark.parametrize("name", ["mysql", pytest.param("postgres", marks=pytest.mark.slow)])
 def test_a_refused_alter_holds_its_table_until_resume(source, schema, deploy, two_tables, name):
     deployment = deploy(f"{schema}.*", targets=[name], channels=1).start().catch_up()
     target = deployment.targets[name]
@@ -39,7 +39,7 @@ def test_a_refused_alter_holds_its_table_until_resume(source, schema, deploy, tw
     assert deployment.table(f"{schema}.sick").copies == 1
 
 
-@pytest.mark.parametrize("name", ["mysql", "postgres"])
+@pytest.mark.parametrize("name", ["mysql", pytest.param("postgres", marks=pytest.mark.slow)])
 def test_a_users_lock_delays_no_other_table(source, schema, deploy, two_tables, name):
     deployment = deploy(f"{schema}.*", targets=[name], channels=1).start().catch_up()
     target = deployment.targets[name]
