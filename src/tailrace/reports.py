@@ -70,7 +70,6 @@ class ServiceReport:
     rate: int = 0
     requests: int = 0  # the offset up to which they have been acted on
     # Capture's:
-    listed: bool = False
     position: str = ""
     lag: float = 0.0
     recent_marks: list[tuple[int, int]] = field(default_factory=list)  # number, and the source's time that it reaches

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pymysql import MySQLError
 from pymysql.constants import ER
 
+from tailrace.patterns import SYSTEM_SCHEMAS
 from tailrace.table import Index, Table, TableName
 from tailrace_capture.ddl import charsets
 from tailrace_capture.ddl.create import Body
@@ -19,8 +20,6 @@ from tailrace_capture.ddl.statements import Session
 
 if TYPE_CHECKING:
     from pymysql import Connection
-
-SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 
 _ABSENT = (ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR)
 
@@ -82,7 +81,8 @@ def list_tables(connection: "Connection[Any]") -> list[TableName]:
     rows = query(
         connection,
         "SELECT table_schema, table_name FROM information_schema.tables "
-        f"WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND table_schema NOT IN {SYSTEM_SCHEMAS}",
+        f"WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND table_schema "
+        f"NOT IN {tuple(sorted(SYSTEM_SCHEMAS))}",
     )
     return sorted(TableName(schema, table) for schema, table in rows)
 

@@ -181,7 +181,7 @@ class Capture:
         publisher, (mark, tables) = self._publisher, self._status.latest
         progress, recent = publisher.progress, list(publisher.recent)[-64:]
         report = ServiceReport(progress.pipeline, mark=mark, rows=recent[-1].rows, requests=progress.requests)
-        report.listed, report.position, report.lag = self._discovery.listed, str(progress.position), self._lag.latest
+        report.position, report.lag = str(progress.position), self._lag.latest
         self._service.plan = self._requests.plan
         report.plan = self._requests.plan.version
         report.trouble = publisher.stall.trouble()
