@@ -34,6 +34,10 @@ class Refused(TailraceError):
     """The target will not take a table's rows or schema change, and trying again will not help."""
 
 
+class RefusedRow(Refused):
+    """The cause lies in some row's values, so other rows may go in."""
+
+
 class Missing(TailraceError):
     """A table that we made in the target is no longer there."""
 

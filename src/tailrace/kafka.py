@@ -28,6 +28,7 @@ _TOO_EARLY = {
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.LEADER_NOT_AVAILABLE,
 }
+_COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(4 << 20), "min.cleanable.dirty.ratio": "0.1"}
 _FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH}
 
 
@@ -35,6 +36,7 @@ class Kafka:
     def __init__(self, pipeline: Pipeline) -> None:
         assert pipeline.kafka is not None, "the command line fills in the private broker"
         self._pipeline = pipeline
+        self.topics = pipeline.topics  # for those that are yet to be made
         self._settings: dict[str, Any] = {
             "client.id": f"tailrace-{pipeline.name}",
             "logger": _client_log,
@@ -50,6 +52,7 @@ class Kafka:
         self.marks = f"{pipeline.name}.marks"
         self.routed = f"{pipeline.name}.routed"
         self.state = f"{pipeline.name}.state"
+        self.letters = f"{pipeline.name}.dead-letters"
 
     def changes(self, schema: str) -> str:
         """What a topic's name cannot hold is spelled `-` and its UTF-8 in hex."""
@@ -68,11 +71,13 @@ class Kafka:
 
     def create_own_topics(self) -> None:
         """Whichever service comes first makes them."""
-        compacted = {"cleanup.policy": "compact", "segment.bytes": str(4 << 20), "min.cleanable.dirty.ratio": "0.1"}
-        self._ensure({self.state: STATE_PARTITIONS, self.marks: 1, self.routed: self._pipeline.channels}, compacted)
+        self._ensure({self.state: STATE_PARTITIONS, self.marks: 1, self.routed: self._pipeline.channels})
 
     def create_change_topics(self, schemas: Iterable[str]) -> None:
-        self._ensure(dict.fromkeys(map(self.changes, schemas), self._pipeline.topics.partitions), {})
+        self._ensure(dict.fromkeys(map(self.changes, schemas), self.topics.partitions))
+
+    def create_letters_topic(self) -> None:
+        self._ensure({self.letters: 1})
 
     def grow(self, topic: str, partitions: int) -> None:
         """Partitions cannot be taken away."""
@@ -100,7 +105,7 @@ class Kafka:
         """Of a topic that was created, or found, through this object."""
         return self._partitions[topic]
 
-    def _ensure(self, wanted: dict[str, int], state_config: dict[str, str]) -> None:
+    def _ensure(self, wanted: dict[str, int]) -> None:
         deadline = time.monotonic() + TIMEOUT
         asked: set[str] = set()
         while missing := wanted.keys() - self._partitions:
@@ -113,9 +118,9 @@ class Kafka:
                 if partitions and all(partition.leader >= 0 for partition in partitions):
                     self._partitions[name] = len(partitions)
             if absent := missing - cluster.topics.keys() - asked:
-                copies = self._pipeline.topics.replication or min(3, len(cluster.brokers))
-                kept = {"cleanup.policy": "delete", "retention.ms": str(self._pipeline.topics.retention * 1000)}
-                configs = {name: state_config if name == self.state else kept for name in absent}
+                copies = self.topics.replication or min(3, len(cluster.brokers))
+                kept = {"cleanup.policy": "delete", **expiry(self.topics.retention)}
+                configs = {name: _COMPACTED if name in (self.state, self.letters) else kept for name in absent}
                 self._create([NewTopic(name, wanted[name], copies, config=configs[name]) for name in absent])
                 asked |= absent
             elif missing - self._partitions.keys():
@@ -184,6 +189,11 @@ class Kafka:
             if error.code() == KafkaError._INVALID_ARG:
                 raise TailraceError("pipeline file", f"kafka: {error.str()}", "correct the client settings") from None
             raise Unavailable("kafka", f"{self.address}: {error.str()}", "check that the brokers are up") from None
+
+
+def expiry(seconds: int) -> dict[str, str]:
+    """A topic's settings. Only whole segments expire, so they are kept to a seventh of the time."""
+    return {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 7)}
 
 
 def of_the_leader(ask: Callable[[], T]) -> T:

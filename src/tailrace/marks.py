@@ -14,6 +14,7 @@ from tailrace.stored import check_format
 from tailrace.table import TableName
 
 FORMAT = 1
+BASELINE = "_baseline"  # in place of a target: a copy that is made only to be kept in the topics
 
 
 class NoticeKind(StrEnum):

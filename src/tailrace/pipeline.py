@@ -73,6 +73,14 @@ class Topics(Section):
     retention: Seconds = 7 * 86400
     partitions: int = Field(default=4, ge=1, le=256)
     replication: int | None = Field(default=None, ge=1)
+    baseline_every: Seconds | None = None
+
+    @field_validator("baseline_every")
+    @classmethod
+    def _within_retention(cls, seconds: int | None, info: ValidationInfo) -> int | None:
+        if seconds and seconds >= info.data.get("retention", seconds + 1):
+            raise ValueError("it must be shorter than topics.retention, by more than a copy of all tables takes")
+        return seconds
 
 
 class Target(Section):
@@ -80,6 +88,8 @@ class Target(Section):
     tables: Globs = Field(default=["*.*"])
     rules: dict[Glob, TargetRule] = Field(default={})
     options: dict[str, Any] = Field(default={}, repr=False)
+    commit: Literal["by-channel", "two-phase"] = "by-channel"
+    on_error: Literal["hold", "dead-letter"] = "hold"
     on_drop: Literal["trash", "follow", "hold"] = "trash"
     on_existing: Literal["refuse", "adopt", "replace"] = "refuse"
 

@@ -9,6 +9,7 @@ from tailrace.pipeline import Pipeline, Target
 PLAN = "plan"
 
 _OF_A_TARGET = {"tables", "rules"}
+_OF_TOPICS = {"retention", "baseline_every"}
 
 
 class Replanned(Exception):
@@ -26,6 +27,7 @@ class Plan:
     targets: dict[str, dict[str, Any]]
     version: int = 1
     latecomers: list[str] = field(default_factory=list)  # targets added since the first version
+    topics: dict[str, int | None] = field(default_factory=dict)  # durations, in seconds
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> "Plan":
@@ -33,7 +35,8 @@ class Plan:
             return {glob: rule.model_dump(exclude_unset=True) for glob, rule in section.rules.items()}
 
         targets = {name: {"tables": t.tables, "rules": rules(t)} for name, t in sorted(pipeline.targets.items())}
-        return cls(pipeline.source.tables, rules(pipeline), pipeline.copying.model_dump(), pipeline.channels, targets)
+        copying, topics = pipeline.copying.model_dump(), pipeline.topics.model_dump(include=_OF_TOPICS)
+        return cls(pipeline.source.tables, rules(pipeline), copying, pipeline.channels, targets, topics=topics)
 
     def followed_by(self, pipeline: Pipeline) -> "Plan":
         late = [name for name in pipeline.targets if name in self.latecomers or name not in self.targets]
@@ -52,11 +55,12 @@ class Plan:
             {"name": pipeline.name, "source": source, "targets": targets, **described}
         )
         changed = ("source", "targets", "rules", "copying", "channels")
-        return pipeline.model_copy(update={section: getattr(checked_whole, section) for section in changed})
+        sections = {section: getattr(checked_whole, section) for section in changed}
+        return pipeline.model_copy(update=sections | {"topics": pipeline.topics.model_copy(update=self.topics)})
 
     def spelled(self) -> str:
         """Equal for plans that mean the same. The order of rules counts."""
-        return json.dumps([self.tables, self.rules, self.copy, self.channels, self.targets])
+        return json.dumps([self.tables, self.rules, self.copy, self.channels, self.targets, self.topics])
 
     def differs_from(self, pipeline: Pipeline) -> bool:
         return self.spelled() != Plan.of(pipeline).spelled()

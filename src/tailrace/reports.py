@@ -1,5 +1,7 @@
 """What each service says of itself, in Redis. A report is written after the facts in it, and decides nothing stored."""
 
+import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -7,14 +9,14 @@ from typing import Literal
 from tailrace.errors import TailraceError
 from tailrace.table import TableName
 
-TableState = Literal["copying", "live", "stale", "held"]
+TableState = Literal["copying", "live", "incomplete", "stale", "held"]
 
 SILENT_AFTER = 6.0  # seconds without a report, after which a service counts as down
 
 
 def rank(state: TableState) -> int:
     """Higher is worse."""
-    return ("live", "stale", "copying", "held").index(state)
+    return ("live", "incomplete", "stale", "copying", "held").index(state)
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,20 @@ class TableReport:
     copied_rows: int = 0
     estimated_rows: int = 0
     copy_rate: int = 0
+    baselines: tuple[tuple[int, int], ...] = ()  # when its latest whole copies began and ended, in milliseconds
     channel: str = ""  # the router's
     # A writer's:
     whole: bool = False  # it has all that its channel has passed, even if a new copy is under way
     aside: bool = False
+    letters: int = 0
+    dropped_letters: int = 0
+
+
+@dataclass(frozen=True)
+class Retention:
+    binlog: int | None = None  # seconds; None: without end, or unknown
+    topics: int | None = None
+    reach: int = 0  # the time, in milliseconds, before which messages have expired
 
 
 @dataclass(frozen=True)
@@ -73,12 +85,18 @@ class ServiceReport:
     position: str = ""
     lag: float = 0.0
     recent_marks: list[tuple[int, int]] = field(default_factory=list)  # number, and the source's time that it reaches
+    retention: Retention = Retention()
     # The router's, since it began:
     transactions: int = 0
     spanning: int = 0  # of those transactions, the ones that went to more than one channel
     together: list[list[str]] = field(default_factory=list)  # tables that such transactions change
     # A writer's:
     channels: list[ChannelReport] = field(default_factory=list)
+    drift: dict[int, int] = field(default_factory=dict)  # by table, since the process started
+
+    @property
+    def silent(self) -> bool:
+        return time.time() - self.at > SILENT_AFTER
 
     def joined(self, others: Sequence["ServiceReport | None"]) -> "ServiceReport":
         """With those of a writer's other processes. It has channels only if all agree on who has which."""
@@ -95,6 +113,7 @@ class ServiceReport:
             mark=min(part.mark for part in parts),
             requests=min(part.requests for part in parts),
             rows=sum(part.rows for part in parts),
+            drift=dict(sum((Counter(part.drift) for part in parts), Counter())),
             rate=sum(part.rate for part in parts),
         )
 

@@ -1,8 +1,9 @@
 """What people and writers ask of the services. Requests and plans go through the state topic, so none is lost."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
+from zlib import crc32
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
@@ -13,14 +14,28 @@ from tailrace.pipeline import Pipeline
 from tailrace.plan import PLAN, Plan, Replanned
 from tailrace.state import Part, StateReader, read_state
 
+MOST_REPAIR_BYTES = 100_000
+
 
 @dataclass(frozen=True)
 class Request:
-    kind: Literal["recopy", "resume"]
+    """`repair` reads rows again by their keys, and `reload` makes a writer read its state in the target again."""
+
+    kind: Literal["recopy", "repair", "pause", "resume", "reload"]
     target: str | None = None  # None: all
     table_id: int | None = None  # None: all
     since: int | None = None  # a copy begun after the mark with this number will do, so asking twice is harmless
     reason: str = ""
+    keys: tuple[str, ...] = ()  # in hex: the Avro of each key's columns, in key order, as they are published
+    version: int = 0  # of the table, as those keys are spelled
+
+    @property
+    def slot(self) -> str:
+        """Its key in the topic, where compaction keeps only the latest."""
+        if self.kind in ("pause", "resume"):
+            return f"switch/{self.target or ''}"
+        which = crc32("".join(self.keys).encode()) % 1024 if self.keys else self.since is None
+        return f"{self.kind}/{self.target or ''}/{self.table_id or ''}/{which}"
 
 
 class Requester:
@@ -30,22 +45,21 @@ class Requester:
 
     def send(self, *requests: Request) -> None:
         """Returns once they are durable."""
-        keys = (f"{r.kind}/{r.target or ''}/{r.table_id or ''}/{r.since is None}" for r in requests)
-        self._put(dict(zip(keys, requests, strict=True)))
+        self._put([(request.slot, request) for request in requests])
 
     def put_into_effect(self, plan: Plan) -> None:
         """Channels first, so that whoever reads the plan finds them."""
         self._kafka.grow(self._kafka.routed, plan.channels)
-        self._put({PLAN: plan})
+        self._put([(PLAN, plan)])
 
-    def _put(self, entries: dict[str, object]) -> None:
+    def _put(self, entries: list[tuple[str, object]]) -> None:
         errors: list[KafkaError | None] = []
 
         def delivered(error: KafkaError | None, _: Message) -> None:
             errors.append(error)
 
         with self._kafka.faults():
-            for key, value in entries.items():
+            for key, value in entries:
                 text = stored.dump(value).encode()
                 self._producer.produce(self._kafka.state, text, key, int(Part.REQUESTS), on_delivery=delivered)
             self._producer.flush(TIMEOUT)
@@ -58,6 +72,20 @@ class Requester:
 def read_plan(kafka: Kafka) -> Plan | None:
     text = read_state(kafka, Part.REQUESTS).get(PLAN)
     return stored.load(Plan, text) if text else None
+
+
+def read_pause(kafka: Kafka, target: str) -> str:
+    """Why the target is not to be written, or "" if it is."""
+    text = read_state(kafka, Part.REQUESTS).get(Request("pause", target).slot)
+    request = stored.load(Request, text) if text else None
+    return request.reason if request and request.kind == "pause" else ""
+
+
+def repair(target: str, table_id: int, version: int, keys: Sequence[bytes], reason: str) -> Request:
+    """Capture reads those rows for all targets. Where it cannot, it copies the table again for this one."""
+    if sum(len(key) + 8 for key in keys) > MOST_REPAIR_BYTES:
+        return Request("recopy", target, table_id, reason=reason)
+    return Request("repair", target, table_id, reason=reason, keys=tuple(key.hex() for key in keys), version=version)
 
 
 class Requests(StateReader):

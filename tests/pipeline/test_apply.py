@@ -93,6 +93,6 @@ def test_channels_and_the_rate_change_under_load(source, schema, deploy):
             deployment.settings |= {"channels": channels, "rules": rules, "copy": {}}
             assert "no table will be copied" in deployment.apply()
             deployment.catch_up()
-            assert deployment.table(f"{schema}.journal").channel == str(channels - 1)
+            eventually(lambda last=channels - 1: deployment.table(f"{schema}.journal").channel == str(last))
     deployment.assert_equal(schema)
     assert {table.copies for table in deployment.status().targets["mysql"].tables.values()} == {1}

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 
+from tailrace.envelope import Origin
 from tailrace.position import LogPosition
 from tailrace_capture import signals
 from tailrace_capture.cascades import Cascades
@@ -16,7 +17,7 @@ from tailrace_capture.origin import is_retained
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.rereads import Rereads
 from tailrace_capture.statement_writes import StatementWrites
-from tailrace_capture.stream import Stream, birth_of, origin_of
+from tailrace_capture.stream import Stream, birth_of
 from tailrace_capture.tables import Tables
 from tailrace_capture.transactions import OpenTransaction, read_prepared
 
@@ -109,7 +110,8 @@ class BinlogReader:
             case None:
                 pass
             case _:
-                self._follower.follow(meaning, statement)
+                with self._publisher.caused_by(Origin.decode(self._decoder.source())):
+                    self._follower.follow(meaning, statement)
                 self.refresh()
 
     def _hold(self, meaning: said.Meaning | None = None) -> OpenTransaction:
@@ -134,7 +136,7 @@ class BinlogReader:
         transaction.rows.close()
 
     def _finish_what_came_before(self) -> None:
-        origin = origin_of(self._decoder.source())
+        origin = Origin.decode(self._decoder.source())
         self._checkpoint()
         self._progress.position = origin.position
         self._progress.gtids = str(self._gtids.without(origin.transaction))

@@ -10,7 +10,7 @@ from tailrace.board import Board
 from tailrace.errors import TailraceError
 from tailrace.pipeline import Pipeline
 from tailrace.position import LogPosition
-from tailrace.reports import writer_service
+from tailrace.reports import ServiceReport, writer_service
 from tailrace.requests import Request, Requests
 from tailrace_capture.connection import Connection
 from tailrace_capture.readers import Inbox
@@ -27,6 +27,7 @@ class Sighting:
     requests_end: int = 0  # when the probes came
     requests: list[tuple[Request | None, int]] = field(default_factory=list)
     applied: dict[str, int] | None = None
+    absent: set[str] = field(default_factory=set)  # targets whose writers are down, paused or in trouble
 
 
 class Lookout:
@@ -78,7 +79,9 @@ class Lookout:
                 self._board.answer_probe(*self._answers.pop())
             tokens = self._board.take_probes()
             if self.copying:
-                sighting.applied = {name: self._applied(name) for name in self._targets}
+                reports = {name: self._board.report(writer_service(name)) or ServiceReport() for name in self._targets}
+                sighting.applied = {name: self._applied(report) for name, report in reports.items()}
+                sighting.absent = {name for name, report in reports.items() if report.trouble or report.silent}
         if tokens or time.monotonic() - self._sampled > SAMPLE_SECONDS:
             self._sampled = time.monotonic()
             with suppress(TailraceError):
@@ -87,7 +90,6 @@ class Lookout:
         if sighting != Sighting(sighting.time):
             self._inbox.post(lambda: self._tell(sighting))
 
-    def _applied(self, target: str) -> int:
-        report = self._board.report(writer_service(target))
-        current = report and report.pipeline == self._pipeline_id
-        return min((channel.mark for channel in report.channels), default=0) if report and current else 0
+    def _applied(self, report: ServiceReport) -> int:
+        current = report.pipeline == self._pipeline_id
+        return min((channel.mark for channel in report.channels), default=0) if current else 0

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tailrace.pipeline import Pipeline
 from tailrace.requests import Request
 from tailrace.routing import Routing
+from tailrace_capture.rereads import Rereads
 from tailrace_capture.tables import Tables
 
 
@@ -13,7 +14,7 @@ def concern(pipeline: Pipeline) -> object:
     rules = {glob: rule.spelled(without=["channel"]) for glob, rule in pipeline.rules.items()}
     targets = {name: (target.tables, target.rules) for name, target in pipeline.targets.items()}
     copying = pipeline.copying.model_dump(exclude={"rows_per_second"})
-    return pipeline.source.tables, [rule for rule in rules.items() if rule[1]], targets, copying
+    return pipeline.source.tables, [rule for rule in rules.items() if rule[1]], targets, copying, pipeline.topics
 
 
 def recopy(request: Request, tables: Tables, routings: Mapping[str, Routing]) -> None:
@@ -26,3 +27,14 @@ def recopy(request: Request, tables: Tables, routings: Mapping[str, Routing]) ->
             tables.describe(tracked)
         elif request.since is None or last <= request.since:
             tables.want_copy(tracked, request.reason, request.target, urgent=request.since is None)
+
+
+def repair(request: Request, tables: Tables, rereads: Rereads) -> None:
+    """A masked key, or one that an older version spelled, cannot be looked up."""
+    if not (tracked := tables.by_id.get(request.table_id or 0)) or not tracked.flowing:
+        return
+    key = tables.table(tracked).key
+    if key and request.version == tracked.version and tracked.hidden.isdisjoint(key):
+        rereads.add(tracked, map(bytes.fromhex, request.keys))
+    else:
+        tables.want_copy(tracked, request.reason, request.target, urgent=True)

@@ -53,7 +53,7 @@ class Probes:
         if probe.copies is None:
             if not self._discovery.settled or self._has_pending(probe.seq):
                 return False
-            probe.copies = {t: t.copies_begun + bool(t.wanted) for t in tables.unsettled if t.wanted or t.copy}
+            probe.copies = {t: t.copies_begun + bool(t.wanted) for t in tables.unsettled if t.owed}
         for tracked, needed in list(probe.copies.items())[::-1]:
             if tracked.copies_done < needed and tracked in tables.unsettled and tracked not in tables.held:
                 return False

@@ -3,13 +3,15 @@
 import secrets
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from tailrace import state
 from tailrace.crash_points import Point, reach
+from tailrace.envelope import Origin
 from tailrace.errors import Unavailable
 from tailrace.kafka import Kafka, send, transaction
 from tailrace.marks import Mark, Notice, Span
@@ -55,6 +57,7 @@ class Publisher:
         self.schemas: dict[int, str] = {}  # by table id: whose topic its events go to
         self.fragment_schema_id = 0
         self.stale: Callable[[], list[int]] = list
+        self.mended: set[int] = set()  # tables that have had rows read again since the last mark
         self.lag = 0.0
         self.stall = Stall()
         self.recent = deque([Published(progress.mark_number, progress.mark_time, 0, 0)], maxlen=4096)
@@ -64,6 +67,7 @@ class Publisher:
         self._entries: dict[tuple[Part, str], object | None] = {}
         self._abandon = progress.unfinished
         self._awaited = progress.unfinished or not progress.mark_number
+        self._cause: dict[str, str] = {}
         self._sent_at = 0.0
         self._sent_position = progress.position
 
@@ -83,9 +87,16 @@ class Publisher:
         if not self._runs or len(self._runs[-1].mark.notices) >= MOST_NOTICES:
             self._open()
         self.progress.seq += 1
-        notice.seq = self.progress.seq
+        notice.seq, notice.details = self.progress.seq, notice.details | self._cause
         self._runs[-1].mark.notices.append(notice)
         return self._runs[-1].mark.number
+
+    @contextmanager
+    def caused_by(self, origin: Origin) -> Iterator[None]:
+        """Notices name their statement, so that a replay can stop before it."""
+        self._cause = origin.details()
+        yield
+        self._cause = {}
 
     def store(self, part: Part, key: str, value: object | None) -> None:
         """`value` is written as it is, or as it returns, when the transaction goes out."""
@@ -153,7 +164,8 @@ class Publisher:
         run, progress = self._runs[-1], self.progress
         mark = run.mark
         mark.time = progress.mark_time = max(progress.mark_time, time.time_ns() // 10**6)
-        mark.seq, mark.events, mark.stale = progress.seq, len(run.events), self.stale()
+        mark.seq, mark.events, mark.stale = progress.seq, len(run.events), sorted({*self.stale(), *self.mended})
+        self.mended = set()
         mark.commit_time, mark.lag = progress.commit_time, round(self.lag * 1000)
         (mark.log, mark.offset), mark.gtids = progress.position, progress.gtids
 

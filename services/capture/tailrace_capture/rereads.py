@@ -145,6 +145,7 @@ class Rereads:
                 tracked.pending[key.hex()] = read.began + 1
         self._tables.touch(tracked)
         self._emit(events)
+        self._tables.note_mended(tracked)
 
 
 def _deletion(codec: TableCodec, key: bytes, source: bytes) -> Change:

@@ -9,7 +9,7 @@ from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
 from tailrace.plan import Plan
 from tailrace.reports import ServiceReport, TableReport
-from tailrace.requests import Requester, Requests
+from tailrace.requests import Request, Requester, Requests
 from tailrace.service import Service
 from tailrace.state import Part, read_state
 from tailrace.urls import Address
@@ -18,12 +18,14 @@ from tailrace_capture.binlog_reader import BinlogReader
 from tailrace_capture.charsets import Charsets
 from tailrace_capture.collations import read_collation
 from tailrace_capture.connection import Connection
+from tailrace_capture.copying.baselines import Baselines
 from tailrace_capture.copying.job import Surroundings
 from tailrace_capture.copying.schedule import Copies
 from tailrace_capture.copying.throttle import Throttle
 from tailrace_capture.definitions import Definitions
 from tailrace_capture.discovery import Discovery
 from tailrace_capture.follower import Follower
+from tailrace_capture.horizon import Horizon
 from tailrace_capture.interpreter import Interpreter
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.lag import Lag
@@ -70,6 +72,7 @@ class Capture:
         if not requests.plan.version:
             Requester(kafka).put_into_effect(Plan.of(file))
         pipeline = requests.pipeline
+        kafka.topics = pipeline.topics
 
         charsets = Charsets(connection.query)
         interpreter = Interpreter(connection, charsets.decode)
@@ -111,6 +114,8 @@ class Capture:
         self._throttle = Throttle(pipeline, publisher)
         around = Surroundings(pipeline.copying, tables, reads, rereads, self._throttle, self._inbox, self._publish)
         self._copies = own(closing(Copies(around)))
+        self._baselines = Baselines(tables, pipeline.topics)
+        self._horizon = own(closing(Horizon(kafka, Connection(address))))
         self._probes = Probes(tables, self._discovery, publisher)
         self._status = Status(tables, publisher, self._copies, [self._discovery.delays, rereads.delays])
         lookout = Lookout(
@@ -150,6 +155,7 @@ class Capture:
         decoder = self._stream.decoder
         if between := not decoder.in_transaction:
             self._discovery.step()
+            self._baselines.step()
             self._reader.refresh()
         elif self._tables.unsettled:
             decoder.stop_at(self._stream.position.file, self._stream.position.offset + 1)
@@ -164,14 +170,17 @@ class Capture:
 
     def _see(self, sighting: Sighting) -> None:
         for request, self._publisher.progress.requests in sighting.requests:
-            if request and request.kind == "resume":
-                self._discovery.retry_now()
-            elif request:
-                obeying.recopy(request, self._tables, self._rulebook.routings)
+            match request:
+                case Request("resume"):
+                    self._discovery.retry_now()
+                case Request("recopy"):
+                    obeying.recopy(request, self._tables, self._rulebook.routings)
+                case Request("repair"):
+                    obeying.repair(request, self._tables, self._rereads)
             self._throttle.rate = self._requests.pipeline.copying.rows_per_second
             self._publisher.store(Part.CAPTURE, PROGRESS, self._publisher.progress)
         if sighting.applied is not None:
-            self._throttle.applied = sighting.applied
+            self._throttle.applied, self._throttle.absent = sighting.applied, sighting.absent
         if sighting.end:
             self._lag.sample(sighting.time, sighting.end)
             for token in sighting.probes:
@@ -184,6 +193,7 @@ class Capture:
         report.position, report.lag = str(progress.position), self._lag.latest
         self._service.plan = self._requests.plan
         report.plan = self._requests.plan.version
+        report.retention = self._horizon.latest
         report.trouble = publisher.stall.trouble()
         report.recent_marks = [(published.number, published.source_time) for published in recent]
         return report, tables

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
+from tailrace.envelope import Origin
 from tailrace.errors import Refused, TailraceError
 from tailrace.patterns import Patterns
 from tailrace.position import LogPosition
@@ -17,7 +18,7 @@ from tailrace_capture.follower import names_in
 from tailrace_capture.gtids import GtidSet, MariaDBPosition
 from tailrace_capture.origin import Server, can_go_on, is_retained
 from tailrace_capture.state import Progress, State
-from tailrace_capture.stream import FIRST_EVENT, Stream, origin_of
+from tailrace_capture.stream import FIRST_EVENT, Stream
 from tailrace_capture.tables import Tables
 
 Gtids = GtidSet | MariaDBPosition
@@ -85,7 +86,7 @@ def _walk(
                 if signal is None:
                     stream.receive(1)
             if stream.decoder.transactions > count:
-                began, runs = origin_of(stream.decoder.source()).position, stream.decoder.take_gtids()
+                began, runs = Origin.decode(stream.decoder.source()).position, stream.decoder.take_gtids()
                 if is_first(began, runs):
                     return began, str(gtids)
                 if boundary and not boundary.reached(stream.position):

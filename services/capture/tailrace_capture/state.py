@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from tailrace import stored
+from tailrace.marks import BASELINE
 from tailrace.position import LogPosition
 from tailrace.table import Table, TableName
 
@@ -44,6 +45,11 @@ class Copy:
     cursor: list[str] | None = None  # the key, as SQL literals, up to which all is published
     rows: int = 0
     kept: bool = False  # no rows are read: the targets have them from before the pipeline
+    began: int = 0  # in milliseconds
+
+
+def is_baseline(work: Want | Copy) -> bool:
+    return work.targets == [BASELINE]
 
 
 @dataclass(eq=False)
@@ -66,6 +72,7 @@ class Tracked:
     erratic: bool = False  # InnoDB may no longer carry out the cascades to or from it
     rule: str = ""  # the one that its latest version is published by
     hidden: set[int] = field(default_factory=set)  # the columns that rules have kept out of Kafka
+    baselines: list[tuple[int, int]] = field(default_factory=list)  # when copies with all its rows began and ended
 
     def without_keys(self) -> "Tracked":
         """As it is stored if a rule masks its key. A crash then costs reading it again."""
@@ -80,6 +87,11 @@ class Tracked:
         if self.pending and (not same_key or not _unique(new) <= _unique(old)):
             return "its keys changed while rows were waiting to be read again"
         return self.wanted.reason if self.wanted and not self.wanted.targets else ""
+
+    @property
+    def owed(self) -> Copy | Want | None:
+        """The copy that some target is waiting for."""
+        return next((work for work in (self.copy, self.wanted) if work and not is_baseline(work)), None)
 
     @property
     def whole(self) -> bool:

@@ -42,8 +42,8 @@ class Status:
         self.latest = published, reports
 
     def _report(self, tracked: Tracked) -> TableReport:
-        delay = self._delays.get(tracked) or self._copies.delay(tracked)
-        return _table_report(self._tables, tracked, self._copies.jobs.get(tracked), delay)
+        delay = self._delays.get(tracked) or (self._copies.delay(tracked) if tracked.owed else None)
+        return _table_report(self._tables, tracked, self._copies.jobs.get(tracked) if tracked.owed else None, delay)
 
 
 def _table_report(tables: Tables, tracked: Tracked, job: CopyJob | None, delay: Trouble | None) -> TableReport:
@@ -53,9 +53,8 @@ def _table_report(tables: Tables, tracked: Tracked, job: CopyJob | None, delay: 
         state, trouble = "held", tables.held[tracked]
     elif not tracked.copies_done:
         state = "copying"
-    elif tracked in tables.unsettled:
-        catching_up = tracked.copy or tracked.wanted
-        reason = f"being copied again: {catching_up.reason}" if catching_up else "reading rows that were logged in part"
+    elif (catching_up := tracked.owed) or tracked.pending or not tracked.defined:
+        reason = f"being copied again: {catching_up.reason}" if catching_up else "reading some of its rows again"
         state, trouble = "stale", Trouble("; ".join(filter(None, [reason, trouble.cause])), trouble.remedy)
     key = ", ".join(column.name for column in tables.table(tracked).key_columns) or "none" if tracked.version else ""
     return TableReport(
@@ -68,5 +67,6 @@ def _table_report(tables: Tables, tracked: Tracked, job: CopyJob | None, delay: 
         key=key,
         copied_rows=job.copy.rows if job else 0,
         estimated_rows=job.estimated_rows if job else 0,
+        baselines=tuple(tracked.baselines),
         copy_rate=job.rate if job else 0,
     )

@@ -8,13 +8,9 @@ import struct
 import time
 from collections.abc import Callable
 from contextlib import closing
-from io import BytesIO
-from typing import NamedTuple
 
-import fastavro
 from pymysql.constants import COMMAND
 
-from tailrace.avro import load_schema
 from tailrace.errors import Unavailable
 from tailrace.position import LogPosition
 from tailrace.urls import Address
@@ -32,19 +28,6 @@ READ_BYTES = 1 << 20
 FIRST_EVENT = 4
 
 _FORMAT_DESCRIPTION = 15
-_SOURCE = fastavro.parse_schema(next(f["type"] for f in load_schema("event")["fields"] if f["name"] == "source"))
-
-
-class Origin(NamedTuple):
-    transaction: str
-    position: LogPosition
-
-
-def origin_of(source: bytes) -> Origin:
-    """Of an envelope's `source`."""
-    record = fastavro.schemaless_reader(BytesIO(source), _SOURCE)
-    assert isinstance(record, dict)
-    return Origin(record["transaction"], LogPosition(record["log"], record["offset"]))
 
 
 def birth_of(address: Address, file: str) -> int:

@@ -1,10 +1,11 @@
 """The tables that capture tracks, and every change of their state, with the notice that goes with it."""
 
 import logging
+import time
 from collections.abc import Collection, Mapping
 from functools import partial
 
-from tailrace.marks import Notice, NoticeKind, Subject
+from tailrace.marks import BASELINE, Notice, NoticeKind, Subject
 from tailrace.patterns import Patterns
 from tailrace.reports import Trouble
 from tailrace.state import Part
@@ -17,10 +18,11 @@ from tailrace_capture.kernel.charset import Charset
 from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.rulebook import Ruling
-from tailrace_capture.state import Copy, Tracked, Want, table_key
+from tailrace_capture.state import Copy, Tracked, Want, is_baseline, table_key
 from tailrace_capture.windows import Windows
 
 FIRST_COPY = "first copy"
+MOST_BASELINES = 8
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +55,9 @@ class Tables:
         self._family: Family | None = None
         self._reshaped = True
         publisher.schemas = {table.id: table.name.schema for table in tracked}
-        publisher.stale = lambda: [t.id for t in self.unsettled if t.flowing and (t.pending or t.wanted)]
+        publisher.stale = lambda: [
+            t.id for t in self.unsettled if t.flowing and (t.pending or (t.wanted and not is_baseline(t.wanted)))
+        ]
         for table in tracked:
             self._classify(table)
             if table.selected != (table.name in patterns):
@@ -232,8 +236,13 @@ class Tables:
         """A running copy goes on, and this one follows it."""
         if not tracked.selected:
             return
-        if tracked.wanted is None:
-            log.info("%s will be copied again: %s", tracked.name, reason)
+        if tracked.wanted is None or is_baseline(tracked.wanted):
+            log.log(
+                logging.DEBUG if target == BASELINE else logging.INFO,
+                "%s will be copied again: %s",
+                tracked.name,
+                reason,
+            )
             tracked.wanted = Want(reason, [target] if target else [], urgent)
         elif not tracked.wanted.targets and (tracked.wanted.urgent or not urgent):
             return
@@ -253,6 +262,7 @@ class Tables:
         assert want is not None
         progress.last_copy_id += 1
         copy = tracked.copy = Copy(progress.last_copy_id, want.reason, want.targets, snapshot, kept=kept)
+        copy.began = max(progress.mark_time, time.time_ns() // 10**6)
         tracked.wanted, tracked.flowing, tracked.announced = None, True, True
         tracked.copies_begun += 1
         mark = self._announce(NoticeKind.COPY_BEGUN, tracked, copy=copy)
@@ -262,6 +272,11 @@ class Tables:
 
     def finish_copy(self, tracked: Tracked) -> None:
         self._announce(NoticeKind.COPY_DONE, tracked, copy=tracked.copy)
+        if tracked.copy and not tracked.copy.kept:
+            tracked.baselines = [
+                *tracked.baselines[1 - MOST_BASELINES :],
+                (tracked.copy.began, time.time_ns() // 10**6),
+            ]
         tracked.copy, tracked.copies_done = None, tracked.copies_begun
         self.held.pop(tracked, None)
         self.touch(tracked)
@@ -274,6 +289,9 @@ class Tables:
     def describe(self, tracked: Tracked) -> None:
         if tracked.announced:
             self._announce(NoticeKind.DESCRIBED, tracked)
+
+    def note_mended(self, tracked: Tracked) -> None:
+        self._publisher.mended.add(tracked.id)
 
     def hold(self, tracked: Tracked, trouble: Trouble) -> None:
         if self.held.get(tracked) != trouble:

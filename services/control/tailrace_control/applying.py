@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from tailrace import retention
 from tailrace.board import Board
 from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
 from tailrace.pipeline import Pipeline
 from tailrace.plan import Plan
-from tailrace.reports import SILENT_AFTER, writer_service
+from tailrace.reports import writer_service
 from tailrace.requests import Request, Requester, read_plan
 from tailrace.routing import Routing, capture_rule
 from tailrace.rules import TargetRule
@@ -47,6 +48,8 @@ class Application:
         )
 
     def put_into_effect(self) -> None:
+        if self._old and self._old.over(self._file).topics.retention != self._file.topics.retention:
+            retention.change(self._kafka, self._file.topics.retention)
         requester = Requester(self._kafka)
         requester.put_into_effect(self.plan)
         requester.send(Request("resume"))  # the change may be a held table's remedy
@@ -60,7 +63,7 @@ class Application:
         while True:
             reports = {name: board.report(service) for name, service in services.items()}
             behind = {name: r for name, r in reports.items() if not r or r.plan < self.plan.version}
-            running = any(report and time.time() - report.at < SILENT_AFTER for report in behind.values())
+            running = any(report and not report.silent for report in behind.values())
             if not behind or time.monotonic() > (deadline if running else new):
                 return list(behind)
             time.sleep(0.05)
@@ -83,6 +86,7 @@ def _flattened(pipeline: Pipeline) -> Iterator[tuple[str, object]]:
     yield "source.tables", pipeline.source.tables
     yield "channels", pipeline.channels
     yield from ((f"copy.{setting}", value) for setting, value in pipeline.copying if value is not None)
+    yield from ((f"topics.{name}", f"{value} s") for name, value in Plan.of(pipeline).topics.items() if value)
     yield from rules("", pipeline.rules)
     for name, target in pipeline.targets.items():
         yield f"targets.{name}.tables", target.tables

@@ -12,7 +12,13 @@ from rich.text import Text
 from tailrace.reports import TableState
 from tailrace_control.status import ServiceStatus, Status, TableStatus, TargetStatus
 
-_COLOURS: dict[TableState, str] = {"live": "green", "copying": "cyan", "stale": "yellow", "held": "bold red"}
+_COLOURS: dict[TableState, str] = {
+    "live": "green",
+    "copying": "cyan",
+    "incomplete": "red",
+    "stale": "yellow",
+    "held": "bold red",
+}
 
 
 def render(status: Status, *, most_tables: int | None = None) -> RenderableType:

@@ -1,25 +1,40 @@
 """The Kafka and Redis of a pipeline whose file names none. Their data is in `.tailrace/NAME/` beside the file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tailrace.errors import TailraceError
 from tailrace.pipeline import Pipeline
 from tailrace_control.local.kafka import KafkaServer
 from tailrace_control.local.redis import RedisServer
-from tailrace_control.local.server import Server
+from tailrace_control.local.server import Server, start_together, stop_together
 
 
 class PrivateServers:
     def __init__(self, file: Path, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._folder = file.absolute().parent / ".tailrace" / pipeline.name
-        self._kafka = None if pipeline.kafka else KafkaServer(self._folder / "kafka")
-        self._redis = None if pipeline.redis else RedisServer(self._folder / "redis")
+        self.folder = file.absolute().parent / ".tailrace" / pipeline.name
+        self._kafka = None if pipeline.kafka else KafkaServer(self.folder / "kafka")
+        self._redis = None if pipeline.redis else RedisServer(self.folder / "redis")
         self.servers: list[Server] = [server for server in (self._kafka, self._redis) if server]
 
     @property
     def have_data(self) -> bool:
         return any(server.data.exists() for server in self.servers)
+
+    @contextmanager
+    def serving(self) -> Iterator[Pipeline]:
+        """Starts those that nobody else runs, and stops them again."""
+        if self.servers and not self.have_data:
+            raise TailraceError("tailrace", f"{self._pipeline.name} has not run here", "start it with tailrace run")
+        idle = [server for server in self.servers if not server.owned]
+        try:
+            for started in start_together(idle):
+                started.result()
+            yield self.located()
+        finally:
+            stop_together(idle)
 
     def located(self) -> Pipeline:
         """The pipeline with their addresses, whether or not they run. One whose port is taken picks another."""
@@ -28,5 +43,5 @@ class PrivateServers:
             redis = self._redis.url if self._redis else self._pipeline.redis
         except OSError as error:
             remedy = "run as the user who owns it, or name your own kafka and redis in the file"
-            raise TailraceError("pipeline file", f"cannot use {self._folder}: {error.strerror}", remedy) from None
+            raise TailraceError("pipeline file", f"cannot use {self.folder}: {error.strerror}", remedy) from None
         return self._pipeline.model_copy(update={"kafka": kafka, "redis": redis})

@@ -3,21 +3,19 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from tailrace.background import in_background
 from tailrace.board import Board
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
 from tailrace.pipeline_file import read_pipeline
 from tailrace.plan import Plan
 from tailrace_control.local.process import Child
-from tailrace_control.local.server import Server
+from tailrace_control.local.server import Server, start_together, stop_together
 from tailrace_control.private import PrivateServers
 
 STOP_SECONDS = 10.0
@@ -154,12 +152,3 @@ class Supervisor:
             child.terminate()
         for child in self._children.values():
             child.stop(max(0, deadline - time.monotonic()))
-
-
-def start_together(servers: Iterable[Server]) -> list[Future[Server]]:
-    return [in_background(server.start) for server in servers]
-
-
-def stop_together(servers: Iterable[Server]) -> None:
-    for stopped in [in_background(server.stop) for server in servers]:
-        stopped.result()

@@ -130,6 +130,8 @@ class Router:
         for key, value in {**entries, "progress": self._progress}.items():
             state.put(self._kafka, self._producer, Part.ROUTER, key, value)
         self._describe([*placement.changed, *self._dispatch.to_spread])
+        if placement.changed:
+            self._service.report_now()
         placement.changed.clear()
 
     def _describe(self, table_ids: Iterable[int]) -> None:

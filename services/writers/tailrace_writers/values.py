@@ -4,16 +4,15 @@ Integers, years and bits are `int`; decimals are `Decimal`; a TIME is a `timedel
 A zero or impossible date is MySQL's text, and text that Unicode cannot spell is a `RawText`.
 """
 
-import struct
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from decimal import MAX_PREC, Context, Decimal
 from io import BytesIO
 from typing import Any, NamedTuple
 
-from fastavro.io.binary_decoder import BinaryDecoder
 from fastavro.io.binary_encoder import BinaryEncoder
 
+from tailrace.envelope import UNREADABLE, Envelope, decoder
 from tailrace.errors import Corrupt
 from tailrace.events import is_decimal
 from tailrace.table import BINARY, TEXTUAL, Column, Kind, Table
@@ -30,7 +29,6 @@ _SCALES: dict[Kind, tuple[Any, timedelta]] = {
     Kind.TIMESTAMP: (datetime(1970, 1, 1, tzinfo=UTC), _MICROSECOND),
     Kind.TIME: (timedelta(0), _MICROSECOND),
 }
-_UNREADABLE = (EOFError, ValueError, ArithmeticError, TypeError, MemoryError, struct.error)
 
 
 class RawText(NamedTuple):
@@ -41,30 +39,18 @@ class RawText(NamedTuple):
 def decode(column: Column, data: bytes) -> Any:
     """One column's Avro bytes: its union branch and its value."""
     try:
-        return _read(_decoder(data), column)
-    except _UNREADABLE:
+        return _read(decoder(data), column)
+    except UNREADABLE:
         raise Corrupt() from None
 
 
 def decode_event(table: Table, value: bytes) -> tuple[Image | None, Image | None]:
     """A Kafka value's before and after images, by column id and without the absent columns."""
-    avro = _decoder(value[5:])
+    envelope = Envelope.of(value)
+    avro = decoder(value[envelope.images :])
     try:
-        if value[:1] != b"\0":
-            raise Corrupt()
-        for _ in ("seq", "table_id", "version", "op", "copy", "link"):
-            avro.read_long()
-        avro.read_boolean()  # foreign_key_checks
-        avro.read_bytes()  # table
-        for _ in ("transaction and commit_time", "log and offset"):
-            avro.read_bytes()
-            avro.read_long()
-        if avro.read_long():  # problem
-            avro.read_bytes()
-            avro.read_bytes()
-        absent_before, absent_after = avro.read_bytes(), avro.read_bytes()
-        return _read_image(avro, table, absent_before), _read_image(avro, table, absent_after)
-    except _UNREADABLE:
+        return _read_image(avro, table, envelope.absent_before), _read_image(avro, table, envelope.absent_after)
+    except UNREADABLE:
         raise Corrupt() from None
 
 
@@ -77,16 +63,11 @@ def encode(columns: Iterable[Column], values: Iterable[Any]) -> bytes:
     return out.getvalue()
 
 
-def _decoder(data: bytes) -> Any:
-    return BinaryDecoder(BytesIO(data))  # type: ignore[no-untyped-call]
-
-
-def _read_image(avro: Any, table: Table, absent: bytes) -> Image | None:
+def _read_image(avro: Any, table: Table, absent: int) -> Image | None:
     if not avro.read_long():
         return None
-    skipped = int.from_bytes(absent, "little")
     values = [_read(avro, column) for column in table.columns]
-    return {column.id: values[place] for place, column in enumerate(table.columns) if not skipped >> place & 1}
+    return {column.id: values[place] for place, column in enumerate(table.columns) if not absent >> place & 1}
 
 
 def _read(avro: Any, column: Column) -> Any:

@@ -9,7 +9,7 @@ from tailrace_capture.copying.job import CopyJob, Surroundings
 from tailrace_capture.copying.snapshot import SnapshotCopy
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.key_sql import can_walk
-from tailrace_capture.state import Tracked, Want
+from tailrace_capture.state import Tracked, Want, is_baseline
 
 LEAST_SPACING = 1.0
 ABANDONED_SECONDS = 30.0
@@ -34,6 +34,8 @@ class Copies:
         copy, queued, tracked.copy = tracked.copy, tracked.wanted, None
         targets = sorted({*copy.targets, *queued.targets}) if queued and copy.targets and queued.targets else []
         tracked.wanted = Want(copy.reason, targets if queued else copy.targets)
+        if queued and (is_baseline(copy) or is_baseline(queued)):  # any copy serves as a baseline
+            tracked.wanted = queued if is_baseline(copy) else Want(copy.reason, copy.targets)
         self._tables.touch(tracked)
 
     def tap(self, events: Events) -> None:
@@ -78,7 +80,7 @@ class Copies:
             del self.jobs[job.tracked]
             took = time.monotonic() - job.began
             self._not_before[job.tracked] = time.monotonic() + max(LEAST_SPACING, took)  # re-copies take half the time
-            if job.tracked.flowing:
+            if job.tracked.flowing and not is_baseline(job.copy):
                 log.info("%s is copied: %d rows in %.1f s", job.tracked.name, job.copy.rows, took)
         return bool(ended)
 
@@ -98,8 +100,10 @@ class Copies:
                     break
 
     def _is_in_the_way(self, job: CopyJob) -> bool:
-        """Whether other targets wait for a copy behind one whose own targets have stopped reading."""
+        """Whether targets wait for a copy behind a baseline, or behind one whose own targets have stopped reading."""
         waiting, own = job.tracked.wanted, set(job.copy.targets)
+        if waiting and is_baseline(job.copy):
+            return True
         if not (waiting and own) or time.monotonic() - job.moved < ABANDONED_SECONDS:
             return False
         return own <= self._around.throttle.slow_targets() and not (waiting.targets and own.issuperset(waiting.targets))

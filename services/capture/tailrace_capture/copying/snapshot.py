@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
+from tailrace.envelope import Origin
 from tailrace.errors import TailraceError
 from tailrace.events import Op
 from tailrace.position import LogPosition
@@ -18,7 +19,6 @@ from tailrace_capture.reads import Select
 from tailrace_capture.selection import qualified
 from tailrace_capture.spool import Spool
 from tailrace_capture.state import Copy, Tracked
-from tailrace_capture.stream import origin_of
 from tailrace_capture.windows import Window
 
 MOST_EARLY = 50_000
@@ -85,7 +85,7 @@ class SnapshotCopy(CopyJob):
         if not attempt or attempt.exact is not None or not attempt.high:
             return
         if self.around.reads.stream.position.reached(attempt.high):
-            after = [change for change in attempt.early if origin_of(change.source).position.reached(attempt.high)]
+            after = [change for change in attempt.early if Origin.decode(change.source).position.reached(attempt.high)]
             between = attempt.early[: len(attempt.early) - len(after)]
             # With a key, it does no harm to apply a row change to a snapshot that already has it.
             harmless = self._table.key and all(change.op != Op.CASCADE for change in between)

@@ -7,7 +7,7 @@ from tailrace.patterns import Patterns
 from tailrace.pipeline import Pipeline
 from tailrace.reports import Trouble
 from tailrace_capture.publisher import Publisher
-from tailrace_capture.state import Tracked
+from tailrace_capture.state import Tracked, is_baseline
 
 BEHIND_SECONDS = 2.0
 UNREAD_ROWS = 60_000
@@ -17,6 +17,7 @@ UNREAD_BYTES = 24 << 20
 class Throttle:
     def __init__(self, pipeline: Pipeline, publisher: Publisher) -> None:
         self.applied: dict[str, int] = {}  # the last mark that all of a target's channels have passed
+        self.absent: set[str] = set()
         self.rate = pipeline.copying.rows_per_second
         self._wants = {name: Patterns(target.tables) for name, target in pipeline.targets.items()}
         self._publisher = publisher
@@ -41,6 +42,8 @@ class Throttle:
             return Trouble("limited by copy.rows_per_second")
         slow = self.slow_targets()
         work = tracked.copy or tracked.wanted
+        if work and is_baseline(work):  # it must not stop for a target that is lost, which is what it is made for
+            return Trouble(f"waiting for target {min(slow)}") if (slow := slow - self.absent) else None
         addressed = (work and work.targets) or self._wants
         targets = [name for name in addressed if tracked.name in self._wants.get(name, ())] if slow else []
         if targets and slow.issuperset(targets):
@@ -50,7 +53,7 @@ class Throttle:
     @property
     def stopped(self) -> bool:
         """Whether there is a brake on every table."""
-        return self.behind or self._free_at > time.monotonic() or len(self.slow_targets()) == len(self._wants)
+        return self.behind or self._free_at > time.monotonic() or self.slow_targets() - self.absent == {*self._wants}
 
     def slow_targets(self) -> set[str]:
         publisher, slow = self._publisher, set()

@@ -15,8 +15,8 @@ from tailrace.pipeline_file import read_pipeline
 from tailrace_control.demo import shop
 from tailrace_control.local.mysql import MySQLServer
 from tailrace_control.local.postgresql import PostgreSQLServer
+from tailrace_control.local.server import start_together
 from tailrace_control.running import Running, running
-from tailrace_control.supervisor import start_together
 from tailrace_control.waiting import wait
 
 PATIENCE_SECONDS = 300

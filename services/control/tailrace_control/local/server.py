@@ -9,11 +9,13 @@ import socket
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, ClassVar, Self
 
+from tailrace.background import in_background
 from tailrace.errors import Side, TailraceError
 from tailrace_control.local.process import Child, log_tail
 
@@ -77,6 +79,16 @@ class Server(ABC):
     @property
     def alive(self) -> bool:
         return self._child is not None and self._child.alive
+
+    @property
+    def owned(self) -> bool:
+        """Whether some process has started it and not stopped it."""
+        try:
+            with (self.folder / "lock").open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     @property
     def pid(self) -> int:
@@ -196,3 +208,12 @@ class Server(ABC):
             file.flush()
             os.fsync(file.fileno())
         return Path(file.name)
+
+
+def start_together(servers: Iterable[Server]) -> list[Future[Server]]:
+    return [in_background(server.start) for server in servers]
+
+
+def stop_together(servers: Iterable[Server]) -> None:
+    for stopped in [in_background(server.stop) for server in servers]:
+        stopped.result()

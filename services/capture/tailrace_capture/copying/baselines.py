@@ -1,0 +1,27 @@
+"""Keeps a whole copy of each table within the topics' retention, so that `replay` can always rebuild it."""
+
+import time
+
+from tailrace.marks import BASELINE
+from tailrace.pipeline import Topics
+from tailrace_capture.tables import Tables
+
+LOOK_SECONDS = 1.0
+
+
+class Baselines:
+    """They are addressed to no target. Any other copy counts as one."""
+
+    def __init__(self, tables: Tables, settings: Topics) -> None:
+        self._tables = tables
+        self._every = settings.baseline_every
+        self._due = 0.0
+
+    def step(self) -> None:
+        if not self._every or time.monotonic() < self._due:
+            return
+        self._due, oldest = time.monotonic() + LOOK_SECONDS, (time.time() - self._every) * 1000
+        for tracked in self._tables.by_id.values():
+            began = tracked.baselines[-1][0] if tracked.baselines else 0
+            if tracked.flowing and began < oldest and not (tracked.copy or tracked.wanted):
+                self._tables.want_copy(tracked, "topics.baseline_every", BASELINE)

@@ -1,0 +1,35 @@
+"""Watches how long the binlog and the topics keep what they hold, for `status`."""
+
+import threading
+from contextlib import closing, suppress
+
+from tailrace import retention
+from tailrace.errors import TailraceError
+from tailrace.kafka import Kafka
+from tailrace.reports import Retention
+from tailrace_capture.connection import Connection
+
+LOOK_SECONDS = 15.0
+
+
+class Horizon:
+    def __init__(self, kafka: Kafka, connection: Connection) -> None:
+        self.latest = Retention()
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, args=[kafka, connection], name="horizon", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self, kafka: Kafka, connection: Connection) -> None:
+        with closing(connection):
+            while not self._closed.is_set():
+                with suppress(TailraceError):
+                    self.latest = Retention(_binlog(connection), retention.shortest(kafka), retention.reach(kafka))
+                self._closed.wait(LOOK_SECONDS)
+
+
+def _binlog(connection: Connection) -> int | None:
+    found = connection.variables("binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge")
+    seconds = int(found.get("binlog_expire_logs_seconds", 0)) or round(float(found.get("expire_logs_days", 0)) * 86400)
+    return seconds if seconds and found.get("binlog_expire_logs_auto_purge") != "OFF" else None

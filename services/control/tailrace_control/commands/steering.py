@@ -1,0 +1,85 @@
+"""The commands that watch and steer a running pipeline."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from tailrace.pipeline_file import read_pipeline
+from tailrace_control import requesting
+from tailrace_control.commands.arguments import AsJson, File, Table, Target, Yes, confirm, located
+from tailrace_control.private import PrivateServers
+
+
+def wait(
+    file: File,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="By default there is none.")] = None,
+) -> None:
+    """Wait until every target holds all that the source has committed by now."""
+    from tailrace_control import waiting
+
+    outcome = waiting.wait(lambda: located(file), float("inf") if timeout is None else timeout)
+    for held in outcome.held:
+        print(held, file=sys.stderr)
+    if outcome.behind:
+        print(f"time ran out while waiting for {'; '.join(outcome.behind[:10])}", file=sys.stderr)
+    if not outcome.equal:
+        raise typer.Exit(1)
+    print("every target has caught up")
+
+
+def status(file: File, as_json: AsJson = False) -> None:
+    """Show lag, rates and state, by target and table."""
+    from tailrace.board import Board
+    from tailrace_control.display import render
+    from tailrace_control.status import read_status
+
+    pipeline = located(file)
+    found = read_status(pipeline, Board(pipeline))
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        Console(width=None if sys.stdout.isatty() else 200).print(render(found))
+
+
+def apply(file: File, yes: Yes = False) -> None:
+    """Put changed tables, rules, channels and targets into effect, without a restart."""
+    from tailrace_control.applying import Application
+    from tailrace_control.preflight import Preflight
+
+    pipeline = read_pipeline(file)
+    application = Application(PrivateServers(file, pipeline).located())
+    if not application.changes_anything:
+        print("the file is in effect already")
+        return
+    preflight = Preflight(pipeline, first=False)
+    difference = application.difference([table.name for table in preflight.tables])
+    print(*difference.settings, "", *difference.effects or ["no table will be copied"], *preflight.findings, sep="\n")
+    if preflight.stops_a_change:
+        print("nothing was changed: apply the fixes above", file=sys.stderr)
+        raise typer.Exit(1)
+    confirm("Put this into effect?", yes)
+    application.put_into_effect()
+    behind = application.await_services()
+    print(
+        f"version {application.plan.version} is in effect" + (f", but not yet in {', '.join(behind)}" if behind else "")
+    )
+
+
+def recopy(
+    file: File,
+    table: Table,
+    target: Annotated[str | None, typer.Option(help="By default, every target.")] = None,
+) -> None:
+    """Copy one table again, into a shadow that then takes its place."""
+    requesting.recopy(located(file), table, target)
+    print(f"{table} will be copied again; tailrace wait returns when it is done")
+
+
+def resume(file: File, target: Target) -> None:
+    """Try a target's held tables again."""
+    requesting.resume(located(file), target)
+    print(f"{target} will try its held tables again; tailrace wait tells whether they catch up")
