@@ -15,6 +15,7 @@ from tailrace.pipeline import Pipeline
 from tailrace.plan import Plan
 from tailrace.reports import ServiceReport, TableReport, rank
 from tailrace.urls import Address
+from tailrace.verdicts import LastVerify
 
 # Each member's value is when it came and when its lease ends, by Redis's clock.
 _JOIN = """
@@ -112,6 +113,15 @@ class Board:
         with self._faults():
             text = self._redis.get(f"{self._prefix}plan")
         return stored.load(Plan, text) if text else None
+
+    def post_last_verify(self, last: LastVerify) -> None:
+        with self._faults():
+            self._redis.set(f"{self._prefix}verify", stored.dump(last))
+
+    def last_verify(self) -> LastVerify | None:
+        with self._faults():
+            text = self._redis.get(f"{self._prefix}verify")
+        return stored.load(LastVerify, text) if text else None
 
     # A probe asks capture for a mark that covers all that the source has committed by now.
 
