@@ -67,6 +67,24 @@ class Board:
         with self._faults():
             self._redis.hdel(f"{self._prefix}members:{service}", *members)
 
+    def leases(self) -> list[tuple[str, str]]:
+        """Each service and member whose lease has not run out."""
+        start = f"{self._prefix}members:"
+        keys = [key for key in self.stored_keys() if key.startswith(start)]
+        with self._faults():
+            now = self._redis.time()[0] * 1000
+            held = [(key.removeprefix(start), *each) for key in keys for each in self._redis.hgetall(key).items()]
+        return [(service, member) for service, member, times in held if int(times.split()[1]) >= now]
+
+    def stored_keys(self) -> list[str]:
+        with self._faults():
+            return sorted(set(self._redis.scan_iter(f"{self._prefix}*", 1000)))
+
+    def clear(self) -> None:
+        if keys := self.stored_keys():
+            with self._faults():
+                self._redis.delete(*keys)
+
     def post(
         self, service: str, seat: int, report: ServiceReport, tables: Mapping[int, TableReport | None], *, whole: bool
     ) -> str | None:

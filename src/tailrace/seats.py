@@ -43,6 +43,12 @@ class Seats:
         self._board.leave(self._service, self._holder)
 
 
+def at_work(board: Board) -> list[str]:
+    """Every process that holds a lease, described for people."""
+    living = [(service, holder.split()) for service, holder in board.leases() if not _has_ended(holder)]
+    return [f"{service} (pid {pid} on {host})" for service, (host, pid, _) in living]
+
+
 def _has_ended(holder: str) -> bool:
     """Whether it was a process of this machine that is gone, whose lease need not run out first."""
     host, pid, _ = holder.split()

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tailrace.errors import TailraceError, Unavailable
-from tailrace_control.commands import services, steering
+from tailrace_control.commands import destroy, services, steering, trace
 from tailrace_control.logs import start_logging
 
 app = typer.Typer(
@@ -28,6 +28,8 @@ for command in (
     steering.apply,
     steering.recopy,
     steering.resume,
+    trace.trace,
+    destroy.destroy,
 ):
     app.command()(command)
 

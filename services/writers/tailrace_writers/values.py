@@ -115,7 +115,7 @@ def _write(avro: Any, column: Column, value: Any) -> None:
             avro.write_utf8(value.text)
     elif is_decimal(column.type):
         unscaled = int(Decimal(value).scaleb(column.type.scale, _EXACT))
-        avro.write_bytes(unscaled.to_bytes(unscaled.bit_length() // 8 + 1, signed=True))
+        avro.write_bytes(unscaled.to_bytes(max(unscaled, ~unscaled).bit_length() // 8 + 1, signed=True))  # as keys are
     elif kind in _SCALES and not raw:
         origin, unit = _SCALES[kind]
         avro.write_long((value - origin) // unit)

@@ -1,0 +1,27 @@
+"""The command that removes a pipeline."""
+
+import sys
+
+import typer
+
+from tailrace_control.commands.arguments import File, Yes, confirm
+from tailrace_control.terminal import say
+
+
+def destroy(file: File, yes: Yes = False) -> None:
+    """Remove the pipeline's topics and state, but never the targets' rows."""
+    from tailrace_control.destroying import Destruction
+
+    def refuse_if_running() -> None:
+        if running := destruction.running():
+            remedy = "send SIGTERM to tailrace run, or to each service, or scale their deployments to 0"
+            print(f"{destruction.name} is running: {', '.join(running)}\n  fix: {remedy}", file=sys.stderr)
+            raise typer.Exit(1)
+
+    destruction = Destruction(file)
+    refuse_if_running()
+    say(f"This removes, of {destruction.name}:", *(f"  {line}" for line in destruction.preview()))
+    confirm("Remove them for good?", yes)
+    if not yes:  # the question may have stood for long
+        refuse_if_running()
+    say(*(f"note: {note}" for note in destruction.carry_out()), f"{destruction.name} is destroyed")

@@ -1,0 +1,1 @@
+"""`trace`: the history of one row, from the topics."""
