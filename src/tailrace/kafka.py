@@ -61,6 +61,11 @@ class Kafka:
             escaped = f"{escaped[:160]}--{hashlib.sha256(schema.encode()).hexdigest()[:16]}"
         return f"{self._pipeline.name}.changes.{escaped}"
 
+    def owns(self, topic: str) -> bool:
+        """A pipeline's name holds no dot, and nor does a schema's in its topic's."""
+        changes = re.fullmatch(re.escape(self.changes("")) + r"[\w-]+", topic)
+        return bool(changes) or topic in (self.state, self.marks, self.routed, self.letters)
+
     @cached_property
     def admin(self) -> AdminClient:
         return AdminClient(self._settings)

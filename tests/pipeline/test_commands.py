@@ -31,7 +31,9 @@ def check(deployment):
 
 def test_check_passes_and_changes_nothing(mysql, schema, deploy, table):
     deployment = deploy(f"{schema}.*")
-    assert check(deployment) == (0, f"{deployment.name} is ready: 1 tables to mysql, postgres\n")
+    code, printed = check(deployment)
+    assert (code, printed.splitlines()[1:]) == (0, [f"{deployment.name} is ready: 1 tables to mysql, postgres"])
+    assert printed.startswith("note: kafka: 7d of topics take roughly ")
     assert mysql.tables(schema) == {}
 
 

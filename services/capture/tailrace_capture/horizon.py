@@ -25,11 +25,13 @@ class Horizon:
         with closing(connection):
             while not self._closed.is_set():
                 with suppress(TailraceError):
-                    self.latest = Retention(_binlog(connection), retention.shortest(kafka), retention.reach(kafka))
+                    self.latest = Retention(
+                        binlog_expiry(connection), retention.shortest(kafka), retention.reach(kafka)
+                    )
                 self._closed.wait(LOOK_SECONDS)
 
 
-def _binlog(connection: Connection) -> int | None:
+def binlog_expiry(connection: Connection) -> int | None:
     found = connection.variables("binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge")
     seconds = int(found.get("binlog_expire_logs_seconds", 0)) or round(float(found.get("expire_logs_days", 0)) * 86400)
     return seconds if seconds and found.get("binlog_expire_logs_auto_purge") != "OFF" else None

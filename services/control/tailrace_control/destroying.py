@@ -1,6 +1,5 @@
 """`destroy`: removes what a pipeline has stored, and none of the targets' rows."""
 
-import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -56,14 +55,12 @@ class Destruction:
         return [note for name in self._pipeline.targets for note in self._release(name)]
 
     def _topics(self) -> list[str]:
-        """The state topic first. A pipeline's name holds no dot, and nor does a schema's in its topic's."""
+        """The state topic first."""
         if not (kafka := self._kafka):
             return []
         with kafka.faults():
             present = kafka.admin.list_topics(timeout=10).topics
-        changes = re.compile(re.escape(kafka.changes("")) + r"[\w-]+")
-        own = [kafka.state, kafka.marks, kafka.routed, kafka.letters, *sorted(filter(changes.fullmatch, present))]
-        return [topic for topic in own if topic in present]
+        return sorted(filter(kafka.owns, present), key=lambda topic: (topic != kafka.state, topic))
 
     def _delete_topics(self) -> None:
         if not self._kafka or not (topics := self._topics()):

@@ -1,22 +1,30 @@
 """`check`: everything that would stop a pipeline, each with its fix."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from tailrace.board import Board
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.findings import Finding, Severity
-from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
+from tailrace.urls import Address
+from tailrace_capture.connection import Connection
 from tailrace_capture.preflight import SourceCheck
+from tailrace_capture.volume import measure
+from tailrace_control.disk import disk_findings
+from tailrace_control.topic_check import TopicCheck
 from tailrace_writers.preflight import target_findings
 
 
 class Preflight:
-    """`pipeline` is as its file has it, so private servers are left out. `first`: it has yet to run."""
+    """`pipeline` is as its file has it, so private servers are left out. `first`: it has yet to run.
 
-    def __init__(self, pipeline: Pipeline, *, first: bool) -> None:
+    With `folder`, where private servers would keep their data, it also estimates the disk that the topics need.
+    """
+
+    def __init__(self, pipeline: Pipeline, *, first: bool, folder: Path | None = None) -> None:
         source = SourceCheck(pipeline)
         self.findings = list(source.findings())
         self.findings += filter(None, [source.start_problem()] if first else [])
@@ -24,7 +32,31 @@ class Preflight:
         for name in pipeline.targets:
             found = target_findings(pipeline, name, source.shaped.get(name, []), source.fingerprint)
             self.findings += [_about(name, finding) for finding in found]
-        self.findings += _servers(pipeline)
+        self._brokers = 1
+        self.findings += self._servers(pipeline)
+        if folder:
+            self.findings += self._disk(pipeline, None if pipeline.kafka else folder)
+
+    def _servers(self, pipeline: Pipeline) -> Iterator[Finding]:
+        try:
+            if pipeline.kafka:
+                topics = TopicCheck(pipeline)
+                self._brokers = topics.brokers
+                yield from topics.findings()
+        except TailraceError as error:
+            yield _unreachable(error)
+        try:
+            if pipeline.redis:
+                Board(pipeline).ping()
+        except TailraceError as error:
+            yield _unreachable(error)
+
+    def _disk(self, pipeline: Pipeline, private: Path | None) -> Iterator[Finding]:
+        """What stops the measuring has been found already."""
+        with suppress(TailraceError), closing(Connection(Address.parse(pipeline.source.url))) as connection:
+            if self.tables:
+                volume = measure(connection, [table.name for table in self.tables])
+                yield from disk_findings(volume, pipeline.topics, self._brokers, private)
 
     @property
     def worst(self) -> Severity:
@@ -42,13 +74,8 @@ def _about(target: str, finding: Finding) -> Finding:
     return replace(finding, error=type(error)(error.side, f"{target}: {error.cause}", error.remedy))
 
 
-def _servers(pipeline: Pipeline) -> Iterator[Finding]:
-    clients: list[type[Kafka | Board]] = [*([Kafka] if pipeline.kafka else []), *([Board] if pipeline.redis else [])]
-    for client in clients:
-        try:
-            client(pipeline).ping()
-        except TailraceError as error:
-            yield Finding(error, Severity.UNSAFE if error.side == "pipeline file" else Severity.PROBLEM)
+def _unreachable(error: TailraceError) -> Finding:
+    return Finding(error, Severity.UNSAFE if error.side == "pipeline file" else Severity.PROBLEM)
 
 
 def has_run(pipeline: Pipeline) -> bool:

@@ -31,7 +31,8 @@ def check(file: File) -> None:
 
     pipeline = read_pipeline(file)
     private = PrivateServers(file, pipeline)
-    preflight = Preflight(pipeline, first=not private.have_data and not (pipeline.redis and has_run(pipeline)))
+    first = not private.have_data and not (pipeline.redis and has_run(pipeline))
+    preflight = Preflight(pipeline, first=first, folder=private.folder)
     for finding in preflight.findings:
         print(finding)
     if preflight.worst:

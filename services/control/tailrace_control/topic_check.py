@@ -1,0 +1,85 @@
+"""Checks the pipeline's topics that exist, since somebody else may have made them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
+
+from tailrace import stored
+from tailrace.errors import TailraceError
+from tailrace.findings import Finding, Severity
+from tailrace.kafka import STATE_PARTITIONS, TIMEOUT, Kafka
+from tailrace.pipeline import Pipeline
+from tailrace.plan import PLAN, Plan
+from tailrace.state import Part
+from tailrace_control.scanning import Scanner
+from tailrace_control.terminal import duration, size
+
+BATCH_BYTES = 1_000_000  # the most that our producers send at once
+
+
+class TopicCheck:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._kafka = Kafka(pipeline)
+        with self._kafka.faults():
+            cluster = self._kafka.admin.list_topics(timeout=5)
+        self.brokers = len(cluster.brokers)
+        self._partitions = {name: len(t.partitions) for name, t in cluster.topics.items() if self._kafka.owns(name)}
+
+    def findings(self) -> Iterator[Finding]:
+        if not self._partitions:
+            return
+        kafka, in_effect = self._kafka, self._in_effect()
+        for name, needed in {kafka.state: STATE_PARTITIONS, kafka.routed: in_effect.channels}.items():
+            if (count := self._partitions.get(name, needed)) < needed:
+                remedy = f"kafka-topics.sh --alter --topic {name} --partitions {needed}"
+                yield _finding(f"{name} has {count} partitions, and needs {needed}", remedy, Severity.PROBLEM)
+        resources = [ConfigResource(ResourceType.TOPIC, name) for name in sorted(self._partitions)]
+        for resource, answer in kafka.admin.describe_configs(resources, request_timeout=TIMEOUT).items():
+            try:
+                settings = {setting: entry.value for setting, entry in answer.result().items()}
+            except KafkaException as failure:
+                cause = f"cannot check the settings of {resource.name}: {failure.args[0].str()}"
+                yield _finding(cause, "allow this client to describe the topics' configs", Severity.NOTE)
+                continue
+            for cause, setting, severity in self._faults(resource.name, settings, in_effect.topics.retention):
+                remedy = f"kafka-configs.sh --alter --topic {resource.name} --add-config {setting}"
+                yield _finding(f"{resource.name} {cause}", remedy, severity)
+
+    def _in_effect(self) -> Pipeline:
+        """What the file changes is for `apply` to do, and no fault of the topics."""
+        if self._partitions.get(self._kafka.state, 0) < STATE_PARTITIONS or self._kafka.marks not in self._partitions:
+            return self._pipeline
+        with closing(Scanner(self._kafka)) as scanner:
+            text = scanner.state(Part.REQUESTS).get(PLAN)
+        return stored.load(Plan, text).over(self._pipeline) if text else self._pipeline
+
+    def _faults(self, name: str, settings: Mapping[str, str], retention: int) -> Iterator[tuple[str, str, Severity]]:
+        """Each with the setting that mends it."""
+        policy = settings.get("cleanup.policy", "delete")
+        if settings.get("message.timestamp.type") == "LogAppendTime":
+            cause = "has LogAppendTime, which replaces the times that marks are found by"
+            yield cause, "message.timestamp.type=CreateTime", Severity.PROBLEM
+        if (largest := int(settings.get("max.message.bytes", BATCH_BYTES))) < BATCH_BYTES:
+            cause = f"takes messages of {largest:,} bytes, and needs {BATCH_BYTES:,}"
+            yield cause, f"max.message.bytes={BATCH_BYTES}", Severity.PROBLEM
+        if name in (self._kafka.state, self._kafka.letters):
+            if policy != "compact":
+                yield f"has cleanup.policy={policy}, so its entries expire", "cleanup.policy=compact", Severity.PROBLEM
+            return
+        if "compact" in policy:
+            yield "is compacted, which removes events", "cleanup.policy=delete", Severity.PROBLEM
+        if (limit := int(settings.get("retention.bytes", -1))) >= 0:
+            cause = f"keeps only {size(limit)} a partition, so messages may expire before topics.retention"
+            yield cause, "retention.bytes=-1", Severity.NOTE
+        wanted, kept = self._pipeline.topics.retention, int(settings.get("retention.ms", -1)) // 1000
+        if kept not in (wanted, retention):
+            how_long = "for ever" if kept < 0 else f"for {duration(kept)}"
+            cause = f"keeps messages {how_long}, and topics.retention is {duration(wanted)}"
+            yield cause, f"retention.ms={wanted * 1000}", Severity.NOTE
+
+
+def _finding(cause: str, remedy: str, severity: Severity) -> Finding:
+    return Finding(TailraceError("kafka", cause, remedy), severity)
