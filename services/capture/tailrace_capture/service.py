@@ -41,6 +41,7 @@ from tailrace_capture.rulebook import Rulebook
 from tailrace_capture.start import keep_rows, open_state
 from tailrace_capture.state import PROGRESS
 from tailrace_capture.status import Status
+from tailrace_capture.stocktaking import Stocktaking
 from tailrace_capture.stream import Stream
 from tailrace_capture.tables import Tables
 
@@ -116,6 +117,7 @@ class Capture:
         self._copies = own(closing(Copies(around)))
         self._baselines = Baselines(tables, pipeline.topics)
         self._horizon = own(closing(Horizon(kafka, Connection(address))))
+        own(closing(Stocktaking(Connection(address), pipeline.source.tables, self._inbox, publisher)))
         self._probes = Probes(tables, self._discovery, publisher)
         self._status = Status(tables, publisher, self._copies, [self._discovery.delays, rereads.delays])
         lookout = Lookout(
