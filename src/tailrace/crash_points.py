@@ -18,6 +18,9 @@ class Point(StrEnum):
     ROUTER_BEFORE_COMMIT = "router-before-commit"
     WRITER_BEFORE_COMMIT = "writer-before-commit"
     WRITER_AFTER_COMMIT = "writer-after-commit"
+    WRITER_BEFORE_DECISION = "writer-before-decision"  # these three need `commit: two-phase`
+    WRITER_AFTER_DECISION = "writer-after-decision"
+    WRITER_BETWEEN_COMMITS = "writer-between-commits"
     WRITER_BEFORE_SCHEMA_CHANGE = "writer-before-schema-change"
     WRITER_AFTER_SCHEMA_CHANGE = "writer-after-schema-change"
 

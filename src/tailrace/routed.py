@@ -5,13 +5,14 @@ Anything too large for one message is cut into parts, which follow each other in
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from typing import NamedTuple
 
-from fastavro import schemaless_reader
+from fastavro import schemaless_reader, schemaless_writer
 
+from tailrace.envelope import Envelope
 from tailrace.events import MAX_MESSAGE_BYTES
 from tailrace.marks import Mark, Notice, read_record, write_record
 from tailrace.stored import check_format
@@ -40,6 +41,23 @@ class Frame(NamedTuple):
             event = schemaless_reader(payload, "bytes")
             assert isinstance(event, bytes)
             yield event
+
+    def between(self, after: int, last: int) -> "Frame | None":
+        """With only the events whose seqs are above the one and not above the other."""
+        if after < self.first_seq and self.last_seq <= last:
+            return self
+        kept = {seq: event for event in self.split() if after < (seq := Envelope.of(event).seq) <= last}
+        if not kept:
+            return None
+        return self._replace(first_seq=min(kept), last_seq=max(kept), events=len(kept), payload=joined(kept.values()))
+
+
+def joined(events: Iterable[bytes]) -> bytes:
+    """A frame's payload."""
+    payload = BytesIO()
+    for event in events:
+        schemaless_writer(payload, "bytes", event)
+    return payload.getvalue()
 
 
 @dataclass

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tailrace.errors import Blocked, TailraceError
 from tailrace.reports import Trouble
 from tailrace_writers.context import Context, TableTrouble
-from tailrace_writers.ledger import TableRecord
+from tailrace_writers.entries import TableRecord
 from tailrace_writers.side_lane import Done, SideLane
 from tailrace_writers.target import Target
 

@@ -9,7 +9,7 @@ from tailrace.routed import Frame
 from tailrace.shaping import ORIGIN_ID
 from tailrace.table import ForeignKey, Table, TableName
 from tailrace_writers.context import Context, blaming
-from tailrace_writers.ledger import Physical, TableRecord
+from tailrace_writers.entries import Physical, TableRecord
 from tailrace_writers.target import Target
 from tailrace_writers.values import decode_event
 
@@ -39,11 +39,13 @@ class Cascades:
         target: Target,
         is_here: Callable[[TableRecord], bool],
         recopy: Callable[[int, str], None],
+        lacks_rows: Callable[[int], bool],
     ) -> None:
         self._context = context
         self._target = target
         self._is_here = is_here
         self._recopy = recopy
+        self._lacks_rows = lacks_rows
         self._queued: list[_Work] = []
         self._open: dict[_Action, list[Values]] = {}  # those at the queue's end that may run in any order
         self._graph: tuple[int, dict[TableName, list[tuple[int, ForeignKey]]]] = (-1, {})
@@ -151,7 +153,9 @@ class Cascades:
     def _referenced(self, action: _Action, among: list[Values], wanted: list[int]) -> set[Values] | None:
         """The values that children may refer to, in the rows that the action reaches. None unless all are there."""
         record, ledger = self._context.ledger.tables[action.table_id], self._context.ledger
-        if not (record.table and record.table in action.physicals and record.copied_since):
+        if not (record.table and record.table in action.physicals and record.copied_since) or self._lacks_rows(
+            record.id
+        ):
             return None
         shape = self._context.forms.of(record.id, record.table).shape
         if shape.condition or not shape.altered.isdisjoint(wanted) or record.id in ledger.awaited(self._context.gates):

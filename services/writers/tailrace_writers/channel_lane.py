@@ -6,8 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import replace
 
-from confluent_kafka import Message
-
 from tailrace.background import in_background
 from tailrace.errors import Blocked, Missing
 from tailrace.marks import Notice, NoticeKind
@@ -16,8 +14,8 @@ from tailrace.reports import Trouble
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.asides import Asides, held_for
 from tailrace_writers.context import Context, Interrupted, TableTrouble
+from tailrace_writers.entries import Changes, Held, Position, TableRecord, channel_key, table_key
 from tailrace_writers.lane import Lane
-from tailrace_writers.ledger import Changes, Held, Position, TableRecord, channel_key, table_key
 from tailrace_writers.names import NameInUse
 from tailrace_writers.notices import carry_out
 from tailrace_writers.target import Target
@@ -39,6 +37,7 @@ class ChannelLane(Lane):
         self._newcomers: dict[int, TableRecord] = {}
         self._spread: list[int] = []
         self._inspect_at = 0.0
+        self.target.wear(self._key)
         self.renew(self.own(context.ledger.tables), "its rules have changed")
         self.commit()
 
@@ -60,9 +59,9 @@ class ChannelLane(Lane):
             self._gate.stored = self.safe.number
             self.context.report_now()
 
-    def handle(self, batch: list[Message]) -> None:
+    def between_marks(self) -> None:
         self._gate.pause()
-        if self.resuming and self.position == self.safe:
+        if self.resuming:
             for table_id, held in self.position.held.items():
                 self.recopy(table_id, "it was held", after=held.mark)
             self.position = replace(
@@ -70,7 +69,7 @@ class ChannelLane(Lane):
             )
             self.commit()
             self.resuming = False
-        super().handle(batch)
+        super().between_marks()
 
     def begin_mark(self, item: ChannelMark) -> None:
         self._gate.take(item.mark.seq, item.mark.time)
@@ -85,13 +84,25 @@ class ChannelLane(Lane):
 
     def pass_over(self, frame: Frame, record: TableRecord | None) -> None:
         if record is None:
-            if not frame.copy and frame.table_id not in self.position.awaiting:
+            if (
+                not frame.copy
+                and frame.table_id not in self.position.awaiting
+                and frame.last_seq > self.position.rewound
+            ):
                 self.recopy(frame.table_id, "the target has missed its copy")
-        elif record.id in self._spread and record.channel != self.position.channel and not self._is_held(record):
+        elif record.id in self._spread and self._misses_spread_rows(record, frame):
             self.recopy(record.id, "it is spread, and had stepped aside")
         elif frame.cascades and record.aside:  # its replay may never come
             for table_id in self.pending.cascades.descendants(record):
                 self.recopy(table_id, f"a cascade passed through {record.name}, which had stepped aside")
+        elif frame.cascades:
+            for below in filter(None, map(self.record, self.pending.cascades.descendants(record))):
+                if self.has(below, frame.last_seq):
+                    self.recopy(below.id, f"a cascade passed through {record.name}, which was at another point")
+
+    def _misses_spread_rows(self, record: TableRecord, frame: Frame) -> bool:
+        again = frame.last_seq <= min(record.seq, self.position.rewound)
+        return record.channel != self.position.channel and not self._is_held(record) and not again
 
     # Barriers
 
@@ -107,7 +118,13 @@ class ChannelLane(Lane):
             self._await(step, lambda other: max(other.entered, other.number) >= number)
         self._spread = item.spread
         for table_id in item.spread:
-            self.context.record(self.target, table_id)
+            self._take_in(table_id)
+
+    def _take_in(self, table_id: int) -> None:
+        """Another process may have had it until now."""
+        self.context.record(self.target, table_id)
+        if self.context.shared:
+            self.context.ledger.refresh_letters(self.target, table_id)
 
     def _let_go(self, step: Step) -> None:
         """Of the tables that leave. One that has stepped aside follows by itself."""
@@ -126,7 +143,7 @@ class ChannelLane(Lane):
                     if context.interrupted.wait(0.002 if other in context.gates else 0.01):
                         raise Interrupted
         for table_id in step.moving if step.after else ():
-            context.record(self.target, table_id)
+            self._take_in(table_id)
         if context.shared and step.after and not step.notice:  # they may have left before their process had a new plan
             self.renew(self.own(step.moving), "its rules have changed")
 
@@ -142,6 +159,8 @@ class ChannelLane(Lane):
         records, channel = {}, self.position.channel
         for subject in notice.subjects:
             record = self.context.record(self.target, subject.table_id)
+            if record is None and notice.seq <= self.position.rewound:
+                continue
             if record is None and notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.DESCRIBED):
                 record = self._newcomers[subject.table_id] = TableRecord(subject.table_id, subject.name, channel)
             elif record and not self.has(record, notice.seq) and self._replaces_all(record, notice):
@@ -153,6 +172,8 @@ class ChannelLane(Lane):
     def _replaces_all(self, record: TableRecord, notice: Notice) -> bool:
         """Whether a held table no longer needs what it has missed. Not if this very notice is what holds it."""
         held = self.position.held.get(record.id)
+        if notice.seq <= record.seq:
+            return False
         if (record.aside and record.aside.seq >= notice.seq - 1) or (held and held.mark >= self.position.number):
             return False
         if notice.kind is NoticeKind.COPY_BEGUN:

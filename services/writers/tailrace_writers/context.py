@@ -4,17 +4,24 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from tailrace.errors import Blocked, Corrupt, Missing, Refused, TailraceError
 from tailrace.history import History
 from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
+from tailrace.pipeline import Pipeline
 from tailrace.pipeline import Target as TargetSettings
 from tailrace.requests import Requester
+from tailrace.routing import Routing
 from tailrace.table import Table
+from tailrace_writers.bounds import Cut, Pace
+from tailrace_writers.drivers import connect, owner_of
+from tailrace_writers.entries import Position, TableRecord
 from tailrace_writers.forms import Forms
 from tailrace_writers.gate import Gate
-from tailrace_writers.ledger import Ledger, Position, TableRecord, stored_position
+from tailrace_writers.ledger import Ledger, stored_position
+from tailrace_writers.letterbox import Letterbox
 from tailrace_writers.target import Target
 
 
@@ -39,6 +46,10 @@ class Interrupted(Exception):
     """The writer is stopping."""
 
 
+def is_ordered(pipeline: Pipeline) -> bool:
+    return any(rule.channel == "critical" for rule in pipeline.rules.values())
+
+
 @dataclass
 class Context:
     name: str
@@ -49,13 +60,40 @@ class Context:
     connect: Callable[[], Target]
     kafka: Kafka
     history: History
-    requester: Requester
+    send: Callable[..., None]  # takes requests
     ledger: Ledger
     channels: int
     gates: dict[int, Gate]  # of this process's channels
     ordered: bool  # some table is critical, so none may step aside and be overtaken
     interrupted: threading.Event
     report_now: Callable[[], None]
+    letterbox: Letterbox
+    cut: Cut | None = None  # these two are a replay's
+    pace: Pace | None = None
+
+    @classmethod
+    def of(
+        cls, pipeline: Pipeline, name: str, kafka: Kafka, history: History, ledger: Ledger, channels: int
+    ) -> "Context":
+        """With all the channels that the ledger has."""
+        return cls(
+            name=name,
+            owner=owner_of(pipeline, name),
+            pipeline_id=ledger.channels[min(ledger.channels)].pipeline,
+            settings=pipeline.targets[name],
+            forms=Forms(Routing(pipeline, name), history, pipeline.mask_secret),
+            connect=partial(connect, pipeline, name),
+            kafka=kafka,
+            history=history,
+            send=Requester(kafka).send,
+            ledger=ledger,
+            channels=channels,
+            gates={channel: Gate(position) for channel, position in sorted(ledger.channels.items())},
+            ordered=is_ordered(pipeline),
+            interrupted=threading.Event(),
+            report_now=lambda: None,
+            letterbox=Letterbox(kafka, name),
+        )
 
     @property
     def wanted(self) -> Patterns:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tailrace.table import Table, TableName
-from tailrace_writers.ledger import Physical, TableRecord
+from tailrace_writers.entries import Physical, TableRecord
 from tailrace_writers.merging import Merging
 from tailrace_writers.moves import move
 from tailrace_writers.names import Holder, NameInUse, keeps_rows
@@ -17,7 +17,7 @@ def begin_copy(work: Work, record: TableRecord) -> TableRecord:
     if record.name not in context.wanted:
         work.drop_shadow(record)
         return replace(record, table=None, shadow=None, copy=0)
-    if notice.targets and context.name not in notice.targets:
+    if notice.targets and context.name not in notice.targets and notice.copy != record.baseline:
         return record
     record = replace(record, copy=notice.copy, copy_mark=work.mark, snapshot=notice.snapshot)
     wanted, stamp = (

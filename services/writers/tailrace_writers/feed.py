@@ -1,6 +1,7 @@
 """Reads one channel as marks, each with its frames."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from confluent_kafka import KafkaException, Message, TopicPartition
 
@@ -8,9 +9,15 @@ from tailrace import routed
 from tailrace.errors import Unavailable
 from tailrace.kafka import TIMEOUT, Kafka, receive
 from tailrace.routed import ChannelMark, Frame
-from tailrace_writers.ledger import Position
+from tailrace_writers.entries import Position
 
 EARLIER_MILLISECONDS = 60_000
+
+
+class Delivery(NamedTuple):
+    item: ChannelMark
+    frames: list[Frame]
+    offset: int  # the mark's
 
 
 class Feed:
@@ -39,8 +46,8 @@ class Feed:
         with self._kafka.faults():
             return receive(self._consumer, 1000, 0.5)
 
-    def marks(self, batch: list[Message]) -> Iterator[tuple[ChannelMark, list[Frame], int]]:
-        """Those that this batch completes, each with its offset."""
+    def marks(self, batch: list[Message]) -> Iterator[Delivery]:
+        """Those that this batch completes."""
         for message in batch:
             if error := message.error():
                 if error.fatal():
@@ -53,7 +60,7 @@ class Feed:
                     self._frames.append(item)
                 case ChannelMark():
                     frames, self._frames = self._frames, []
-                    yield item, frames, self._offset
+                    yield Delivery(item, frames, self._offset)
 
     def close(self) -> None:
         self._consumer.close()

@@ -9,8 +9,8 @@ from tailrace.routing import Routing
 from tailrace.rules import TargetRule
 from tailrace.shaping import Shape
 from tailrace.table import Table, TableName
+from tailrace_writers.entries import Physical, TableRecord
 from tailrace_writers.kernel.fold import Layout
-from tailrace_writers.ledger import Physical, TableRecord
 
 VERSIONS_KEPT = 4  # of each table
 

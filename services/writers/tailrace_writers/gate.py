@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from tailrace.reports import ChannelReport
-from tailrace_writers.ledger import Position
+from tailrace_writers.entries import Position
 
 NEAR_MILLISECONDS = 2000
 PAUSE_SECONDS = 1.0

@@ -6,19 +6,21 @@ Each channel has a lane. A table that steps aside gets one of its own, which rea
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from confluent_kafka import Message
 
 from tailrace.errors import Unavailable
+from tailrace.marks import Notice, NoticeKind
 from tailrace.requests import Request
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.context import Context, TableTrouble
-from tailrace_writers.feed import Feed
-from tailrace_writers.ledger import Changes, Position, Relation, TableRecord, table_key
+from tailrace_writers.entries import Changes, Position, Relation, TableRecord, table_key
+from tailrace_writers.feed import Delivery, Feed
 from tailrace_writers.names import Names
 from tailrace_writers.pending import Pending
+from tailrace_writers.retrying import retry
 
 COMMIT_BYTES = 16 << 20
 STORE_SECONDS = 30.0  # a position is stored this often even with no rows, so that it never expires
@@ -37,15 +39,18 @@ class Lane(ABC):
         self.position = position  # with what is not yet committed
         self.safe = position  # without
         self.rows = 0
+        self.ended = False  # it has come to a replay's cut
         self.target = context.connect()
         self.pending = Pending(context, self.target, lambda record: self.has(record, self.position.seq), self.recopy)
+        self.pending.letters.mark = position.number
         self._stored = position
         self._feed = Feed(context.kafka)
         self._changes: Changes = {}
-        self._requests: dict[int | None, Request] = {}
+        self._requests: dict[object, Request] = {}
         self._store_at = 0.0
         self._inside_mark = True
-        self._rewind()
+        self._retrying = True
+        self.rewind()
 
     @abstractmethod
     def has(self, record: TableRecord, seq: int) -> bool:
@@ -84,29 +89,43 @@ class Lane(ABC):
 
     def handle(self, batch: list[Message]) -> None:
         try:
-            for item, frames, offset in self._feed.marks(batch):
-                if self._is_current(item):
-                    self._apply(item, frames, offset)
-            if self._finished:
+            if self.position == self.safe:
+                self.between_marks()
+            for delivery in self.deliveries(batch):
+                if self.finished and (not delivery.item.mark.finished or self.pending.size > COMMIT_BYTES):
+                    self.commit()
+                self._apply(delivery)
+            if self.finished:
                 self.commit()
         except TableTrouble as trouble:
-            self._roll_back()
+            self.roll_back()
             self.get_past(trouble)
-            self._rewind()
+            self.rewind()
         except Rewind:
-            self._rewind()
+            self.rewind()
+
+    def between_marks(self) -> None:
+        """With no transaction open."""
+        if self._retrying:
+            for record in self.own(self.context.ledger.letters):
+                self._requests |= {r: r for r in retry(self.context, self.target, self.pending, record)}
+            self.commit()
+            self._retrying = False
+
+    def deliveries(self, batch: list[Message]) -> Iterator[Delivery]:
+        return (delivery for delivery in self._feed.marks(batch) if self._is_current(delivery.item))
 
     def close(self) -> None:
         self._feed.close()
         self.target.close()
 
-    def _roll_back(self) -> None:
+    def roll_back(self) -> None:
         self.pending.roll_back()
         self.position, self._changes, self._requests = self.safe, {}, {}
         self._inside_mark = True
 
-    def _rewind(self) -> None:
-        self._finished = True
+    def rewind(self) -> None:
+        self.finished = True
         self._feed.seek(self.position)
 
     def _is_current(self, item: ChannelMark) -> bool:
@@ -116,33 +135,53 @@ class Lane(ABC):
             raise Unavailable("kafka", "the pipeline has begun again with new topics")
         return False
 
-    def _apply(self, item: ChannelMark, frames: list[Frame], offset: int) -> None:
-        mark, relation = item.mark, self.position.relation(item.mark)
-        if mark.abandons and not self._finished:
+    def _apply(self, delivery: Delivery) -> None:
+        cut, number, before = self.context.cut, delivery.item.mark.number, self.position
+        if cut and number > cut.number:
+            self.position = replace(before, seq=max(before.seq, cut.seq)) if delivery.item.opens else before
+            self.ended = True
+            return
+        if cut and number == cut.number:
+            delivery = Delivery(*cut.clip(delivery.item, delivery.frames), delivery.offset)
+        self.enter(delivery)
+        if cut and number == cut.number and cut.among_events:  # the rest of this mark is yet to come
+            place = {"offset": before.offset, "mark_id": before.mark_id, "number": before.number, "time": before.time}
+            self.position = replace(self.position, **place)  # type: ignore[arg-type]
+        self.leave(delivery.item)
+        self.ended = bool(cut and number == cut.number)
+
+    def enter(self, delivery: Delivery) -> None:
+        """A mark's barrier and rows."""
+        (item, frames, offset), was = delivery, self.position
+        mark, relation = item.mark, was.relation(item.mark)
+        if mark.abandons and not self.finished:
             self.pending.roll_back()
-        elif self._finished and (not mark.finished or self.pending.size > COMMIT_BYTES):
-            self.commit()
         self.begin_mark(item)
         if item.barrier and relation is not Relation.SAME:
             self.pass_barrier(item)
-        self._finished, self._inside_mark, began = mark.finished, True, self.position.mark_id
+        self.finished, self._inside_mark, self.pending.letters.mark = mark.finished, True, mark.number
         self.position = replace(self.position, offset=offset, mark_id=mark.id, number=mark.number, time=mark.time)
         if relation is not Relation.SAME:
-            if (relation is Relation.GAP and not (item.opens and not began)) or len(frames) != item.frames:
-                self._note_gap(late=not began)
-            self._take_frames(item, frames)
+            opening = item.opens and (not was.mark_id or was.offset is None)
+            if (relation is Relation.GAP and not opening) or len(frames) != item.frames:
+                self._note_gap(late=not was.mark_id)
+            self._take_frames(item, frames, was.seq if relation is Relation.NEXT else 0)
             self.position = replace(self.position, seq=item.steps[0].seq - 1 if item.steps else mark.seq)
+
+    def leave(self, item: ChannelMark) -> None:
+        """Its notices."""
         self._take_steps(item.steps)
-        self.position = replace(self.position, seq=mark.seq)
-        if mark.awaited:
+        self.position = replace(self.position, seq=max(self.position.seq, item.mark.seq))
+        if item.mark.awaited:
             self._store_at = 0
-            if self._finished:
+            if self.finished:
                 self.end_awaited_mark()
         self._inside_mark = False
 
-    def _take_frames(self, item: ChannelMark, frames: list[Frame]) -> None:
+    def _take_frames(self, item: ChannelMark, frames: list[Frame], applied: int) -> None:
+        """A replay may have stopped inside this mark, at `applied`."""
         for skipped in self.own(item.skipped):
-            if skipped.name in self.context.wanted:
+            if skipped.name in self.context.wanted and skipped.seq < item.mark.seq:
                 self.stage({table_key(skipped.id): replace(skipped, copy=0)})
                 self.recopy(skipped.id, "no target wanted some of its rows when they were routed")
         self.pending.note_stale([*item.mark.stale, *self.position.awaiting])
@@ -150,7 +189,8 @@ class Lane(ABC):
             record = self.record(frame.table_id)
             if record and self.has(record, frame.last_seq):
                 self.position = replace(self.position, seq=frame.last_seq) if frame.cascades else self.position
-                self.pending.add(record, frame)
+                if rest := frame.between(max(applied, record.seq), frame.last_seq):
+                    self.pending.add(record, rest)
             else:
                 self.pass_over(frame, record)
 
@@ -201,15 +241,15 @@ class Lane(ABC):
     def stage(self, changes: Changes) -> None:
         self._changes |= changes
 
-    def commit(self, *, store: bool = False) -> None:
+    def commit(self, *, store: bool = False, end: Callable[[], None] | None = None) -> None:
         self.pending.write()
         due = time.monotonic() > self._store_at and self.position != self._stored
-        if store := bool(store or due or self.pending.size or self._changes or self._requests):
+        if store := bool(store or due or self.pending.size or self.pending.letters or self._changes or self._requests):
             if self._requests:  # durable before the position that depends on them
-                self.context.requester.send(*self._requests.values())
+                self.context.send(*self._requests.values())
             self.position = self.context.ledger.pruned(self.position)
             rows = self.pending.rows
-            self.pending.commit(self.with_position(self._changes))
+            self.pending.commit(self.with_position(self._changes), end)
             self.rows += rows
             self._changes, self._requests, self._stored = {}, {}, self.position
             self._store_at = time.monotonic() + (SHARED_STORE_SECONDS if self.context.shared else STORE_SECONDS)
@@ -218,8 +258,22 @@ class Lane(ABC):
 
     def finish_step(self, step: Step, changes: Changes) -> None:
         self.stage(changes)
+        if step.notice:
+            self._void_letters(step.notice)
         self.position = replace(self.position, seq=step.seq)
         self.commit(store=bool(changes or step.moving or not step.notice))
+
+    def _void_letters(self, notice: Notice) -> None:
+        """Those of rows that are gone, or that a copy has read again."""
+        gone, letters = (
+            notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED, NoticeKind.TRUNCATED),
+            self.pending.letters,
+        )
+        for record in filter(None, (self.record(subject.table_id) for subject in notice.subjects)):
+            if self.has(record, notice.seq) and (gone or notice.kind is NoticeKind.COPY_DONE):
+                letters.close(
+                    each for each in letters.of(record.id).values() if gone or each.mark <= record.copied_since
+                )
 
     def forget_missing(self, records: list[TableRecord]) -> bool:
         """A position counts only while its table exists. Returns whether any does not."""

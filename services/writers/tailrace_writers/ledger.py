@@ -1,124 +1,25 @@
 """What a writer keeps in its target. It commits with the rows, and outranks Redis."""
 
 import threading
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from tailrace import stored
 from tailrace.crash_points import Point, reach
 from tailrace.errors import Blocked, Fenced, Unavailable
-from tailrace.marks import Mark
-from tailrace.reports import Trouble
-from tailrace.table import TableName
+from tailrace_writers.entries import (
+    KINDS,
+    Entry,
+    Letter,
+    Position,
+    TableRecord,
+    Trash,
+    channel_key,
+    letter_key,
+    table_key,
+)
 from tailrace_writers.target import Target
-
-
-class Relation(Enum):
-    EARLIER = auto()
-    SAME = auto()
-    NEXT = auto()
-    GAP = auto()
-
-
-@dataclass(frozen=True)
-class Held:
-    """A channel skips a spread table's rows until a copy of it begins after this mark."""
-
-    mark: int
-    trouble: Trouble | None  # None once that copy is asked for
-
-
-@dataclass(frozen=True)
-class Position:
-    """All up to `seq` is applied. That lies at the end of a mark, or among its notices."""
-
-    pipeline: str
-    channel: int
-    offset: int | None = 0  # of that mark in the channel; None if it must be found by its time
-    mark_id: int = 0
-    number: int = 0
-    time: int = 0
-    seq: int = 0
-    awaiting: dict[int, int] = field(default_factory=dict)  # tables that need a copy begun after a mark
-    held: dict[int, Held] = field(default_factory=dict)
-    entered: int = 0  # the last mark whose barrier it has come to
-    began: int = 0  # the time from which a target that was added later reads
-
-    def relation(self, mark: Mark) -> Relation:
-        """By ids, since numbers and offsets can come round again when a broker loses its tail."""
-        if mark.id == self.mark_id:
-            return Relation.SAME
-        if not self.mark_id and mark.time < self.time:
-            return Relation.EARLIER
-        if mark.previous == self.mark_id:
-            return Relation.NEXT
-        return Relation.EARLIER if mark.number < self.number and mark.time <= self.time else Relation.GAP
-
-
-@dataclass(frozen=True)
-class Physical:
-    """A table in the target, and what its rows are made from."""
-
-    name: TableName
-    version: int
-    rule: str = ""
-    secret: str = ""  # a digest of the one that its hashes are made with
-    origin: str | None = None  # of a shard: what tells its rows from the others'
-
-    @property
-    def contents(self) -> tuple[object, ...]:
-        return self.version, self.rule, self.secret, self.origin
-
-    @property
-    def merged(self) -> bool:
-        """Whether other shards write to it too, as they do not to a shard's shadow."""
-        return self.origin is not None and not self.name.table.startswith("_tailrace")
-
-
-@dataclass(frozen=True)
-class TableRecord:
-    id: int
-    name: TableName  # in the source
-    channel: int
-    known: int = 0  # its latest version, whether or not this target wants it
-    table: Physical | None = None
-    shadow: Physical | None = None
-    named_at: int = 0  # the seq at which it took its name
-    copy: int = 0  # the one under way: into the shadow if there is one
-    copy_mark: int = 0
-    snapshot: bool = False
-    copied_since: int = 0  # the mark that began its last finished copy
-    aside: Position | None = None
-    seq: int = 0  # it is applied up to here, even if its channel is not
-    awaiting: dict[int, int] = field(default_factory=dict)  # what its time aside left over
-
-    @property
-    def physicals(self) -> list[Physical]:
-        return [physical for physical in (self.table, self.shadow) if physical]
-
-
-@dataclass(frozen=True)
-class Trash:
-    name: TableName
-    time: int
-
-
-Entry = Position | TableRecord | Trash
-Changes = dict[str, Entry | None]
-
-MERGE_PREFIX = "merge/"  # of the entries that `merges` keeps by itself
-
-_KINDS: dict[str, type[Entry]] = {"channel": Position, "table": TableRecord, "trash": Trash}
-
-
-def channel_key(channel: int) -> str:
-    return f"channel/{channel}"
-
-
-def table_key(table_id: int) -> str:
-    return f"table/{table_id}"
 
 
 def stored_position(target: Target, channel: int) -> Position | None:
@@ -136,14 +37,17 @@ class Ledger:
         self.channels: dict[int, Position] = {}
         self.tables: dict[int, TableRecord] = {}
         self.trash: dict[str, Trash] = {}
+        self.letters: dict[int, dict[str, Letter]] = {}  # by table and id
         self.revision = 0  # rises with any change but a channel's plain progress
         self._revisions: dict[str, int] = {}
         self._lock = threading.Lock()
         for key, (revision, body) in target.load().items():
-            if not key.startswith(MERGE_PREFIX):
-                self._note(key, stored.load(_KINDS[key.partition("/")[0]], body), revision)
+            if kind := KINDS.get(key.partition("/")[0]):  # the others commit by themselves
+                self._note(key, stored.load(kind, body), revision)
 
-    def commit(self, target: Target, changes: Mapping[str, Entry | None]) -> None:
+    def commit(
+        self, target: Target, changes: Mapping[str, Entry | None], end: Callable[[], None] | None = None
+    ) -> None:
         """End the target's open transaction with these. A zombie's revisions are outdated, which fences it."""
         try:
             revisions = {
@@ -152,7 +56,7 @@ class Ledger:
                 if entry or key in self._revisions
             }
             reach(Point.WRITER_BEFORE_COMMIT)
-            target.commit()
+            (end or target.commit)()
         except Blocked as blocked:
             raise Unavailable(blocked.side, blocked.cause, blocked.remedy) from None
         reach(Point.WRITER_AFTER_COMMIT)
@@ -166,6 +70,19 @@ class Ledger:
         with self._lock:
             if self._revisions.get(key) == known and (found and found.revision) != known:
                 self._note(key, stored.load(TableRecord, found.body) if found else None, found.revision if found else 0)
+
+    def refresh_letters(self, target: Target, table_id: int) -> None:
+        """Of a table that comes from another process."""
+        found = target.load(letter_key(table_id))
+        with self._lock:
+            for key in {letter_key(table_id, letter_id) for letter_id in self.letters.get(table_id, ())} - found.keys():
+                self._note(key, None, 0)
+            for key, (revision, body) in found.items():
+                self._note(key, stored.load(Letter, body), revision)
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._revisions)
 
     def proof(self, key: str) -> "Proof":
         return Proof(key, self._revisions[key])
@@ -198,8 +115,11 @@ class Ledger:
         if entry is None:
             self._revisions.pop(key, None)
             self.trash.pop(key, None)
-            if key.startswith("table/"):
-                self.tables.pop(int(key.removeprefix("table/")), None)
+            match key.split("/"):
+                case ["table", table_id]:
+                    self.tables.pop(int(table_id), None)
+                case ["letter", table_id, letter_id]:
+                    self.letters.get(int(table_id), {}).pop(letter_id, None)
         else:
             self._revisions[key] = revision
         match entry:
@@ -209,6 +129,8 @@ class Ledger:
                     return
             case TableRecord():
                 self.tables[entry.id] = entry
+            case Letter():
+                self.letters.setdefault(entry.table_id, {})[entry.id] = entry
             case Trash():
                 self.trash[key] = entry
         self.revision += 1

@@ -60,7 +60,7 @@ class MergedTable:
             lost = [merge for merge in self._state.stored if merge.stamp.pipeline == context.pipeline_id]
             followed = {id for merge in lost for id, shard in merge.shards.items() if not self.is_released(shard)}
             for id in followed - {subject.table_id for subject in work.notice.subjects}:
-                context.requester.send(Request("recopy", context.name, id, work.mark, "it was missing in the target"))
+                context.send(Request("recopy", context.name, id, work.mark, "it was missing in the target"))
             stamp = replace(work.names.stamp(MERGED, self._seq, 0), adopted=holder is Holder.STRANGER)
             merge = Merge(stamp, alike(table))
             self._store(merge)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from tailrace import stored
 from tailrace.table import Table, TableName
-from tailrace_writers.ledger import MERGE_PREFIX
 from tailrace_writers.stamps import Stamp
 from tailrace_writers.target import Target
 
@@ -59,7 +58,7 @@ class MergeState:
 
     def __init__(self, target: Target, name: TableName) -> None:
         self._target = target
-        self._key = f"{MERGE_PREFIX}{name}/"
+        self._key = f"merge/{name}/"
         found = target.load(self._key).get(self._key)
         self._revision = found.revision if found else 0
         self.stored = stored.load(_Entry, found.body).merges if found else []

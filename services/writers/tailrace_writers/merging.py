@@ -208,7 +208,7 @@ class Merging:
 
     def _wake(self) -> None:
         """The shards that were held until the others had changed too."""
-        self._work.context.requester.send(Request("resume", self._work.context.name))
+        self._work.context.send(Request("resume", self._work.context.name))
 
     def _misfit(self, name: TableName, why: str, others: Collection[int]) -> Refused:
         shards = [self._merge.shards[id] for id in sorted(others)] or list(self._merge.shards.values())

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tailrace.errors import Blocked, Refused
 from tailrace.marks import Subject
 from tailrace.table import TableName
-from tailrace_writers.ledger import TableRecord
+from tailrace_writers.entries import TableRecord
 from tailrace_writers.merging import Merging
 from tailrace_writers.names import Holder
 from tailrace_writers.work import Work

@@ -6,7 +6,7 @@ from tailrace.errors import Blocked, Refused
 from tailrace.marks import Notice
 from tailrace.table import TableName
 from tailrace_writers.context import Context
-from tailrace_writers.ledger import Physical
+from tailrace_writers.entries import Physical
 from tailrace_writers.merges import MergeState, Shard
 from tailrace_writers.stamps import MERGED, Stamp
 from tailrace_writers.target import Target

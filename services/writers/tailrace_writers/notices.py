@@ -8,7 +8,8 @@ from tailrace.errors import Refused
 from tailrace.marks import Notice, NoticeKind, Subject
 from tailrace_writers.context import Context, blaming
 from tailrace_writers.copies import begin_copy, finish_copy
-from tailrace_writers.ledger import Changes, Physical, Proof, TableRecord, table_key
+from tailrace_writers.entries import Changes, Physical, TableRecord, table_key
+from tailrace_writers.ledger import Proof
 from tailrace_writers.merging import Merging
 from tailrace_writers.moves import drop, rename
 from tailrace_writers.target import Target

@@ -22,6 +22,8 @@ def target_findings(pipeline: Pipeline, name: str, tables: Sequence[Table], sour
                 yield Finding(is_the_source(name), Severity.UNSAFE)
                 return
             yield from map(Finding, target.problems(tables))
+            if pipeline.targets[name].commit == "two-phase":
+                yield from map(Finding, target.two_phase_problems(pipeline.channels))
             if pipeline.targets[name].on_existing == "refuse":
                 yield from _strangers(target, owner_of(pipeline, name), name, tables)
     except TailraceError as error:

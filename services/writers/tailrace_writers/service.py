@@ -7,22 +7,18 @@ from functools import partial
 
 from confluent_kafka import Message
 
-from tailrace.agents import run_agents
-from tailrace.errors import Blocked, Fenced, Refused, Unavailable
+from tailrace.errors import Blocked, Fenced, Refused, TailraceError, Unavailable
 from tailrace.history import History
 from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
 from tailrace.plan import Replanned
 from tailrace.reports import ServiceReport, TableReport
-from tailrace.requests import Request, Requester, Requests
+from tailrace.requests import Request, Requests, read_pause
 from tailrace.routing import Routing
 from tailrace.service import Service
-from tailrace_writers.asides import Asides
-from tailrace_writers.channel_lane import ChannelLane
-from tailrace_writers.context import Context, Interrupted
-from tailrace_writers.drivers import connect, is_the_source, owner_of
-from tailrace_writers.forms import Forms
-from tailrace_writers.gate import Gate
+from tailrace_writers.context import Context, is_ordered
+from tailrace_writers.crew import Crew
+from tailrace_writers.drivers import connect, is_the_source
 from tailrace_writers.status import table_reports
 from tailrace_writers.takeover import take_over
 
@@ -32,19 +28,13 @@ log = logging.getLogger(__name__)
 
 
 def _concern(name: str, pipeline: Pipeline) -> object:
-    return pipeline.channels, _is_ordered(pipeline), name in pipeline.targets and Routing(pipeline, name).settings
-
-
-def _is_ordered(pipeline: Pipeline) -> bool:
-    return any(rule.channel == "critical" for rule in pipeline.rules.values())
+    return pipeline.channels, is_ordered(pipeline), name in pipeline.targets and Routing(pipeline, name).settings
 
 
 class Writer:
     def __init__(self, service: Service, name: str) -> None:
         self._service = service
         self._name = name
-        self._interrupted = service.interrupted
-        self._failure: Exception | None = None
         self._reported: tuple[object, dict[int, TableReport]] = None, {}
         self._purge_at = 0.0
         with ExitStack() as resources:
@@ -55,8 +45,9 @@ class Writer:
         service, name, own = self._service, self._name, resources.enter_context
         kafka = Kafka(file := service.read_again())
         self._file = file
-        target = self._target = own(closing(connect(file, name)))
         kafka.create_own_topics()
+        self._check_pause(kafka)
+        target = self._target = own(closing(connect(file, name)))
         history = own(closing(History(kafka)))
         identity = history.identity()
         if target.identity() == identity.source:
@@ -66,34 +57,32 @@ class Writer:
         if name not in pipeline.targets:
             raise Unavailable("tailrace", f"the target {name} is not in effect", "run tailrace apply")
         channels = kafka.await_partitions(kafka.routed, pipeline.channels)
+        two_phase = pipeline.targets[name].commit == "two-phase"
+        if two_phase and service.seat and service.seat.among > 1:
+            raise TailraceError("pipeline file", f"targets.{name}.commit has changed", "start its writers again")
         if not service.seat or not (ours := list(filter(service.seat.has, range(channels)))):
             raise Fenced("tailrace", "standing by: every channel has a process")
         target.prepare()
-        routing = Routing(pipeline, name)
-        ledger = take_over(target, identity.pipeline, ours, routing.wanted, self._start_time())
-        context = self._context = Context(
-            name=name,
-            owner=owner_of(pipeline, name),
-            pipeline_id=identity.pipeline,
-            settings=pipeline.targets[name],
-            forms=Forms(routing, history, pipeline.mask_secret),
-            connect=partial(connect, file, name),
-            kafka=kafka,
-            history=history,
-            requester=Requester(kafka),
-            ledger=ledger,
-            channels=channels,
-            gates={channel: Gate(ledger.channels[channel]) for channel in ours},
-            ordered=_is_ordered(pipeline),
-            interrupted=self._interrupted,
-            report_now=service.report_now,
+        wanted = Routing(pipeline, name).wanted
+        ledger, decisions = take_over(
+            target,
+            identity.pipeline,
+            ours,
+            wanted,
+            start=self._start_time(),
+            two_phase=two_phase,
+            check=partial(self._check_pause, kafka),
         )
-        self._asides = Asides(context, self._fail)
-        self._lanes = [own(closing(ChannelLane(context, ledger.channels[channel], self._asides))) for channel in ours]
+        context = self._context = Context.of(pipeline, name, kafka, history, ledger, channels)
+        context.gates = {channel: context.gates[channel] for channel in ours}
+        context.interrupted, context.report_now = service.interrupted, service.report_now
+        self._crew = own(closing(Crew(context, decisions if two_phase else None)))
         reason = "the target has missed some of its changes"
-        context.requester.send(
-            *(Request("recopy", name, i, since, reason) for i, since in ledger.awaited(ours).items())
-        )
+        context.send(*(Request("recopy", name, i, since, reason) for i, since in ledger.awaited(ours).items()))
+
+    def _check_pause(self, kafka: Kafka) -> None:
+        if reason := read_pause(kafka, self._name):
+            raise Fenced("tailrace", f"paused {reason}", f"tailrace resume FILE {self._name}")
 
     def _start_time(self) -> int:
         """A target that was added later is filled by copies of its own, and skips what the topics hold."""
@@ -103,22 +92,14 @@ class Writer:
         return capture.recent_marks[-1][1] if capture and capture.recent_marks else time.time_ns() // 10**6
 
     def run(self) -> None:
-        for table_id in list(self._context.ledger.tables):
-            self._asides.take_in(table_id)  # held ones too: what refused them may have changed
-        with suppress(Interrupted):
-            run_agents("writer", [*self._lanes, self], self._interrupted)
-        if self._failure:
-            raise self._failure
-
-    def _fail(self, error: Exception) -> None:
-        if not self._interrupted.is_set():
-            self._failure = error
-            self._interrupted.set()
+        self._crew.run(self)
 
     def poll(self) -> list[Message]:
         for request, offset in self._requests.take(0.5):
             if request and request.kind == "resume" and request.target in (None, self._name):
                 self._resume()
+            if request and request.kind in ("pause", "reload") and request.target == self._name:
+                raise Replanned
             self._obeyed = offset
             self._service.report_now()
         return []
@@ -128,15 +109,15 @@ class Writer:
         settings, now = self._file.targets[self._name], self._service.read_again().targets.get(self._name)
         if now and now.model_dump(exclude={"tables", "rules"}) != settings.model_dump(exclude={"tables", "rules"}):
             raise Replanned
-        self._asides.resume()
-        for lane in self._lanes:
+        self._crew.asides.resume()
+        for lane in self._crew.lanes:
             lane.resuming = bool(lane.safe.held)
 
     def handle(self, batch: list[Message]) -> None:
         if (context := self._context).shared:
-            self._asides.exchange(self._target)
+            self._crew.asides.exchange(self._target)
             for table_id in context.ledger.awaited(context.gates).keys() | {
-                i for lane in self._lanes for i in lane.safe.held
+                i for lane in self._crew.lanes for i in lane.safe.held
             }:
                 context.record(self._target, table_id)  # the copy that it waits for may be another process's to finish
         if time.monotonic() > self._purge_at and 0 in self._context.gates:
@@ -154,13 +135,14 @@ class Writer:
 
     def report(self) -> tuple[ServiceReport, dict[int, TableReport]]:
         """Positions are read before tables, so that no table's state is older than they are."""
-        context, lanes = self._context, self._lanes
+        context, lanes = self._context, self._crew.lanes
         obeyed = 0 if any(lane.resuming for lane in lanes) else self._obeyed
         report = ServiceReport(context.pipeline_id, plan=self._requests.plan.version, requests=obeyed)
         report.trouble = next(filter(None, (lane.waiting or lane.pending.stall.trouble() for lane in lanes)), None)
         report.channels = [gate.report() for gate in context.gates.values()]
-        report.mark, report.rows = min(channel.mark for channel in report.channels), sum(lane.rows for lane in lanes)
-        version = context.ledger.revision, dict(self._asides.tables)
+        report.mark, report.rows = min(channel.mark for channel in report.channels), self._crew.rows
+        report.drift = self._crew.drift
+        version = context.ledger.revision, dict(self._crew.asides.tables)
         if version != self._reported[0]:
             self._reported = version, table_reports(context, version[1])
         return report, self._reported[1]

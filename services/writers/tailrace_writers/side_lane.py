@@ -5,8 +5,8 @@ from dataclasses import replace
 from tailrace.errors import Missing
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.context import Context, TableTrouble
+from tailrace_writers.entries import Changes, TableRecord, table_key
 from tailrace_writers.lane import Lane, Rewind
-from tailrace_writers.ledger import Changes, TableRecord, table_key
 from tailrace_writers.notices import carry_out
 
 
@@ -21,6 +21,8 @@ class SideLane(Lane):
         self._id = record.id
         self._key = table_key(record.id)
         self._returning = False
+        if context.shared:
+            context.ledger.refresh_letters(self.target, record.id)
 
     @property
     def _record(self) -> TableRecord:

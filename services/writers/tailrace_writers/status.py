@@ -1,11 +1,12 @@
 """What a writer reports of each table."""
 
+from dataclasses import replace
 from functools import partial
 
 from tailrace.reports import TableReport
 from tailrace_writers.asides import CATCHING_UP, Aside
 from tailrace_writers.context import Context
-from tailrace_writers.ledger import TableRecord
+from tailrace_writers.entries import Letter, TableRecord
 
 
 def table_reports(context: Context, asides: dict[int, Aside]) -> dict[int, TableReport]:
@@ -20,8 +21,19 @@ def table_reports(context: Context, asides: dict[int, Aside]) -> dict[int, Table
             aside = asides.get(record.id, CATCHING_UP) if record.aside and ours else None
             if record.id in held and (trouble := held[record.id].trouble):
                 aside = Aside(trouble, held=True)
-            reports[record.id] = _report(record, aside, awaited=record.id in awaited or record.id in held)
+            report = _report(record, aside, awaited=record.id in awaited or record.id in held)
+            reports[record.id] = _with_letters(report, list(context.ledger.letters.get(record.id, {}).values()))
     return reports
+
+
+def _with_letters(report: TableReport, letters: list[Letter]) -> TableReport:
+    dropped = sum(letter.state == "dropped" for letter in letters)
+    report = replace(report, letters=len(letters) - dropped, dropped_letters=dropped)
+    if not letters or report.state != "live":
+        return report
+    why = f"{report.letters} dead letters and {dropped} dropped ones, the last since {letters[-1].cause}"
+    remedy = "tailrace dead-letters FILE list" if report.letters else "tailrace verify --repair, or tailrace recopy"
+    return replace(report, state="incomplete", why=why, remedy=remedy)
 
 
 def _report(record: TableRecord, aside: Aside | None, *, awaited: bool) -> TableReport:

@@ -15,6 +15,20 @@ class Stored(NamedTuple):
     body: str
 
 
+class Drift(NamedTuple):
+    """How many rows were not as a batch expected them."""
+
+    missing: int = 0
+    surplus: int = 0
+
+    @classmethod
+    def between(cls, expected: int, found: int) -> "Drift":
+        return cls(max(0, expected - found), max(0, found - expected))
+
+    def plus(self, other: "Drift") -> "Drift":
+        return Drift(self.missing + other.missing, self.surplus + other.surplus)
+
+
 @dataclass(frozen=True)
 class Found:
     """A table, or something else, that has a name in the target."""
@@ -30,8 +44,8 @@ class Target(Protocol):
     name, since a table may be written under a shadow name, which begins with `_tailrace`.
 
     Every failure is one of `tailrace.errors`, chosen by the server's error code and free of row values:
-    Unavailable for what passes, Blocked for a lock held too long, Missing for a table that is gone, Refused for
-    the rest. After any of them the runtime rolls back, or drops the connection.
+    Unavailable for what passes, Blocked for a lock held too long, Missing for a table that is gone, RefusedRow
+    for what a row holds, Refused for the rest. After any of them the runtime rolls back, or drops the connection.
     """
 
     def __init__(self, url: str, options: Mapping[str, Any], owner: str) -> None:
@@ -59,11 +73,31 @@ class Target(Protocol):
     def prepare(self) -> None:
         """Create the place where state is kept, unless it exists."""
 
-    def begin(self) -> None: ...
+    def begin(self, *, two_phase: bool = False) -> None:
+        """Even with `two_phase`, `commit` may come without `prepare_commit`."""
 
     def commit(self) -> None: ...
 
     def rollback(self) -> None: ...
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        """An error undoes only what was done inside it."""
+
+    def prepare_commit(self) -> str:
+        """The first of two phases. Returns the name under which the transaction now outlives this connection."""
+
+    def in_doubt(self) -> list[str]:
+        """This owner's prepared transactions."""
+
+    def settle(self, name: str, *, commit: bool) -> None: ...
+
+    def two_phase_problems(self, channels: int) -> list[TailraceError]: ...
+
+    def wear(self, badge: str) -> None:
+        """Let `evict` find this connection."""
+
+    def evict(self, badge: str) -> None:
+        """End the connection that wears it, if we may. A frozen writer would otherwise keep its locks for a minute."""
 
     def exclusive(self, name: str, seconds: float) -> AbstractContextManager[None]:
         """A lock of this connection, which outlives us for as long as the server still runs our statement.
@@ -73,7 +107,7 @@ class Target(Protocol):
 
     # Rows, inside a transaction. A lock wait ends in Blocked after about two seconds.
 
-    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> None:
+    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> Drift:
         """Apply deletes, then upserts. Deleting a row that is not there is no error, nor is inserting one that is.
 
         With `stale`, the table may hold outdated rows, and one that stands in the way on a unique key of the

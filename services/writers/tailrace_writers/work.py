@@ -9,7 +9,7 @@ from tailrace.errors import Missing, Refused, Unavailable
 from tailrace.marks import Notice, Subject
 from tailrace.table import Table, TableName
 from tailrace_writers.context import Context
-from tailrace_writers.ledger import Changes, Physical, TableRecord, Trash
+from tailrace_writers.entries import Changes, Physical, TableRecord, Trash
 from tailrace_writers.names import Names
 from tailrace_writers.stamps import Stamp
 from tailrace_writers.target import Target

@@ -54,7 +54,7 @@ def test_a_key_keeps_its_last_change(frames: list[list[tuple[Op, Any]]]) -> None
     assert len(batch) == len(last)
     assert listed(batch.present()) == present
     assert listed(batch.removed()) == [row for op, row in last.values() if op is Op.DELETE]
-    assert batch.all_new == all(first[row[1:]] in (Op.INSERT, Op.COPY) for row in present)
+    assert (not batch.existing()) == all(first[row[1:]] in (Op.INSERT, Op.COPY) for row in present)
 
 
 @quick

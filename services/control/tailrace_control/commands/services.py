@@ -76,4 +76,5 @@ def writer(file: File, target: Target) -> None:
         requesting.check_target(pipeline := located(file, targets=[target]), target)
         return pipeline
 
-    Service(read, writer_service(target), shared=True).serve(lambda service: Writer(service, target))
+    shared = read().targets[target].commit != "two-phase"  # which needs all channels in one process
+    Service(read, writer_service(target), shared=shared).serve(lambda service: Writer(service, target))

@@ -58,6 +58,7 @@ class PostgreSQLServer(Server):
         # The folder's lock shows that no server runs here. The pid in a stale file may be someone else's by now.
         (self.data / "postmaster.pid").unlink(missing_ok=True)
         options = [f"--listen_addresses={HOST}", f"--port={self.port}", "--unix_socket_directories="]
+        options += ["--max_prepared_transactions=64"]
         return Child(
             [self.bin / "postgres", "-D", _DATA, *options, f"--cluster_name={self._cluster_name}"],
             log=self.log,

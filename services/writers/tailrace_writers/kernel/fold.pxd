@@ -12,6 +12,8 @@ cdef struct Row:  # one whole image, inside a payload
 
 cdef struct Change:
     Row row  # with a key, the last image and a count of 1 or -1; without, the sum of the signs
+    Row first  # as the target should have it, if that is known
+    Reader event  # the last one
     uint64_t hash
     bint existed
 
@@ -39,6 +41,7 @@ cdef class Rows:
 
 cdef class Batch:
     cdef readonly Layout layout
+    cdef readonly bint certain
     cdef list payloads
     cdef Buffer store
     cdef Change* changes
@@ -51,9 +54,11 @@ cdef class Batch:
     cdef bint lacks_key(self, Reader absent) noexcept nogil
     cdef uint64_t hash_key(self, Row row) noexcept nogil
     cdef bint same_key(self, Row one, Row other) noexcept nogil
-    cdef int record(self, Row row, int sign, bint existed) noexcept nogil
+    cdef int record(self, Row row, int sign, Row first, bint existed, Reader event) noexcept nogil
+    cdef Change* find(self, Row row, bint* fresh) noexcept nogil
+    cdef Change* at(self, size_t index) except NULL
     cdef bint grow(self) noexcept nogil
-    cdef Rows select(self, bint removed, bint present)
+    cdef Rows select(self, bint removed, bint new, bint existing)
 
 
 cdef inline bint split(Row row, const uint8_t* wires, size_t count, Reader* cells) noexcept nogil:

@@ -51,6 +51,31 @@ class Batch:
     def touched(self) -> Rows:
         """Both."""
 
+    def new(self) -> Rows:
+        """The present rows whose first event was an insert or a copy. The target may have them anyway."""
+
+    def existing(self) -> Rows:
+        """The other present rows."""
+
     @property
-    def all_new(self) -> bool:
-        """Whether every present row's first event was an insert or a copy. A hint: the target may have it anyway."""
+    def certain(self) -> bool:
+        """Whether the events tell of every key if the target should have it, and with which values."""
+
+    def expected(self) -> tuple[int, int]:
+        """How many of the removed rows the target should have, and how many existing ones end as they began."""
+
+    # One change at a time, by its index.
+
+    def keys(self) -> list[bytes]:
+        """Each one's key columns as Avro, in the table's order. Without a key, all columns."""
+
+    def cells(self, index: int) -> list[bytes]:
+        """The Avro of each column of its last row."""
+
+    def count(self, index: int) -> int:
+        """Negative for a removal."""
+
+    def event(self, index: int) -> bytes:
+        """The last one that touched it."""
+
+    def pick(self, indexes: Iterable[int]) -> Batch: ...

@@ -95,6 +95,7 @@ cdef class Batch:
     def __cinit__(self, Layout layout not None):
         self.layout = layout
         self.payloads = []
+        self.certain = True
 
     def __dealloc__(self):
         release(&self.store)
@@ -121,54 +122,112 @@ cdef class Batch:
             )
 
     def removed(self):
-        return self.select(True, False)
+        return self.select(True, False, False)
 
     def present(self):
-        return self.select(False, True)
+        return self.select(False, True, True)
+
+    def new(self):
+        return self.select(False, True, False)
+
+    def existing(self):
+        return self.select(False, False, True)
 
     def touched(self):
-        return self.select(True, True)
+        return self.select(True, True, True)
 
-    @property
-    def all_new(self):
-        cdef size_t i
+    def expected(self):
+        cdef size_t i, removed = 0, unchanged = 0
+        cdef Change* change
         for i in range(self.size):
-            if self.changes[i].existed and self.changes[i].row.count > 0:
-                return False
-        return True
+            change = &self.changes[i]
+            if change.existed and change.row.count < 0:
+                removed += 1
+            elif change.first.at != NULL and change.first.size == change.row.size:
+                unchanged += memcmp(change.first.at, change.row.at, change.row.size) == 0
+        return removed, unchanged
 
-    cdef Rows select(self, bint removed, bint present):
+    def keys(self):
+        places = [place for place in range(self.layout.width) if self.layout.in_key[place] or not self.layout.key_reach]
+        return [b"".join([cells[place] for place in places]) for cells in map(self.cells, range(self.size))]
+
+    def cells(self, size_t index):
+        cdef Row row = self.at(index).row
+        cdef Reader r = reader(row.at, row.size)
+        cdef const uint8_t* start
+        cdef size_t i
+        cells = []
+        for i in range(self.layout.width):
+            start = r.at
+            skip_value(&r, self.layout.wires[i])
+            cells.append((<const char*>start)[:r.at - start])
+        return cells
+
+    def count(self, size_t index):
+        return self.at(index).row.count
+
+    def event(self, size_t index):
+        cdef Reader event = self.at(index).event
+        return (<const char*>event.at)[:left(&event)]
+
+    def pick(self, indexes):
+        cdef Batch picked = Batch(self.layout)
+        cdef Change* change
+        cdef Change* twin
+        cdef bint fresh
+        picked.payloads, picked.certain = list(self.payloads), self.certain
+        for index in indexes:
+            change = self.at(index)
+            twin = picked.find(change.row, &fresh)
+            if twin == NULL:
+                raise MemoryError
+            twin[0] = change[0]
+        return picked
+
+    cdef Change* at(self, size_t index) except NULL:
+        if index >= self.size:
+            raise IndexError(index)
+        return &self.changes[index]
+
+    cdef Rows select(self, bint removed, bint new, bint existing):
         cdef Rows rows = Rows(self.layout)
         cdef Row row
         cdef size_t i
         rows.owner = self.payloads
         for i in range(self.size):
             row = self.changes[i].row
-            if (removed and row.count < 0) or (present and row.count > 0):
+            if (removed and row.count < 0) or (row.count > 0 and (existing if self.changes[i].existed else new)):
                 rows.append(Row(row.at, row.size, row.count if row.count > 0 else -row.count))
         return rows
 
-    cdef int fold_event(self, Reader event) noexcept nogil:
+    cdef int fold_event(self, Reader whole) noexcept nogil:
+        cdef Reader event = whole
         cdef Head head = read_head(&event)
         cdef Details details = read_details(&event)
         cdef Row before = self.read_image(&event)
         cdef Row after = self.read_image(&event)
+        cdef Row nothing = Row(NULL, 0, 0)
         cdef bint keyed = self.layout.key_reach > 0
         cdef bint before_known = before.at != NULL and not self.lacks_key(details.absent_before)
         if event.failed or left(&event) or head.op not in (OP_INSERT, OP_UPDATE, OP_DELETE, OP_COPY):
             return CORRUPT
+        if head.op == OP_COPY or (head.op != OP_INSERT and (before.at == NULL or any_set(details.absent_before))):
+            self.certain = False
         if head.op == OP_DELETE:
             if before.at == NULL:
                 return CORRUPT
-            return self.record(before, -1, True) if before_known else SPARSE
+            return self.record(before, -1, before, True, whole) if before_known else SPARSE
         if after.at == NULL:
             return CORRUPT
         if any_set(details.absent_after) or (head.op == OP_UPDATE and not keyed and not before_known):
             return SPARSE
-        if head.op == OP_UPDATE and before_known and not (keyed and self.same_key(before, after)):
-            if self.record(before, -1, True) != FOLDED:
+        if head.op != OP_UPDATE:
+            return self.record(after, 1, nothing, False, whole)
+        if before_known and not (keyed and self.same_key(before, after)):
+            if self.record(before, -1, before, True, whole) != FOLDED:
                 return NO_MEMORY
-        return self.record(after, 1, head.op == OP_UPDATE)
+            return self.record(after, 1, nothing, False, whole)
+        return self.record(after, 1, before, True, whole)
 
     cdef Row read_image(self, Reader* r) noexcept nogil:
         cdef int64_t branch = read_long(r)
@@ -221,32 +280,41 @@ cdef class Batch:
                 return False
         return True
 
-    cdef int record(self, Row row, int sign, bint existed) noexcept nogil:
+    cdef int record(self, Row row, int sign, Row first, bint existed, Reader event) noexcept nogil:
+        cdef bint fresh
+        cdef Change* change = self.find(row, &fresh)
+        if change == NULL:
+            return NO_MEMORY
+        if fresh:
+            change.first, change.existed = first, existed
+        row.count = sign if fresh or self.layout.key_reach else change.row.count + sign
+        change.row, change.event = row, event
+        return FOLDED
+
+    cdef Change* find(self, Row row, bint* fresh) noexcept nogil:
+        """The change with that row's key, or a fresh one. NULL if there is no memory for it."""
         cdef uint64_t hash = self.hash_key(row)
         cdef Change* change
-        cdef Change fresh
+        cdef Change blank
         cdef size_t slot
+        fresh[0] = False
         if self.size * 2 >= self.slot_count and not self.grow():
-            return NO_MEMORY
-        row.count = sign
+            return NULL
         slot = hash & (self.slot_count - 1)
         while self.slots[slot]:  # open addressing; a slot holds a change's index plus one
             change = &self.changes[self.slots[slot] - 1]
             if change.hash == hash and self.same_key(change.row, row):
-                if self.layout.key_reach:
-                    change.row = row
-                else:
-                    change.row.count += sign
-                return FOLDED
+                return change
             slot = (slot + 1) & (self.slot_count - 1)
-        fresh.row, fresh.hash, fresh.existed = row, hash, existed
-        put(&self.store, &fresh, sizeof(Change))
+        blank.row, blank.hash = row, hash
+        put(&self.store, &blank, sizeof(Change))
         if self.store.failed:
-            return NO_MEMORY
+            return NULL
         self.changes = <Change*>self.store.data
         self.size += 1
         self.slots[slot] = <uint32_t>self.size
-        return FOLDED
+        fresh[0] = True
+        return &self.changes[self.size - 1]
 
     cdef bint grow(self) noexcept nogil:
         cdef size_t count = self.slot_count * 4 if self.slot_count else 16

@@ -19,7 +19,7 @@ from tailrace_writers.kernel.fold cimport Layout, Row, Rows, split
 
 from collections import namedtuple
 
-from tailrace.errors import Corrupt, Refused
+from tailrace.errors import Corrupt, RefusedRow
 from tailrace_writers.kernel.codecs import codec_of
 
 Statement = namedtuple("Statement", "sql enum_errors spills")
@@ -243,7 +243,7 @@ cdef class Template:
             raise Corrupt()
         if outcome != WRITTEN:
             what = "an infinity or NaN" if outcome == NOT_FINITE else "bytes that are not text in its character set"
-            raise Refused(
+            raise RefusedRow(
                 "target", f"column {self.columns[job.field].name} holds {what}, which this server cannot store",
                 "correct the value in the source, then run `tailrace recopy`",
             )

@@ -19,7 +19,7 @@ from tailrace_writers.kernel._spelling cimport (
 )
 from tailrace_writers.kernel.fold cimport Layout, Row, Rows, split
 
-from tailrace.errors import Corrupt, Refused
+from tailrace.errors import Corrupt, RefusedRow
 from tailrace_writers.kernel.codecs import codec_of
 
 cdef enum Outcome:
@@ -265,4 +265,4 @@ cdef class Encoder:
             what, option = "bytes that are not text in its character set", ""
         if option:
             remedy = f"set {option} in the target's options, or {remedy}"
-        return Refused("target", f"column {column.name} holds {what}, which PostgreSQL cannot store", remedy)
+        return RefusedRow("target", f"column {column.name} holds {what}, which PostgreSQL cannot store", remedy)

@@ -55,6 +55,7 @@ class Connection:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.in_transaction = False
+        self.greeting = ""  # what a new session runs first
         self._locks = 0
         self._used = time.monotonic()
         self._open()
@@ -127,6 +128,8 @@ class Connection:
                 except Rejected as error:
                     if error.code != _READ_ONLY_VARIABLE:
                         raise
+        if self.greeting:
+            self.run(self.greeting)
         version, packet = self.rows("SELECT VERSION(), @@max_allowed_packet")[0]
         self.max_packet = int(packet)
         dialect = Dialect.of(version)

@@ -2,7 +2,7 @@
 
 from mysql.connector import Error, errorcode
 
-from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
+from tailrace.errors import Blocked, Missing, Refused, RefusedRow, TailraceError, Unavailable
 from tailrace_writers.sql.state import IS_IT_UP
 
 _NAMES = {code: name for name, code in vars(errorcode).items() if name.startswith(("ER_", "CR_"))}
@@ -21,6 +21,10 @@ _BLOCKED = {1205, 3572}
 _MISSING = {1017, 1049, 1051, 1146}
 _DENIED = {1044, 1142, 1143, 1227}
 _DUPLICATE = {1022, 1062, 1586}
+_OF_A_ROW = {
+    *(1048, 1118, 1242, 1263, 1264, 1265, 1292, 1300, 1365, 1366, 1367, 1406, 1411, 1416, 1451, 1452, 1526, 1644),
+    *(1690, 3037, 3140, 3141, 3156, 3157, 3643, 3751, 3752, 3819, 3854, 3903, 3904, 3988, 4025, 8025),
+}
 # Their messages hold names and limits only.
 _QUOTABLE = {
     *(1005, 1025, 1048, 1050, 1054, 1060, 1061, 1067, 1069, 1071, 1072, 1074, 1075, 1091, 1103, 1117, 1118, 1138),
@@ -32,7 +36,7 @@ class Denied(Refused):
     """A privilege is missing."""
 
 
-class Collision(Refused):
+class Collision(RefusedRow):
     """A row met another on a unique index. Only the statement is undone."""
 
 
@@ -40,6 +44,10 @@ class Rejected(Refused):
     """Any other refusal, with the server's code."""
 
     code = 0
+
+
+class RejectedRow(Rejected, RefusedRow):
+    pass
 
 
 def translated(error: Error, server: str) -> TailraceError:
@@ -60,7 +68,7 @@ def translated(error: Error, server: str) -> TailraceError:
             "two rows have the same value in a unique index of the target",
             "drop the index that the source lacks and run `tailrace resume`; if there is none, run `tailrace recopy`",
         )
-    rejected = Rejected(
+    rejected = (RejectedRow if code in _OF_A_ROW else Rejected)(
         "target",
         f"{error.msg} ({label})" if code in _QUOTABLE else f"the server refused a statement ({label})",
         "correct the table in the target and run `tailrace resume`, or run `tailrace recopy`",

@@ -9,6 +9,7 @@ from tailrace_writers.mysql.extras import Extras
 from tailrace_writers.mysql.names import qualified, quoted
 from tailrace_writers.mysql.sending import Sender
 from tailrace_writers.sql.tables import carried_indexes, sieve
+from tailrace_writers.target import Drift
 
 _GUARD_OVERFLOWED = 1690
 _FINGERPRINT_BYTES = 16
@@ -24,57 +25,70 @@ class RowWriter:
         self.encoding = Encoding.of(layout, connection.dialect)
         self.sender = Sender(connection, self.encoding)
 
-    def write(self, batch: Batch, stale: bool) -> None:
-        removed, present = batch.removed(), batch.present()
+    def write(self, batch: Batch, stale: bool) -> Drift:
         if not self.encoding.table.key:
-            self._remove_copies(removed)
-            self._insert(present)
-            return
-        self.delete(self.encoding.by_key, removed)
+            drift = self._remove_copies(batch.removed())
+            self._insert(batch.present())
+            return drift
+        (removed, unchanged), existing = batch.expected(), batch.existing()
+        drift = Drift.between(removed, self.delete(self.encoding.by_key, batch.removed()))
         # A failed statement undoes only itself, and each way below may repeat what the one before it did.
-        if (batch.all_new and self._inserted(present)) or self._upserted(present):
-            return
+        if (affected := self._upsert(existing)) is None:
+            return drift.plus(Drift.between(len(existing), self._replace(batch.present(), stale)))
+        missing = max(0, 2 * len(existing) - unchanged - affected)  # the server counts a row that changes twice
+        surplus = self._add(new := batch.new())
+        if surplus is not None and self._upsert(new) is None:
+            self._replace(batch.present(), stale)
+        return drift.plus(Drift(missing, surplus or 0))
+
+    def delete(self, match: Match, rows: Rows) -> int:
+        return sum(self.connection.run(sql).rows for sql in self.sender.where(f"DELETE FROM {self.name}", match, rows))
+
+    def _replace(self, rows: Rows, stale: bool) -> int:
+        """For unique values that moved between rows. Returns how many of the rows were there."""
         extras = Extras(self.connection, self._table_name, self.encoding.table)
         if extras:
-            for sql in self.sender.where(f"SELECT {extras.selected} FROM {self.name} t", self.encoding.by_key, present):
+            for sql in self.sender.where(f"SELECT {extras.selected} FROM {self.name} t", self.encoding.by_key, rows):
                 extras.save(sql)
-        self.delete(self.encoding.by_key, present)  # unique values moved between rows
+        found = self.delete(self.encoding.by_key, rows)
         if stale:
             for index in carried_indexes(self.encoding.table):
                 if index.unique:
-                    self.delete(self.encoding.match_index(index), present)
-        self._insert(present)
+                    self.delete(self.encoding.match_index(index), rows)
+        self._insert(rows)
         extras.restore()
-
-    def delete(self, match: Match, rows: Rows) -> None:
-        for sql in self.sender.where(f"DELETE FROM {self.name}", match, rows):
-            self.connection.run(sql)
+        return found
 
     def _insert(self, rows: Rows) -> None:
         for statement in self.sender.statements(self.encoding.values, rows, self._insert_head):
             self.sender.write(statement)
 
-    def _inserted(self, rows: Rows) -> bool:
+    def _add(self, rows: Rows) -> int | None:
+        """None if all went in. After a collision, how many of their keys were there before."""
+        inserted = 0
         try:
-            self._insert(rows)
+            for statement in self.sender.statements(self.encoding.values, rows, self._insert_head):
+                inserted += self.sender.write(statement)
         except Collision:
-            return False
-        return True
+            counting = self.sender.where(f"SELECT COUNT(*) FROM {self.name}", self.encoding.by_key, rows)
+            return max(0, sum(int(self.connection.rows(sql)[0][0]) for sql in counting) - inserted)
+        return None
 
-    def _upserted(self, rows: Rows) -> bool:
-        encoding = self.encoding
+    def _upsert(self, rows: Rows) -> int | None:
+        """Returns the affected rows, or None if it cannot be done this way."""
+        encoding, affected = self.encoding, 0
         try:
             for statement in self.sender.statements(encoding.values, rows, self._insert_head, encoding.on_duplicate):
                 if statement.enum_errors:  # their warnings could not be counted
-                    return False
-                self.connection.run(statement.sql)
+                    return None
+                affected += self.connection.run(statement.sql).rows
         except Collision:
-            return False
+            return None
         except Rejected as error:
             if error.code != _GUARD_OVERFLOWED:
                 raise
-            return False
-        return True
+            return None
+        return affected
 
     @property
     def _insert_head(self) -> str:
@@ -82,12 +96,12 @@ class RowWriter:
 
     # Without a key. MySQL has no row id, so rows are told apart by their fingerprints.
 
-    def _remove_copies(self, rows: Rows) -> None:
+    def _remove_copies(self, rows: Rows) -> Drift:
         counts, step = rows.counts(), max(1, self.connection.max_packet // _SIEVE_BYTES)
-        for start in range(0, len(rows), step):
-            self._remove_some(rows.pick(enumerate(counts[start : start + step], start)))
+        parts = (rows.pick(enumerate(counts[start : start + step], start)) for start in range(0, len(rows), step))
+        return Drift.between(sum(counts), sum(map(self._remove_some, parts)))
 
-    def _remove_some(self, rows: Rows) -> None:
+    def _remove_some(self, rows: Rows) -> int:
         """One scan counts the copies of each row, and one deletes them all. Those that should stay are put back."""
         unwanted: dict[bytes, int] = {}
         example: dict[bytes, int] = {}
@@ -100,7 +114,7 @@ class RowWriter:
             listed = ",".join(f"x'{fingerprint.hex()}'" for fingerprint in fingerprints)
             return f" FROM {self.name} WHERE ".encode() + sifted + f"{self.encoding.fingerprint} IN ({listed})".encode()
 
-        one_by_one = list(unwanted)
+        one_by_one, removed = list(unwanted), 0
         if len(unwanted) > 2:
             count_copies = f"SELECT {self.encoding.fingerprint}, COUNT(*)".encode() + where(one_by_one) + b" GROUP BY 1"
             copies = self.connection.raw_rows(count_copies)
@@ -109,8 +123,10 @@ class RowWriter:
             if together := [found for found, count in spare.items() if count <= _MOST_PUT_BACK]:
                 self.connection.run(b"DELETE" + where(together))
                 self._insert(rows.pick((example[found], spare[found]) for found in together if spare[found] > 0))
+                removed = sum(unwanted[found] + min(0, spare[found]) for found in together)
         for found in one_by_one:
-            self.connection.run(b"DELETE" + where([found]) + b" LIMIT %d" % unwanted[found])
+            removed += self.connection.run(b"DELETE" + where([found]) + b" LIMIT %d" % unwanted[found]).rows
+        return removed
 
     def _fingerprints(self, rows: Rows) -> list[bytes]:
         statements = self.sender.statements(self.encoding.fingerprints, rows, "SELECT CONCAT(", ") AS f")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tailrace.errors import Refused
+from tailrace.errors import RefusedRow
 from tailrace_writers.kernel.fold import Rows
 from tailrace_writers.kernel.mysql import Spill, Statement, Template
 from tailrace_writers.mysql.connection import LENIENT_MODE, STRICT_MODE, Connection
@@ -41,22 +41,22 @@ class Sender:
         ):
             yield statement.sql
 
-    def write(self, statement: Statement) -> None:
+    def write(self, statement: Statement) -> int:
         """Only a lenient mode stores an ENUM's error value. Each warns once; any other warning is a change."""
         if not statement.enum_errors:
-            self.connection.run(statement.sql)
-            return
+            return self.connection.run(statement.sql).rows
         self.connection.run(f"SET SESSION sql_mode = '{LENIENT_MODE}'")
         try:
-            warnings = self.connection.run(statement.sql).warnings
+            rows, warnings = self.connection.run(statement.sql)
         finally:
             self.connection.run(f"SET SESSION sql_mode = '{STRICT_MODE}'")
         if warnings > statement.enum_errors:
-            raise Refused(
+            raise RefusedRow(
                 "target",
                 "a column in the target is too narrow for the source's values",
                 "give the table the source's types, or run `tailrace recopy`",
             )
+        return rows
 
     def _assemble(self, spill: Spill) -> None:
         """A variable may be as long as a whole packet, which no literal can, and a row may use many."""
@@ -77,8 +77,8 @@ class Sender:
         if self.connection.value(f"SELECT {spill.variable} IS NULL") == "1":  # CONCAT's answer to an overflow
             raise self._too_large(f"a value of column {spill.column.name}", len(spill.data))
 
-    def _too_large(self, what: str, size: int) -> Refused:
-        return Refused(
+    def _too_large(self, what: str, size: int) -> RefusedRow:
+        return RefusedRow(
             "target",
             f"{what} takes {size:,} bytes, and max_allowed_packet is {self.connection.max_packet:,}",
             f"run SET GLOBAL max_allowed_packet = {min(1 << 30, 1 << (size + 1024).bit_length())} in the target, "

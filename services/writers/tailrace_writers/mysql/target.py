@@ -1,12 +1,9 @@
 """`tailrace_writers.target.Target` for MySQL and MariaDB."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from hashlib import sha256
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tailrace.errors import Blocked, Missing, TailraceError, Unavailable
+from tailrace.errors import Blocked, Missing, TailraceError
 from tailrace.table import Column, Table, TableName
 from tailrace.urls import Address
 from tailrace_writers.kernel.fold import Batch
@@ -16,9 +13,10 @@ from tailrace_writers.mysql.errors import Collision
 from tailrace_writers.mysql.names import literal, qualified
 from tailrace_writers.mysql.rows import RowWriter
 from tailrace_writers.mysql.schema import Schema
+from tailrace_writers.mysql.session import Session
 from tailrace_writers.sql.state import fenced, new_revision, state_locked
 from tailrace_writers.sql.tables import OURS
-from tailrace_writers.target import Found, Stored
+from tailrace_writers.target import Drift, Found, Stored
 
 _STATE = TableName(OURS, "state")
 _STATE_COLUMNS = (
@@ -27,14 +25,13 @@ _STATE_COLUMNS = (
 )
 
 
-class MySQLTarget:
+class MySQLTarget(Session):
     def __init__(self, url: str, options: Mapping[str, Any], owner: str) -> None:
         if options:
             raise TailraceError(
                 "pipeline file", f"a MySQL target has no option {next(iter(options))!r}", "remove it from `options`"
             )
-        self._owner = owner
-        self._connection = Connection(Address.parse(url))
+        super().__init__(Connection(Address.parse(url)), owner)
         self._schema = Schema(self._connection, owner)
 
     def close(self) -> None:
@@ -88,32 +85,8 @@ class MySQLTarget:
             self._connection.run(f"CREATE TABLE IF NOT EXISTS {qualified(_STATE)} {_STATE_COLUMNS}")
         self._schema.sweep()
 
-    def begin(self) -> None:
-        self._connection.run("BEGIN")
-        self._connection.in_transaction = True
-
-    def commit(self) -> None:
-        self._connection.run("COMMIT")
-        self._connection.in_transaction = False
-
-    def rollback(self) -> None:
-        self._connection.run("ROLLBACK")
-        self._connection.in_transaction = False
-
-    @contextmanager
-    def exclusive(self, name: str, seconds: float) -> Iterator[None]:
-        lock = literal(f"{OURS}_{sha256(f'{self._owner}/{name}'.encode()).hexdigest()[:40]}")
-        if self._connection.value(f"SELECT GET_LOCK({lock}, {math.ceil(seconds)})") != "1":
-            raise Blocked("target", f"another writer is still at work on {name}")
-        with self._connection.pinned():
-            try:
-                yield
-            finally:
-                with suppress(Unavailable):  # the lock went with the connection
-                    self._connection.run(f"DO RELEASE_LOCK({lock})")
-
-    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> None:
-        RowWriter(self._connection, name, batch.layout).write(batch, stale)
+    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> Drift:
+        return RowWriter(self._connection, name, batch.layout).write(batch, stale)
 
     def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
         return where.compares_like_source(table, columns, self._connection.dialect)

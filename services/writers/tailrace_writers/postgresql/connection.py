@@ -75,10 +75,10 @@ class Connection:
             for chunk in chunks:
                 copy.write(memoryview(chunk))
 
-    def commit(self) -> None:
+    def commit(self, sql: str = "COMMIT") -> None:
         if self._failed:  # COMMIT would roll back, and report no error
             raise Unavailable("target", "the transaction had already failed")
-        self.run("COMMIT")
+        self.run(sql)
 
     def rollback(self) -> None:
         if self.in_transaction:

@@ -55,10 +55,28 @@ class Encoding:
         return f"({self.column_list}) OVERRIDING SYSTEM VALUE SELECT {_unnested(self.table.columns)}"
 
     @cached_property
+    def add(self) -> str:
+        return f"{self._on_conflict} DO NOTHING"
+
+    @cached_property
     def upsert(self) -> str:
-        others = [named(column) for column in self.table.columns if column.id not in self.table.key]
-        action = "UPDATE SET " + ", ".join(f"{name} = EXCLUDED.{name}" for name in others) if others else "NOTHING"
-        return f"{self.insert} ON CONFLICT ({', '.join(map(named, self.table.key_columns))}) DO {action}"
+        return f"{self._on_conflict} DO UPDATE SET {self._assignments('EXCLUDED')}" if self._others else self.add
+
+    @cached_property
+    def update(self) -> str:
+        rows = f"(SELECT {_unnested(self.table.columns)}) s"
+        return f"SET {self._assignments('s')} FROM {rows} WHERE {self.by_key.condition}"
+
+    @property
+    def _on_conflict(self) -> str:
+        return f"{self.insert} ON CONFLICT ({', '.join(map(named, self.table.key_columns))})"
+
+    @property
+    def _others(self) -> list[Column]:
+        return [column for column in self.table.columns if column.id not in self.table.key]
+
+    def _assignments(self, source: str) -> str:
+        return ", ".join(f"{name} = {source}.{name}" for name in map(named, self._others or self.table.key_columns))
 
     def remove_copies(self, name: str) -> str:
         """Deletes so many copies of each row, in one scan. The counts are the last array.

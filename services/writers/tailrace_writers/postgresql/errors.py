@@ -9,7 +9,7 @@ from contextlib import suppress
 import psycopg
 from psycopg import pq
 
-from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
+from tailrace.errors import Blocked, Missing, Refused, RefusedRow, TailraceError, Unavailable
 from tailrace_writers.sql.state import IS_IT_UP
 
 CONNECT_SECONDS = 10
@@ -24,6 +24,7 @@ _PASSING = {
     "40": "undid the transaction",
 }
 _QUOTABLE = ("42", "2B", "0A", "54", "55", "22001", "23502", "23503", "23514")  # names and limits only
+_OF_A_ROW = ("22", "23", "44", "54", "P0001")
 _LOGIN_REMEDIES = {
     "28": "correct the user and password in the target's URL, or let them in through pg_hba.conf",
     "3D": "create the database, or correct the target's URL",
@@ -32,7 +33,7 @@ _LOGIN_REMEDIES = {
 _SQLSTATE_ONLY = 3  # libpq's PQERRORS_SQLSTATE
 
 
-class Collision(Refused):
+class Collision(RefusedRow):
     """A row met another on a unique index."""
 
 
@@ -40,6 +41,10 @@ class Rejected(Refused):
     """Any other refusal, with the server's code."""
 
     code = ""
+
+
+class RejectedRow(Rejected, RefusedRow):
+    pass
 
 
 def translated(error: psycopg.Error, server: str) -> TailraceError:
@@ -65,7 +70,7 @@ def translated(error: psycopg.Error, server: str) -> TailraceError:
         message += f": {(error.diag.message_detail or '').replace(chr(10), '; ')}"
         remedy = "change or drop what depends on it, then run `tailrace resume`"
     cause = message if code.startswith(_QUOTABLE) else f"the server refused a statement: {type(error).__name__}"
-    rejected = Rejected("target", f"{cause} (SQLSTATE {code})", remedy)
+    rejected = (RejectedRow if code.startswith(_OF_A_ROW) else Rejected)("target", f"{cause} (SQLSTATE {code})", remedy)
     rejected.code = code
     return rejected
 

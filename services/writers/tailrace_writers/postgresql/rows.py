@@ -1,6 +1,7 @@
 """Applies a batch by the cheapest statements that turn out to be right."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 
 from tailrace.table import TableName
 from tailrace_writers.kernel.fold import Batch, Layout, Rows
@@ -10,6 +11,7 @@ from tailrace_writers.postgresql.errors import Collision
 from tailrace_writers.postgresql.extras import Extras
 from tailrace_writers.postgresql.names import qualified
 from tailrace_writers.postgresql.options import Options
+from tailrace_writers.target import Drift
 
 _COPY_BYTES = 256 << 10  # the server reads one piece while the next is encoded
 _ARRAY_BYTES = 2 << 20
@@ -24,57 +26,69 @@ class RowWriter:
         self._table_name = name
         self.encoding = Encoding.of(layout, options)
 
-    def write(self, batch: Batch, stale: bool) -> None:
-        encoding, removed, present = self.encoding, batch.removed(), batch.present()
-        if not encoding.table.key:
-            self._remove_copies(removed)
-            self._copy(present)
-            return
-        self.delete(encoding.by_key, removed)
-        if not present or (batch.all_new and len(present) >= _WORTH_COPY and self._tried(self._copy, present)):
-            return
-        key, *others = encoding.unique
+    def write(self, batch: Batch, stale: bool) -> Drift:
+        if not self.encoding.table.key:
+            drift = self._remove_copies(batch.removed())
+            self._copy(batch.present())
+            return drift
+        drift = Drift.between(batch.expected()[0], self.delete(self.encoding.by_key, batch.removed()))
+        existing, new = batch.existing(), batch.new()
+        if not existing and (not new or self._copied(new)):
+            return drift
+        key, *others = self.encoding.unique
         if not key.shortened:  # ON CONFLICT cannot name a digest where an adopted table has the plain column
             if not others:
-                self._upsert(present)
-                return
-            if self._tried(self._upsert, present):
-                return
-        if extras := Extras(self.connection, self._table_name, encoding.table):
-            for arrays in self.arrays(encoding.by_key, present):
-                extras.save(encoding.by_key.source, encoding.by_key.condition, *arrays)
-        self.delete(encoding.by_key, present)  # unique values moved between rows
-        if stale:
-            for btree in others:
-                self.delete(encoding.match(btree.parts), present)
-        self._copy(present)
-        extras.restore()
+                return drift.plus(self._merge(existing, new))
+            with suppress(Collision), self.connection.transaction():
+                return drift.plus(self._merge(existing, new))
+        return drift.plus(Drift.between(len(existing), self._replace(batch.present(), stale)))
 
-    def delete(self, match: Match, rows: Rows) -> None:
-        for arrays in self.arrays(match, rows):
-            self.connection.run(f"DELETE FROM {self.name} t USING {match.source} WHERE {match.condition}", *arrays)
+    def delete(self, match: Match, rows: Rows) -> int:
+        sql = f"DELETE FROM {self.name} t USING {match.source} WHERE {match.condition}"
+        return sum(self.connection.run(sql, *arrays) for arrays in self.arrays(match, rows))
 
     def arrays(self, match: Match, rows: Rows) -> Iterator[list[bytes]]:
         return (arrays for _, arrays in match.encoder.arrays(rows, _ARRAY_BYTES))
 
-    def _tried(self, way: Callable[[Rows], None], rows: Rows) -> bool:
-        try:
-            with self.connection.transaction():
-                way(rows)
-        except Collision:
-            return False
-        return True
+    def _merge(self, existing: Rows, new: Rows) -> Drift:
+        """Each statement's count tells whether the rows were as expected. If not, an upsert puts them right."""
+        encoding, insert = self.encoding, f"INSERT INTO {self.name} "
+        missing = len(existing) - self._each(f"UPDATE {self.name} t {encoding.update}", existing)
+        surplus = 0 if existing and self._copied(new) else len(new) - self._each(insert + encoding.add, new)
+        for rows in [existing] * (missing > 0) + [new] * (surplus > 0):
+            self._each(insert + encoding.upsert, rows)
+        return Drift(max(0, missing), surplus)
+
+    def _replace(self, rows: Rows, stale: bool) -> int:
+        """For unique values that moved between rows. Returns how many of the rows were there."""
+        encoding = self.encoding
+        if extras := Extras(self.connection, self._table_name, encoding.table):
+            for arrays in self.arrays(encoding.by_key, rows):
+                extras.save(encoding.by_key.source, encoding.by_key.condition, *arrays)
+        found = self.delete(encoding.by_key, rows)
+        for btree in encoding.unique[1:] if stale else ():
+            self.delete(encoding.match(btree.parts), rows)
+        self._copy(rows)
+        extras.restore()
+        return found
+
+    def _copied(self, rows: Rows) -> bool:
+        if len(rows) >= _WORTH_COPY:
+            with suppress(Collision), self.connection.transaction():
+                self._copy(rows)
+                return True
+        return False
 
     def _copy(self, rows: Rows) -> None:
         if rows:
             sql = f"COPY {self.name} ({self.encoding.column_list}) FROM STDIN"
             self.connection.copy(sql, self.encoding.values.lines(rows, _COPY_BYTES))
 
-    def _upsert(self, rows: Rows) -> None:
-        for _, arrays in self.encoding.values.arrays(rows, _ARRAY_BYTES):
-            self.connection.run(f"INSERT INTO {self.name} {self.encoding.upsert}", *arrays)
+    def _each(self, sql: str, rows: Rows) -> int:
+        return sum(self.connection.run(sql, *arrays) for _, arrays in self.encoding.values.arrays(rows, _ARRAY_BYTES))
 
-    def _remove_copies(self, rows: Rows) -> None:
-        counts = rows.counts()
-        for run, arrays in self.encoding.values.arrays(rows, _SCAN_BYTES):
-            self.connection.run(self.encoding.remove_copies(self.name), *arrays, counts[run.start : run.stop])
+    def _remove_copies(self, rows: Rows) -> Drift:
+        counts, sql = rows.counts(), self.encoding.remove_copies(self.name)
+        runs = self.encoding.values.arrays(rows, _SCAN_BYTES)
+        removed = sum(self.connection.run(sql, *arrays, counts[run.start : run.stop]) for run, arrays in runs)
+        return Drift.between(sum(counts), removed)

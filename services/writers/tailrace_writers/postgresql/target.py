@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from hashlib import sha256
 from typing import Any
 
-from tailrace.errors import Blocked, Missing, TailraceError
+from tailrace.errors import Blocked, Missing, Refused, TailraceError
 from tailrace.table import Column, Table, TableName
 from tailrace.urls import Address
 from tailrace_writers.kernel.fold import Batch, Layout
@@ -15,9 +14,10 @@ from tailrace_writers.postgresql.names import qualified
 from tailrace_writers.postgresql.options import Options
 from tailrace_writers.postgresql.rows import RowWriter
 from tailrace_writers.postgresql.schema import Schema
-from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS, fenced, new_revision, state_locked
+from tailrace_writers.postgresql.session import Session
+from tailrace_writers.sql.state import fenced, new_revision, state_locked
 from tailrace_writers.sql.tables import OURS
-from tailrace_writers.target import Found, Stored
+from tailrace_writers.target import Drift, Found, Stored
 
 _STATE = f"{OURS}.state"
 _STATE_COLUMNS = (
@@ -27,14 +27,12 @@ _STATE_COLUMNS = (
 _ENTRY = "owner = $1 AND key = $2"
 
 
-class PostgreSQLTarget:
+class PostgreSQLTarget(Session):
     def __init__(self, url: str, options: Mapping[str, Any], owner: str) -> None:
         self._options = Options.parse(options)
-        self._owner = owner
-        self._connection = Connection(Address.parse(url))
+        super().__init__(Connection(Address.parse(url)), owner)
         self._schema = Schema(self._connection, self._options)
         self._takes_null_dates: dict[TableName, Layout] = {}
-        self._locks = 0
 
     def close(self) -> None:
         self._connection.close()
@@ -83,41 +81,25 @@ class PostgreSQLTarget:
     def _has_state(self) -> bool:
         return bool(self._connection.value(f"SELECT to_regclass('{_STATE}') IS NOT NULL"))
 
-    def begin(self) -> None:
-        self._connection.run("BEGIN")
-
-    def commit(self) -> None:
-        self._connection.commit()
-
     def rollback(self) -> None:
-        self._connection.rollback()
+        super().rollback()
         self._takes_null_dates.clear()  # it may have undone the ALTER
 
     @contextmanager
-    def exclusive(self, name: str, seconds: float) -> Iterator[None]:
-        connection = self._connection
-        lock = int.from_bytes(sha256(f"{self._owner}/{name}".encode()).digest()[:7])
-        times_out = connection.version >= 14 and not self._locks  # so that a frozen writer cannot keep the lock
+    def savepoint(self) -> Iterator[None]:
+        known = dict(self._takes_null_dates)
         try:
-            with connection.transaction():
-                connection.run(f"SET LOCAL lock_timeout = {max(1, round(seconds * 1000))}")
-                connection.run(f"SELECT pg_advisory_lock({lock}); SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
-        except Blocked:
-            raise Blocked("target", f"another writer is still at work on {name}") from None
-        self._locks += 1
-        try:
-            if times_out:
-                connection.run(f"SET idle_session_timeout = '{IDLE_SECONDS}s'")
-            yield
-        finally:
-            self._locks -= 1
-            connection.run_when_able(f"SELECT pg_advisory_unlock({lock})" + "; RESET idle_session_timeout" * times_out)
+            with self._connection.transaction():
+                yield
+        except Refused:
+            self._takes_null_dates = known
+            raise
 
-    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> None:
+    def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> Drift:
         if self._options.zero_dates == "null" and self._takes_null_dates.get(name) is not batch.layout:
             self._schema.allow_null_dates(name, batch.layout.table)
             self._takes_null_dates[name] = batch.layout
-        RowWriter(self._connection, name, batch.layout, self._options).write(batch, stale)
+        return RowWriter(self._connection, name, batch.layout, self._options).write(batch, stale)
 
     def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
         return all(where.compares_like_source(table.column(id).type, self._options) for id in columns)

@@ -1,6 +1,7 @@
 """The rules of compare-and-set, whatever the server."""
 
 import secrets
+from hashlib import sha256
 
 from tailrace.errors import Fenced, Unavailable
 
@@ -11,6 +12,15 @@ IDLE_SECONDS = 60  # how long the server lets a silent writer keep its locks
 
 def new_revision() -> int:
     return secrets.randbits(62) + 1
+
+
+def branch_prefix(owner: str) -> str:
+    return f"tailrace_{sha256(owner.encode()).hexdigest()[:16]}_"
+
+
+def new_branch(owner: str) -> str:
+    """The name of a transaction that commits in two phases."""
+    return branch_prefix(owner) + secrets.token_hex(12)
 
 
 def fenced(key: str) -> Fenced:

@@ -1,0 +1,97 @@
+"""The dead letters of one lane's open transaction. A key has at most one, which its next change replaces."""
+
+import logging
+import time
+from collections.abc import Iterable
+from hashlib import blake2b
+
+from tailrace.envelope import Envelope
+from tailrace_writers import values
+from tailrace_writers.context import Context
+from tailrace_writers.entries import Changes, Letter, Physical, TableRecord, letter_key
+from tailrace_writers.isolation import Isolation
+from tailrace_writers.kernel.fold import Batch
+from tailrace_writers.target import Drift, Target
+
+MOST_LETTERS = 10_000  # of a table; one more holds it
+
+log = logging.getLogger(__name__)
+
+
+def letter_id(key: bytes) -> str:
+    return blake2b(key, digest_size=16).hexdigest()
+
+
+class Letters:
+    def __init__(self, context: Context, target: Target) -> None:
+        self.mark = 0  # the one that is being applied
+        self._context = context
+        self._target = target
+        self._staged: dict[int, dict[str, Letter | None]] = {}
+        self._events: dict[Letter, bytes] = {}
+
+    def __bool__(self) -> bool:
+        return any(self._staged.values())
+
+    def of(self, table_id: int) -> dict[str, Letter]:
+        known = self._context.ledger.letters.get(table_id, {}) | self._staged.get(table_id, {})
+        return {id: letter for id, letter in known.items() if letter}
+
+    def has_any(self, table_id: int) -> bool:
+        return bool(self._context.ledger.letters.get(table_id) or self._staged.get(table_id))
+
+    def write(self, record: TableRecord, physical: Physical, batch: Batch, *, stale: bool) -> Drift:
+        """A table that its shadow is about to replace just goes without the rows that it refuses."""
+        outgoing = record.shadow is not None and physical != record.shadow
+        known = self.of(record.id) if self.has_any(record.id) and not outgoing else {}
+        replaced = known.keys() & map(letter_id, batch.keys()) if known and batch.layout.table.key else set()
+        self.close(known[id] for id in replaced)
+        if self._context.settings.on_error == "hold":
+            drift = self._target.write(physical.name, batch, stale=stale)
+        else:
+            room = MOST_LETTERS - len(known) + len(replaced)
+            (isolation := Isolation(self._target, physical.name, batch, stale=stale, most=room)).write()
+            drift = isolation.drift
+            if isolation.refused and not outgoing:
+                self._open(record, physical, batch, isolation.refused)
+        return Drift() if replaced else drift
+
+    def close(self, letters: Iterable[Letter]) -> None:
+        for letter in letters:
+            self._staged.setdefault(letter.table_id, {})[letter.id] = None
+            self._events.pop(letter, None)
+
+    def stage(self, letter: Letter) -> None:
+        self._staged.setdefault(letter.table_id, {})[letter.id] = letter
+
+    def post(self) -> Changes:
+        """What to commit with the rows, once the events are in the topic."""
+        for letter in self._context.letterbox.post(self._events) if self._events else ():
+            self.stage(letter)
+        self._events = {}
+        return {letter_key(t, id): letter for t, staged in self._staged.items() for id, letter in staged.items()}
+
+    def outdated(self) -> list[Letter]:
+        """The stored ones whose events the commit will leave without use."""
+        stored = self._context.ledger.letters
+        pairs = ((stored.get(t, {}).get(id), new) for t, staged in self._staged.items() for id, new in staged.items())
+        return [old for old, new in pairs if old and not (new and new.seq == old.seq)]
+
+    def clear(self) -> None:
+        self._staged, self._events = {}, {}
+
+    def _open(self, record: TableRecord, physical: Physical, batch: Batch, refused: dict[int, str]) -> None:
+        log.warning("%s: %d rows became dead letters: %s", record.name, len(refused), next(iter(refused.values())))
+        table, keys, now = batch.layout.table, batch.keys(), int(time.time())
+        published = self._context.table(record.id, physical.version).key
+        findable = self._context.forms.of(record.id, physical).shape.altered.isdisjoint(published)
+        for index, cause in refused.items():
+            event, cells = batch.event(index), dict(zip(table.positions, batch.cells(index), strict=True))
+            envelope = Envelope.of(event)
+            id = letter_id(keys[index] + (b"" if table.key else b"%d" % envelope.seq))
+            row = ", ".join(f"{c.name}={values.decode(c, cells[c.id])!s:.100}" for c in table.key_columns)
+            key = b"".join(cells[column] for column in published).hex() if findable else ""
+            place = str(envelope.origin.position)
+            letter = Letter(record.id, id, envelope.seq, self.mark, now, cause, row, place, physical, key)
+            self.stage(letter)
+            self._events[letter] = event
