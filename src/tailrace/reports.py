@@ -11,6 +11,7 @@ from tailrace.table import TableName
 
 TableState = Literal["copying", "live", "incomplete", "stale", "held"]
 
+PAUSED = "paused"  # begins the trouble of a writer that is
 SILENT_AFTER = 6.0  # seconds without a report, after which a service counts as down
 
 
@@ -46,6 +47,7 @@ class TableReport:
     # A writer's:
     whole: bool = False  # it has all that its channel has passed, even if a new copy is under way
     aside: bool = False
+    aside_since: int = 0  # the time of the mark that it has come to
     letters: int = 0
     dropped_letters: int = 0
 
@@ -81,11 +83,12 @@ class ServiceReport:
     rows: int = 0  # since the process started
     rate: int = 0
     requests: int = 0  # the offset up to which they have been acted on
+    read_to: int = 0  # the time up to which it has read its input, in milliseconds; it stands while there is trouble
+    retention: Retention = Retention()  # capture's; this too stands
     # Capture's:
     position: str = ""
     lag: float = 0.0
     recent_marks: list[tuple[int, int]] = field(default_factory=list)  # number, and the source's time that it reaches
-    retention: Retention = Retention()
     # The router's, since it began:
     transactions: int = 0
     spanning: int = 0  # of those transactions, the ones that went to more than one channel
@@ -98,6 +101,10 @@ class ServiceReport:
     def silent(self) -> bool:
         return time.time() - self.at > SILENT_AFTER
 
+    @property
+    def paused(self) -> bool:
+        return self.trouble is not None and self.trouble.cause.startswith(PAUSED) and not self.channels
+
     def joined(self, others: Sequence["ServiceReport | None"]) -> "ServiceReport":
         """With those of a writer's other processes. It has channels only if all agree on who has which."""
         if not others:
@@ -109,6 +116,7 @@ class ServiceReport:
             trouble=next((part.trouble for part in parts if part.trouble), None),
             channels=sorted((c for part in parts for c in part.channels if agreed), key=lambda each: each.channel),
             at=min(part.at for part in parts),
+            read_to=min(part.read_to for part in parts),
             plan=min(part.plan for part in parts),
             mark=min(part.mark for part in parts),
             requests=min(part.requests for part in parts),

@@ -59,8 +59,8 @@ class Service:
         self._counts: deque[tuple[float, int]] = deque(maxlen=40)
 
     def serve(self, begin: Callable[["Service"], Work]) -> None:
-        """Until SIGINT or SIGTERM."""
-        for number in (signal.SIGINT, signal.SIGTERM):
+        """Until `stop`, or on the main thread SIGINT or SIGTERM."""
+        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
             signal.signal(number, lambda *_: self.stop())
         faulthandler.register(signal.SIGUSR1)  # prints where each thread is, without any values
         reporting = threading.Thread(target=self._keep_reporting, name="reports", daemon=True)
@@ -139,7 +139,7 @@ class Service:
 
     def _post(self, seat: Seat) -> None:
         last, known, posted_plan = self._posted or (None, {}, None)
-        report, tables = work.report() if (work := self._work) else (ServiceReport(), known)
+        report, tables = work.report() if (work := self._work) else (self._idle_report(), known)
         report.at, report.host, report.pid = time.time(), socket.gethostname(), os.getpid()
         report.trouble = self._trouble or report.trouble
         report.rate, report.processes = self._rate(report.rows), seat.among
@@ -150,6 +150,11 @@ class Service:
         replaced = self.board.post(self.name, seat.number, report, changed, whole=last is None and work is not None)
         intact = replaced == last if last else work is not None  # else Redis has lost something: send it all again
         self._posted = (stored.dump(report), tables, plan) if intact else None
+
+    def _idle_report(self) -> ServiceReport:
+        """How far the service had come still counts, also if another process said so."""
+        earlier = self.board.report(self.name) or ServiceReport()
+        return ServiceReport(read_to=earlier.read_to, retention=earlier.retention)
 
     def _rate(self, rows: int) -> int:
         now = time.monotonic()

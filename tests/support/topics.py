@@ -2,7 +2,9 @@
 
 from contextlib import closing
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, TopicPartition
+
+from tailrace.kafka import Kafka
 
 
 def read_topic(address, topic):
@@ -16,3 +18,13 @@ def read_topic(address, topic):
                 unread.discard(message.partition())
             else:
                 yield message
+
+
+def expire(deployment):
+    """Removes all that the pipeline's topics hold by now, as retention would."""
+    kafka = Kafka(deployment.pipeline)
+    topics = kafka.admin.list_topics(timeout=10).topics
+    ours = [name for name in topics if name.startswith(f"{deployment.name}.") and name != kafka.state]
+    ends = [TopicPartition(name, number, OFFSET_END) for name in ours for number in topics[name].partitions]
+    for deleted in kafka.admin.delete_records(ends).values():
+        deleted.result()

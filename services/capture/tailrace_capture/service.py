@@ -1,6 +1,7 @@
 """The capture service: one binlog reader, with copies running beside it."""
 
 import logging
+import time
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -195,7 +196,7 @@ class Capture:
         report.position, report.lag = str(progress.position), self._lag.latest
         self._service.plan = self._requests.plan
         report.plan = self._requests.plan.version
-        report.retention = self._horizon.latest
+        report.retention, report.read_to = self._horizon.latest, round((time.time() - report.lag) * 1000)
         report.trouble = publisher.stall.trouble()
         report.recent_marks = [(published.number, published.source_time) for published in recent]
         return report, tables

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tailrace.errors import TailraceError, Unavailable
-from tailrace_control.commands import destroy, services, steering, trace
+from tailrace_control.commands import destroy, letters, replay, services, steering, trace
 from tailrace_control.logs import start_logging
 
 app = typer.Typer(
@@ -27,7 +27,10 @@ for command in (
     steering.status,
     steering.apply,
     steering.recopy,
+    steering.pause,
     steering.resume,
+    letters.dead_letters,
+    replay.replay,
     trace.trace,
     destroy.destroy,
 ):

@@ -9,8 +9,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from tailrace.reports import TableState
+from tailrace.reports import PAUSED, TableState
 from tailrace_control.status import ServiceStatus, Status, TableStatus, TargetStatus
+
+SOON_SECONDS = 3600
 
 _COLOURS: dict[TableState, str] = {
     "live": "green",
@@ -33,17 +35,28 @@ def render(status: Status, *, most_tables: int | None = None) -> RenderableType:
             Text(f"{status.spanning_transactions:,} of {status.transactions:,} transactions spanned channels.")
         )
         parts += [Text(f"  To keep them whole, pin together: {', '.join(group)}") for group in status.pin_together]
+    parts += _deadlines(status, all_of_them=most_tables is None)
     rows = sorted(_rows(status), key=lambda row: (row[2].state != "held", not row[2].copied_rows))
     if most_tables is not None:
-        rows = [row for row in rows if row[2].state != "live"]
+        rows = [row for row in rows if row[2].state != "live" or row[2].drift]
     if shown := rows[:most_tables]:
         parts += ["", _tables(shown)]
     if len(rows) > len(shown):
         parts.append(Text(f"and {len(rows) - len(shown)} more", "dim"))
     for name, targets, table in shown:
-        if table.state == "held":
-            parts.append(Text(f"\n{name} is held in {targets}: {table.cause}\n  fix: {table.remedy}"))
+        if table.state in ("held", "incomplete"):
+            parts.append(Text(f"\n{name} is {table.state} in {targets}: {table.cause}\n  fix: {table.remedy}"))
     return Group(*parts)
+
+
+def _deadlines(status: Status, *, all_of_them: bool) -> Iterator[Text]:
+    readers = {"the binlog expires under capture": status.binlog_seconds_left}
+    readers |= {f"the topics expire under {name}": target.topic_seconds_left for name, target in status.targets.items()}
+    for what, left in readers.items():
+        if left is not None and (all_of_them or left < SOON_SECONDS):
+            yield Text(
+                f"Unless it reads on, {what} in {timedelta(seconds=left)}.", "red" if left < SOON_SECONDS else "dim"
+            )
 
 
 def _services(status: Status) -> Table:
@@ -61,7 +74,7 @@ def _service(name: str, service: ServiceStatus) -> tuple[Text, Text, str]:
     state = (
         Text("down", "bold red")
         if not service.up
-        else Text("stuck", "yellow")
+        else Text(PAUSED if service.cause.startswith(PAUSED) else "stuck", "yellow")
         if service.cause
         else Text("up", "green")
     )
@@ -89,7 +102,7 @@ def _rows(status: Status) -> Iterator[tuple[str, str, TableStatus]]:
 
 
 def _tables(rows: list[tuple[str, str, TableStatus]]) -> Table:
-    grid = Table("table", "targets", "state", "key", "channel", "", box=None, pad_edge=False)
+    grid = Table("table", "targets", "state", "key", "channel", "rebuildable from", "", box=None, pad_edge=False)
     for column in grid.columns:
         column.overflow = "fold"
     for name, targets, table in rows:
@@ -99,13 +112,15 @@ def _tables(rows: list[tuple[str, str, TableStatus]]) -> Table:
             Text(table.state, _COLOURS[table.state]),
             Text(table.key),
             Text(table.channel),
+            f"{table.rebuildable_from[:19]}Z" if table.rebuildable_from else "-",
             _detail(table),
         )
     return grid
 
 
 def _detail(table: TableStatus) -> RenderableType:
-    cause = Text("" if table.state == "held" else table.cause)
+    drift = f"{table.drift:,} rows had drifted" if table.drift else ""
+    cause = Text("; ".join(filter(None, ["" if table.state in ("held", "incomplete") else table.cause, drift])))
     if not table.copied_rows:
         return cause
     left = "" if table.seconds_left is None else f", {timedelta(seconds=table.seconds_left)} left"

@@ -1,13 +1,21 @@
 """The commands that ask something of running services."""
 
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 
 from tailrace.board import Board
-from tailrace.errors import TailraceError
+from tailrace.errors import TailraceError, Unavailable
 from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
 from tailrace.pipeline import Pipeline
+from tailrace.reports import writer_service
 from tailrace.requests import Request, Requester
+
+ANSWER_SECONDS = 30.0
+HURRY_SECONDS = 5.0
 
 
 def check_target(pipeline: Pipeline, name: str) -> None:
@@ -18,10 +26,14 @@ def check_target(pipeline: Pipeline, name: str) -> None:
 def find_table(pipeline: Pipeline, name: str, target: str | None) -> int:
     wanted = Patterns(pipeline.targets[target].tables if target else ["*.*"])
     known = {str(table.name): i for i, table in Board(pipeline).tables("capture").items() if table.name in wanted}
+    return pick_table(known, name, target or pipeline.name)
+
+
+def pick_table(known: Mapping[str, int], name: str, whose: str) -> int:
     if name not in known:
         close = [other for other in known if other.endswith(f".{name}")] or get_close_matches(name, known, 1)
         remedy = f"did you mean {close[0]}?" if close else "write schema.table, as tailrace status lists it"
-        raise TailraceError("tailrace", f"{target or pipeline.name} has no table {name}", remedy)
+        raise TailraceError("tailrace", f"{whose} has no table {name}", remedy)
     return known[name]
 
 
@@ -29,6 +41,28 @@ def recopy(pipeline: Pipeline, table: str, target: str | None) -> None:
     if target:
         check_target(pipeline, target)
     _send(pipeline, Request("recopy", target, find_table(pipeline, table, target), reason="tailrace recopy"))
+
+
+def pause(pipeline: Pipeline, target: str) -> bool:
+    """Returns whether its writer is known to have stopped."""
+    check_target(pipeline, target)
+    _send(pipeline, Request("pause", target, reason="by tailrace pause"))
+    board, deadline = Board(pipeline), time.monotonic() + ANSWER_SECONDS
+    while (report := board.report(writer_service(target))) and not report.silent and not report.paused:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def hurry_capture(pipeline: Pipeline) -> None:
+    """If capture is working, let it publish what the source has committed by now."""
+    board, token, deadline = Board(pipeline), secrets.token_hex(8), time.monotonic() + HURRY_SECONDS
+    with suppress(Unavailable):
+        while (report := board.report("capture")) and not (report.silent or report.trouble or board.probe(token)):
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.03)
 
 
 def resume(pipeline: Pipeline, target: str) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from tailrace.board import Board
 from tailrace.patterns import Patterns
 from tailrace.pipeline import Pipeline
-from tailrace.reports import SILENT_AFTER, ServiceReport, TableReport, TableState, Trouble, rank, writer_service
+from tailrace.reports import ServiceReport, TableReport, TableState, Trouble, rank, writer_service
+from tailrace_control.terminal import moment
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class TableStatus:
     estimated_rows: int
     rows_per_second: int
     seconds_left: int | None
+    drift: int = 0  # rows that were not as a change expected them, since the writer started
+    dead_letters: int = 0
+    dropped_letters: int = 0
+    rebuildable_from: str | None = None  # the earliest moment that `replay --until` can name
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class TargetStatus:
     writer: ServiceStatus
     lag_seconds: float | None  # None: unknown
     tables: dict[str, TableStatus]
+    paused: bool = False
+    topic_seconds_left: int | None = None  # before what it has yet to read expires; None: never, or unknown
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class Status:
     capture: ServiceStatus
     router: ServiceStatus
     targets: dict[str, TargetStatus]
+    binlog_seconds_left: int | None = None  # likewise, for capture
 
 
 def read_status(file: Pipeline, board: Board) -> Status:
@@ -73,10 +81,16 @@ def read_status(file: Pipeline, board: Board) -> Status:
         ids = [i for i, table in captured.items() if table.name in wanted]
         ids += [i for i, table in written.items() if table.aside and i not in ids]
         tables = {i: _table(captured.get(i), written.get(i), name, stopped, routed.get(i)) for i in ids}
+        tables = {
+            i: replace(table, drift=report.drift.get(i, 0), rebuildable_from=_rebuildable(captured.get(i), capture))
+            for i, table in tables.items()
+        }
         by_name = {
             str((captured.get(i) or written[i]).name): tables[i] for i in sorted(ids, key=lambda i: _rank(tables[i]))
         }
-        targets[name] = TargetStatus(writer, _lag(capture, report), dict(sorted(by_name.items())))
+        asides = [table.aside_since for table in written.values() if table.aside_since]
+        left = _left(capture.retention.topics, min([report.read_to, *asides]))
+        targets[name] = TargetStatus(writer, _lag(capture, report), dict(sorted(by_name.items())), report.paused, left)
     return Status(
         pipeline.name,
         capture.position,
@@ -88,12 +102,22 @@ def read_status(file: Pipeline, board: Board) -> Status:
         upstream["capture"],
         upstream["router"],
         targets,
+        _left(capture.retention.binlog, capture.read_to),
     )
+
+
+def _left(retention: int | None, read_to: int) -> int | None:
+    return max(0, round(read_to / 1000 + retention - time.time())) if retention and read_to else None
+
+
+def _rebuildable(table: TableReport | None, capture: ServiceReport) -> str | None:
+    retained = (done for began, done in (table.baselines if table else ()) if began > capture.retention.reach)
+    return next((moment(-(-done // 1000) * 10**6) for done in retained), None)
 
 
 def _service(report: ServiceReport | None, name: str) -> ServiceStatus:
     report = report or ServiceReport()
-    up = time.time() - report.at < SILENT_AFTER
+    up = not report.silent
     trouble = report.trouble or Trouble("")
     if not up:
         trouble = Trouble(f"{name} is not running", "start it with tailrace run")
@@ -117,7 +141,7 @@ def _table(
     if state == "copying" and worse is written:
         trouble = Trouble(worse.why or waiting, worse.remedy)
     if stopped and state != "held":
-        state, trouble = "stale" if state == "live" else state, stopped
+        state, trouble = "stale" if state in ("live", "incomplete") else state, stopped
     left = source.estimated_rows - source.copied_rows
     return TableStatus(
         state,
@@ -130,6 +154,8 @@ def _table(
         source.estimated_rows,
         source.copy_rate,
         round(left / source.copy_rate) if source.copy_rate and left > 0 else None,
+        dead_letters=written.letters,
+        dropped_letters=written.dropped_letters,
     )
 
 
@@ -142,7 +168,7 @@ def _lag(capture: ServiceReport, writer: ServiceReport) -> float | None:
     if not writer.channels or writer.pipeline != capture.pipeline:
         return None
     now, slowest = time.time(), min(writer.channels, key=lambda channel: channel.mark)
-    silence = now - capture.at if now - capture.at > SILENT_AFTER else 0
+    silence = now - capture.at if capture.silent else 0
     if slowest.mark >= capture.mark:
         return round(capture.lag + silence, 3)
     reached = dict(capture.recent_marks).get(slowest.mark + 1, slowest.time)

@@ -1,7 +1,7 @@
 """What a writer's lanes share."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -73,13 +73,19 @@ class Context:
 
     @classmethod
     def of(
-        cls, pipeline: Pipeline, name: str, kafka: Kafka, history: History, ledger: Ledger, channels: int
+        cls,
+        pipeline: Pipeline,
+        name: str,
+        kafka: Kafka,
+        history: History,
+        pipeline_id: str,
+        ledger: Ledger,
+        ours: Iterable[int],
     ) -> "Context":
-        """With all the channels that the ledger has."""
         return cls(
             name=name,
             owner=owner_of(pipeline, name),
-            pipeline_id=ledger.channels[min(ledger.channels)].pipeline,
+            pipeline_id=pipeline_id,
             settings=pipeline.targets[name],
             forms=Forms(Routing(pipeline, name), history, pipeline.mask_secret),
             connect=partial(connect, pipeline, name),
@@ -87,8 +93,8 @@ class Context:
             history=history,
             send=Requester(kafka).send,
             ledger=ledger,
-            channels=channels,
-            gates={channel: Gate(position) for channel, position in sorted(ledger.channels.items())},
+            channels=kafka.partitions(kafka.routed),
+            gates={channel: Gate(ledger.channels[channel]) for channel in ours},
             ordered=is_ordered(pipeline),
             interrupted=threading.Event(),
             report_now=lambda: None,

@@ -85,7 +85,9 @@ class Lane(ABC):
         pass
 
     def poll(self) -> list[Message]:
-        return self._feed.poll()
+        if self.ended:
+            self.context.interrupted.wait(0.1)
+        return [] if self.ended else self._feed.poll()
 
     def handle(self, batch: list[Message]) -> None:
         try:
@@ -125,7 +127,7 @@ class Lane(ABC):
         self._inside_mark = True
 
     def rewind(self) -> None:
-        self.finished = True
+        self.finished, self.ended = True, False
         self._feed.seek(self.position)
 
     def _is_current(self, item: ChannelMark) -> bool:

@@ -12,7 +12,7 @@ from tailrace.history import History
 from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
 from tailrace.plan import Replanned
-from tailrace.reports import ServiceReport, TableReport
+from tailrace.reports import PAUSED, ServiceReport, TableReport
 from tailrace.requests import Request, Requests, read_pause
 from tailrace.routing import Routing
 from tailrace.service import Service
@@ -73,8 +73,7 @@ class Writer:
             two_phase=two_phase,
             check=partial(self._check_pause, kafka),
         )
-        context = self._context = Context.of(pipeline, name, kafka, history, ledger, channels)
-        context.gates = {channel: context.gates[channel] for channel in ours}
+        context = self._context = Context.of(pipeline, name, kafka, history, identity.pipeline, ledger, ours)
         context.interrupted, context.report_now = service.interrupted, service.report_now
         self._crew = own(closing(Crew(context, decisions if two_phase else None)))
         reason = "the target has missed some of its changes"
@@ -82,7 +81,7 @@ class Writer:
 
     def _check_pause(self, kafka: Kafka) -> None:
         if reason := read_pause(kafka, self._name):
-            raise Fenced("tailrace", f"paused {reason}", f"tailrace resume FILE {self._name}")
+            raise Fenced("tailrace", f"{PAUSED} {reason}", f"tailrace resume FILE {self._name}")
 
     def _start_time(self) -> int:
         """A target that was added later is filled by copies of its own, and skips what the topics hold."""
@@ -141,6 +140,7 @@ class Writer:
         report.trouble = next(filter(None, (lane.waiting or lane.pending.stall.trouble() for lane in lanes)), None)
         report.channels = [gate.report() for gate in context.gates.values()]
         report.mark, report.rows = min(channel.mark for channel in report.channels), self._crew.rows
+        report.read_to = min(channel.time for channel in report.channels)
         report.drift = self._crew.drift
         version = context.ledger.revision, dict(self._crew.asides.tables)
         if version != self._reported[0]:

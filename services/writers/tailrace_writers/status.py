@@ -38,6 +38,7 @@ def _with_letters(report: TableReport, letters: list[Letter]) -> TableReport:
 
 def _report(record: TableRecord, aside: Aside | None, *, awaited: bool) -> TableReport:
     report = partial(TableReport, record.name, version=record.known, aside=bool(aside))
+    report = partial(report, aside_since=record.aside.time if record.aside else 0)
     if aside:
         return report("held" if aside.held else "stale", aside.trouble.cause, aside.trouble.remedy)
     if not record.copied_since or not record.table:

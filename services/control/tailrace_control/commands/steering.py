@@ -79,7 +79,15 @@ def recopy(
     print(f"{table} will be copied again; tailrace wait returns when it is done")
 
 
+def pause(file: File, target: Target) -> None:
+    """Stop writing a target, also across restarts. Its changes wait in Kafka."""
+    if not requesting.pause(located(file), target):
+        print(f"{target} is to pause, but its writer has not stopped yet: see tailrace status", file=sys.stderr)
+        raise typer.Exit(1)
+    print(f"{target} is paused until tailrace resume")
+
+
 def resume(file: File, target: Target) -> None:
-    """Try a target's held tables again."""
+    """Go on writing a paused target, and try its held tables again."""
     requesting.resume(located(file), target)
-    print(f"{target} will try its held tables again; tailrace wait tells whether they catch up")
+    print(f"{target} goes on, and tries its held tables again; tailrace wait tells whether they catch up")

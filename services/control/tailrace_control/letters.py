@@ -1,0 +1,69 @@
+"""`dead-letters`: reads and marks the letters in a target's ledger. Its writer does the rest."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from tailrace.board import Board
+from tailrace.errors import Fenced
+from tailrace.kafka import Kafka
+from tailrace.pipeline import Pipeline
+from tailrace.reports import writer_service
+from tailrace.requests import Request, Requester
+from tailrace_writers.drivers import connect
+from tailrace_writers.entries import Letter, letter_key
+from tailrace_writers.ledger import Ledger
+
+RETRY_SECONDS = 60.0
+
+
+class Found(NamedTuple):
+    target: str
+    table: str
+    letter: Letter
+
+
+class DeadLetters:
+    """Of one target, or only those of one table or id."""
+
+    def __init__(self, pipeline: Pipeline, target: str, table: str | None, id: str | None) -> None:
+        self._pipeline, self._target, self._table, self._id = pipeline, target, table, id or ""
+
+    def read(self) -> list[Found]:
+        with closing(connect(self._pipeline, self._target)) as target:
+            return sorted(self._among(Ledger(target)), key=lambda found: found.letter.seq)
+
+    def mark(self, state: Literal["retry", "dropped"]) -> int:
+        """Returns how many. One that was dropped stays so."""
+        with closing(connect(self._pipeline, self._target)) as target:
+            while True:
+                ledger = Ledger(target)
+                letters = [found.letter for found in self._among(ledger) if found.letter.state != "dropped"]
+                if not letters:
+                    return 0
+                with suppress(Fenced):  # the writer has closed one meanwhile
+                    target.begin()
+                    ledger.commit(target, {letter_key(e.table_id, e.id): replace(e, state=state) for e in letters})
+                    break
+                target.rollback()
+        Requester(Kafka(self._pipeline)).send(Request("reload", self._target))
+        return len(letters)
+
+    def await_retries(self) -> list[Found]:
+        """Those that are left, once the writer has tried them or is seen not to be working."""
+        board, deadline = Board(self._pipeline), time.monotonic() + RETRY_SECONDS
+        while True:
+            left = [found for found in self.read() if found.letter.state != "dropped"]
+            report = board.report(writer_service(self._target))
+            working = report and not report.silent and time.monotonic() < deadline
+            if not working or all(found.letter.state == "open" for found in left):
+                return left
+            time.sleep(0.2)
+
+    def _among(self, ledger: Ledger) -> Iterator[Found]:
+        for table_id, letters in ledger.letters.items():
+            table = str(record.name) if (record := ledger.tables.get(table_id)) else ""
+            if self._table in (None, table):
+                yield from (Found(self._target, table, e) for e in letters.values() if e.id.startswith(self._id))

@@ -1,0 +1,206 @@
+"""Decides what a replay does, says so, and does it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+from tailrace.board import Board
+from tailrace.errors import TailraceError, Unavailable
+from tailrace.kafka import Kafka
+from tailrace.marks import Mark
+from tailrace.pipeline import Pipeline
+from tailrace.reports import writer_service
+from tailrace.requests import Request, Requester, read_pause, read_plan
+from tailrace.routing import Routing
+from tailrace.table import TableName
+from tailrace_control import requesting
+from tailrace_control.replaying.choice import Choice
+from tailrace_control.replaying.session import Replayed, Session
+from tailrace_control.replaying.survey import Survey, expired
+from tailrace_control.replaying.until import Until
+from tailrace_control.scanning import Scanner
+from tailrace_control.terminal import moment
+from tailrace_writers.bounds import Cut
+from tailrace_writers.entries import Position
+from tailrace_writers.names import Names
+from tailrace_writers.rewinding import Baseline, Rewinding
+from tailrace_writers.sql.tables import digest
+
+BY_REPLAY = "by tailrace replay"
+
+
+@dataclass(frozen=True)
+class Wish:
+    tables: Sequence[str] = ()
+    until: Until | None = None
+    into: str | None = None
+    forward: bool = False  # take the target's stored positions at their word
+    rows_per_second: int | None = None
+
+
+class _Scratch(Routing):
+    def __init__(self, pipeline: Pipeline, target: str, schema: str) -> None:
+        super().__init__(pipeline, target)
+        self._schema = schema
+
+    def name(self, name: TableName) -> TableName:
+        return TableName(self._schema, super().name(name).table)
+
+
+class Replay:
+    def __init__(self, file: Pipeline, name: str, wish: Wish) -> None:
+        self._kafka, self._name, self._wish = Kafka(file), name, wish
+        self._file = file
+
+    def __enter__(self) -> Self:
+        requesting.check_target(self._file, self._name)
+        with ExitStack() as resources:
+            scanner = resources.enter_context(closing(Scanner(self._kafka)))
+            pipeline = plan.over(self._file) if (plan := read_plan(self._kafka)) else self._file
+            requesting.check_target(pipeline, self._name)
+            self._session = resources.enter_context(self._open(pipeline))
+            requesting.hurry_capture(pipeline)
+            self._survey = Survey(scanner, self._wish.until)
+            self._paused = read_pause(self._kafka, self._name)
+            self._trusted = self._wish.forward or self._paused.startswith(BY_REPLAY) or self._was_restored(pipeline)
+            self._look()
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def _open(self, pipeline: Pipeline) -> Session:
+        """A scratch schema has an owner and a ledger of its own, so the live writer goes on."""
+        name, into = self._name, self._wish.into
+        if into is None:
+            return Session(pipeline, name, self._kafka, Routing(pipeline, name))
+        settings = pipeline.targets[name].model_copy(update={"on_error": "hold", "on_existing": "refuse"})
+        scratch = pipeline.model_copy(update={"targets": {(own := f"{name}~{digest(into)}"): settings}})
+        return Session(scratch, own, self._kafka, _Scratch(pipeline, name, into))
+
+    def _was_restored(self, pipeline: Pipeline) -> bool:
+        """A position behind what its writer had stored came back with the rows. Otherwise only they may have."""
+        stored = self._session.context.ledger.channels
+        with suppress(Unavailable):
+            report = Board(pipeline).report(writer_service(self._name))
+            channels = report.channels if report else []
+            return any(c.channel in stored and stored[c.channel].number < c.stored for c in channels)
+        return False
+
+    def _look(self) -> None:
+        context, wish = self._session.context, self._wish
+        self._cut, self._mark = self._survey.cut()
+        self._tables = self._survey.tables(self._cut)
+        choice = self._choice = Choice(context, self._tables)
+        seqs = [p.seq for p in context.ledger.channels.values()] + [r.seq for r in context.ledger.tables.values()]
+        ahead = max(seqs, default=0) > self._cut.seq
+        self._intact = wish.into is None and self._can_roll_forward() and bool(wish.tables or not ahead)
+        if wish.tables:
+            known = {str(choice.name(table_id)): table_id for table_id in choice.wanted}
+            chosen = {requesting.pick_table(known, table, self._name) for table in wish.tables}
+        elif not self._intact:
+            chosen = choice.wanted
+        else:
+            chosen = self._missing() | (set() if self._trusted else choice.rebuildable())
+        self._baselines = choice.baselines(chosen, f" from before {wish.until.text}" if wish.until else "")
+        if not (self._baselines or self._intact):
+            raise expired("the topics hold none of its tables")
+
+    def _can_roll_forward(self) -> bool:
+        context, reach = self._session.context, self._survey.reach
+
+        def is_retained(position: Position) -> bool:
+            return position.pipeline == context.pipeline_id and (position.time > reach or not reach)
+
+        positions = context.ledger.channels.values()
+        return any(position.mark_id for position in positions) and all(map(is_retained, positions))
+
+    def _missing(self) -> set[int]:
+        context = self._session.context
+        names = Names(context, self._session.target)
+        records = (record for record in context.ledger.tables.values() if record.id in self._choice.wanted)
+        return {record.id for record in records if record.table and not names.holds(record.table, record.id)}
+
+    def preview(self) -> Iterator[str]:
+        wish, routing, rest = self._wish, self._session.context.forms.routing, self._choice.wanted - {*self._baselines}
+        for table_id, baseline in sorted(self._baselines.items(), key=lambda each: self._choice.name(each[0])):
+            name = routing.name(self._choice.name(table_id))
+            yield f"rebuild {name} from its copy of {moment(baseline.mark.time * 1000)}"
+        if rest and wish.into is None:
+            end = "the end of the topics" if wish.tables else "there"
+            forward = f"roll {len(rest)} tables forward from the target's stored position to {end}"
+            yield forward if self._intact else f"leave {len(rest)} tables to be copied from the source"
+        yield f"stop at {wish.until.text}" if wish.until else f"go on to the end of the topics: {place_of(self._mark)}"
+        if wish.into is None:
+            after = "stays frozen until tailrace resume" if wish.until or self._stays_paused else "then goes on"
+            yield f"the writer of {self._name} is fenced, and {after}"
+
+    @property
+    def _stays_paused(self) -> bool:
+        return bool(self._paused) and not self._paused.startswith(BY_REPLAY)
+
+    def run(self) -> Replayed:
+        if self._wish.into is not None:
+            return self._build_scratch()
+        until, requester = self._wish.until, Requester(self._kafka)
+        reason = f"{BY_REPLAY}, which has not finished: run it again"
+        requester.send(Request("pause", self._name, reason=self._paused if self._stays_paused else reason))
+        replayed = self._write()
+        if until:
+            requester.send(Request("pause", self._name, reason=f"{BY_REPLAY}, as of {until.text}"))
+        elif not self._stays_paused:
+            requester.send(Request("resume", self._name))
+        return replayed
+
+    def drain(self, reason: str) -> Replayed:
+        Requester(self._kafka).send(Request("pause", self._name, reason=reason))
+        return self._write()
+
+    def _write(self) -> Replayed:
+        session, rate = self._session, self._wish.rows_per_second
+        session.fence()
+        self._survey.go_on()
+        self._look()
+        baselines = self._baselines
+        if intact := self._intact and (
+            not baselines or self._choice.wanted != baselines.keys() or bool(self._wish.tables)
+        ):
+            end = self._survey.end
+            first = (Cut(end.number, end.seq), end) if self._wish.tables else (self._cut, self._mark)
+            replayed = session.run(*first, rate)
+            if not (baselines := baselines | self._for_gaps()):
+                return replayed
+        subjects = {table_id: table.subject for table_id, table in self._tables.items()}
+        Rewinding(session.context, session.target, self._cut, subjects).commit(baselines, intact=intact)
+        return session.run(self._cut, self._mark, rate)
+
+    def _for_gaps(self) -> dict[int, Baseline]:
+        """Of the tables that turned out to need a copy."""
+        ledger = self._session.context.ledger
+        needy = () if self._wish.tables else ledger.awaited(ledger.channels).keys() & self._choice.rebuildable()
+        return self._choice.baselines(needy, "")
+
+    def _build_scratch(self) -> Replayed:
+        target = self._session.target
+        try:
+            replayed = self._write()
+        finally:
+            with suppress(TailraceError):
+                entries = target.load()
+                target.begin()
+                for key, entry in entries.items():
+                    target.store(key, None, entry.revision)
+                target.commit()
+        return replace(replayed, tables={i: t for i, t in replayed.tables.items() if i in self._baselines})
+
+
+def place_of(mark: Mark) -> str:
+    return f"{mark.log}:{mark.offset}, {moment((mark.time - mark.lag) * 1000)}"
+
+
+def drain(pipeline: Pipeline, target: str, reason: str) -> Replayed:
+    """Fence the target's writer, apply all that the topics hold, and leave it paused. `reason` follows "paused"."""
+    with Replay(pipeline, target, Wish(forward=True)) as replay:
+        return replay.drain(reason)

@@ -1,0 +1,132 @@
+"""A writer in this process, which goes up to a cut and asks nothing of the source."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+from confluent_kafka import Message
+
+from tailrace.background import in_background
+from tailrace.board import Board
+from tailrace.errors import Fenced, Unavailable
+from tailrace.history import History
+from tailrace.kafka import Kafka
+from tailrace.marks import Mark
+from tailrace.pipeline import Pipeline
+from tailrace.reports import TableReport
+from tailrace.routing import Routing
+from tailrace.service import Service
+from tailrace_router.service import Router
+from tailrace_writers.bounds import Cut, Pace
+from tailrace_writers.context import Context
+from tailrace_writers.crew import Crew
+from tailrace_writers.drivers import connect
+from tailrace_writers.forms import Forms
+from tailrace_writers.gate import Gate
+from tailrace_writers.ledger import Ledger
+from tailrace_writers.status import table_reports
+from tailrace_writers.takeover import check_unsealed, take_over
+
+FENCING_SECONDS = 30.0
+PROGRESS_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Replayed:
+    mark: Mark  # the one that it ended in
+    tables: dict[int, TableReport]
+
+
+class Session:
+    """Until `fence`, it only reads."""
+
+    def __init__(self, pipeline: Pipeline, name: str, kafka: Kafka, routing: Routing) -> None:
+        self._pipeline, self._name, self._kafka, self._routing = pipeline, name, kafka, routing
+
+    def __enter__(self) -> Self:
+        with ExitStack() as resources:
+            self.target = resources.enter_context(closing(connect(self._pipeline, self._name)))
+            check_unsealed(self.target)
+            history = resources.enter_context(closing(History(self._kafka)))
+            self._kafka.create_own_topics()
+            identity = history.identity().pipeline
+            context = Context.of(self._pipeline, self._name, self._kafka, history, identity, Ledger(self.target), ())
+            forms = Forms(self._routing, history, self._pipeline.mask_secret)
+            self.context = replace(context, forms=forms, send=lambda *_: None)
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def fence(self) -> None:
+        """The live writer may commit once or twice more before it has stopped."""
+        context, deadline = self.context, time.monotonic() + FENCING_SECONDS
+        self.target.prepare()
+        while True:
+            try:
+                context.ledger, _ = take_over(self.target, context.pipeline_id, range(context.channels), context.wanted)
+                return
+            except (Fenced, Unavailable):
+                self.target.rollback()
+                check_unsealed(self.target)
+                if time.monotonic() > deadline:
+                    raise
+
+    def run(self, cut: Cut, mark: Mark, rows_per_second: int | None = None) -> Replayed:
+        ledger, pace = self.context.ledger, Pace(rows_per_second) if rows_per_second else None
+        gates = {channel: Gate(ledger.channels[channel]) for channel in range(self.context.channels)}
+        context = replace(self.context, gates=gates, cut=cut, pace=pace, interrupted=threading.Event())
+        with _routing_up_to(self._pipeline, cut), closing(Crew(context)) as crew:
+            crew.run(_Overseer(crew, cut))
+            return Replayed(mark, table_reports(context, crew.asides.tables))
+
+
+class _Overseer:
+    def __init__(self, crew: Crew, cut: Cut) -> None:
+        self._crew = crew
+        self._cut = cut
+        self._due = time.monotonic() + PROGRESS_SECONDS
+
+    def poll(self) -> list[Message]:
+        self._crew.context.interrupted.wait(0.05)
+        return []
+
+    def handle(self, batch: list[Message]) -> None:
+        crew = self._crew
+        ended = all(lane.ended and lane.safe is lane.position for lane in crew.lanes)
+        asides = [crew.asides.tables.get(r.id) for r in list(crew.context.ledger.tables.values()) if r.aside]
+        if ended and all(aside and aside.held for aside in asides):
+            crew.context.interrupted.set()
+        elif time.monotonic() > self._due:
+            self._due = time.monotonic() + PROGRESS_SECONDS
+            troubles = [lane.waiting or lane.pending.stall.trouble() for lane in crew.lanes]
+            trouble = next(filter(None, [*troubles, *(aside and aside.trouble for aside in asides)]), None)
+            at = min(lane.safe.number for lane in crew.lanes)
+            log.info(
+                "%d rows, at mark %d of %d%s", crew.rows, at, self._cut.number, f"; {trouble.cause}" if trouble else ""
+            )
+
+
+@contextmanager
+def _routing_up_to(pipeline: Pipeline, cut: Cut) -> Iterator[None]:
+    """A router that has work left is run here. If another is active, this one stands by."""
+    report = None
+    with suppress(Unavailable):
+        report = Board(pipeline).report("router")
+    if report and report.mark >= cut.number:
+        yield
+        return
+    service = Service(lambda: pipeline, "router")
+    running = in_background(lambda: service.serve(Router))
+    try:
+        yield
+    finally:
+        service.stop()
+        running.result()

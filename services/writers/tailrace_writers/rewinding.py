@@ -1,0 +1,135 @@
+"""Sets a target's ledger back, so that reading the channels again rebuilds some tables and leaves the others alone."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from tailrace.errors import Refused
+from tailrace.marks import Mark, Notice, Subject
+from tailrace.table import TableName
+from tailrace_writers.bounds import Cut
+from tailrace_writers.context import Context
+from tailrace_writers.entries import Changes, Physical, Position, TableRecord, Trash, channel_key, letter_key, table_key
+from tailrace_writers.merges import MergeState
+from tailrace_writers.names import Names
+from tailrace_writers.stamps import MERGED
+from tailrace_writers.target import Target
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The start of a whole copy."""
+
+    mark: Mark
+    notice: Notice
+
+
+class Rewinding:
+    """Once it has committed, any writer can finish the work."""
+
+    def __init__(self, context: Context, target: Target, cut: Cut, subjects: Mapping[int, Subject]) -> None:
+        self._context, self._target, self._cut = context, target, cut
+        self._subjects = subjects  # the tables that there are at the cut
+        self._names = Names(context, target)
+        self._changes: Changes = {}
+
+    def commit(self, baselines: Mapping[int, Baseline], *, intact: bool) -> None:
+        """If `intact`, all channels are at one seq and the other tables are right there. Else those need a copy."""
+        ledger, cut = self._context.ledger, self._cut
+        reached = max(position.seq for position in ledger.channels.values()) if intact else cut.seq
+        for table_id in ledger.tables.keys() | self._subjects.keys():
+            record = ledger.tables.get(table_id)
+            if table_id in baselines:
+                self._changes[table_key(table_id)] = self._reset(record, baselines[table_id])
+            elif not intact:
+                self._changes[table_key(table_id)] = self._abandoned(record, self._subjects.get(table_id))
+            elif record and not record.aside:
+                self._changes[table_key(table_id)] = replace(record, seq=max(record.seq, reached))
+            if table_id in baselines or not intact:
+                self._changes |= {letter_key(table_id, id): None for id in ledger.letters.get(table_id, ())}
+        first = min((baseline.mark for baseline in baselines.values()), key=lambda mark: mark.seq)
+        for channel in range(self._context.channels):
+            self._changes[channel_key(channel)] = self._before(
+                first, ledger.channels[channel], baselines, reached, intact
+            )
+        self._target.begin()
+        ledger.commit(self._target, self._changes)
+
+    def _before(
+        self, mark: Mark, was: Position, rebuilt: Mapping[int, Baseline], reached: int, intact: bool
+    ) -> Position:
+        seq = mark.seq - len(mark.notices) - mark.events
+        start = Position(
+            was.pipeline, was.channel, None, mark.previous, mark.number - 1, mark.time, seq, rewound=reached
+        )
+        awaiting = was.awaiting if intact else dict.fromkeys(self._wanted(), self._cut.number)
+        held = {i: held for i, held in was.held.items() if intact and i not in rebuilt}
+        return replace(
+            start, awaiting={i: n for i, n in awaiting.items() if i not in rebuilt}, held=held, began=was.began
+        )
+
+    def _wanted(self) -> list[int]:
+        return [table_id for table_id, subject in self._subjects.items() if subject.name in self._context.wanted]
+
+    def _reset(self, record: TableRecord | None, baseline: Baseline) -> TableRecord:
+        """A table that keeps its name stays in view until its shadow is whole."""
+        notice, subject = baseline.notice, baseline.notice.subjects[0]
+        table = record.table if record else None
+        names = {self._context.forms.routing.name(each.name) for each in (subject, self._subjects[subject.table_id])}
+        if record and table and not table.merged and names == {table.name}:
+            self._drop_shadow(record)
+            table = self._unfilled(record.id, table)
+        else:
+            table = None
+            if record:
+                self._clear(record)
+            self._clear_merged(subject.name)
+        return TableRecord(
+            subject.table_id, subject.name, 0, subject.version, table, seq=notice.seq - 1, baseline=notice.copy
+        )
+
+    def _abandoned(self, record: TableRecord | None, subject: Subject | None) -> TableRecord | None:
+        if subject is None:
+            if record and record.name in self._context.wanted:
+                self._clear(record)
+            return None
+        if record is None:
+            return TableRecord(subject.table_id, subject.name, 0, subject.version, seq=self._cut.seq)
+        return replace(record, copy=0, aside=None, seq=self._cut.seq, copied_since=0, awaiting={})
+
+    def _unfilled(self, table_id: int, table: Physical) -> Physical | None:
+        """Its stamp may name the very copy that is to come, which would then count as swapped in."""
+        if not (stamp := self._names.stamp_at(table.name, table_id)):
+            return None
+        definition, comment = self._context.forms.of(table_id, table).table, self._target.stamp(table.name)
+        unfilled = replace(stamp, copy=0, seq=0).onto(comment)
+        self._target.alter(table.name, definition, definition, unfilled, adopted=stamp.adopted)
+        return table
+
+    def _drop_shadow(self, record: TableRecord) -> None:
+        if record.shadow:
+            self._target.drop(record.shadow.name)
+
+    def _clear(self, record: TableRecord) -> None:
+        self._drop_shadow(record)
+        if record.table and not record.table.merged and self._names.stamp_at(record.table.name, record.id):
+            self._trash(record.table.name)
+
+    def _clear_merged(self, shard: TableName) -> None:
+        """All shards of a table are rebuilt together."""
+        routing = self._context.forms.routing
+        if not routing.merges(shard):
+            return
+        if stamp := self._names.stamp_at(name := routing.name(shard), MERGED):
+            if stamp.adopted:
+                raise Refused("target", f"{name} is merged and adopted, and cannot be rebuilt", "run tailrace recopy")
+            self._trash(name)
+        self._target.begin()
+        MergeState(self._target, name).store()
+        self._target.commit()
+
+    def _trash(self, name: TableName) -> None:
+        now = time.time_ns()
+        trash = self._names.own(name.schema, "trash", now // 10**6, name.table)
+        self._target.rename([(name, trash)])
+        self._changes[f"trash/{self._context.pipeline_id}/replay/{trash}"] = Trash(trash, now // 10**9)
