@@ -52,6 +52,7 @@ def test_each_fault_of_a_topic_made_beforehand_is_named(source, schema, deploy):
     }
 
 
+@pytest.mark.slow
 def test_a_pipeline_runs_on_topics_made_beforehand(source, schema, deploy):
     source.run("CREATE TABLE t (id INT PRIMARY KEY, v LONGBLOB)", "INSERT INTO t VALUES (1, 'copied')")
     deployment = deploy(f"{schema}.*", targets=["postgres"], channels=2)

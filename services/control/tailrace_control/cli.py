@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tailrace.errors import TailraceError, Unavailable
-from tailrace_control.commands import destroy, letters, replay, services, steering, trace
+from tailrace_control.commands import destroy, letters, promote, replay, services, steering, trace
 from tailrace_control.logs import start_logging
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ for command in (
     steering.resume,
     letters.dead_letters,
     replay.replay,
+    promote.promote,
     trace.trace,
     destroy.destroy,
 ):

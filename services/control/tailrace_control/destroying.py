@@ -16,9 +16,9 @@ from tailrace.seats import at_work
 from tailrace.service import REPORT_SECONDS
 from tailrace_control.private import PrivateServers
 from tailrace_writers.drivers import connect
+from tailrace_writers.ledger import Ledger
+from tailrace_writers.takeover import SEAL, clear_the_way
 from tailrace_writers.target import Target
-
-PROMOTED = "promoted"
 
 
 class Destruction:
@@ -100,7 +100,8 @@ class Destruction:
 
 def _remove_entries(target: Target) -> int:
     """Returns how many were of tables in the trash."""
-    entries = {key: entry for key, entry in target.load().items() if key != PROMOTED}
+    clear_the_way(target, Ledger(target).channels)  # a transaction left prepared would keep its locks for good
+    entries = {key: entry for key, entry in target.load().items() if key != SEAL}
     target.begin()
     for key, entry in entries.items():
         target.store(key, None, entry.revision)

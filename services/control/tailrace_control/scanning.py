@@ -1,11 +1,14 @@
 """Reads what the topics hold now, for commands. It makes no topic, and waits for no transaction that is still open."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 
+from tailrace.envelope import decoder
 from tailrace.errors import TailraceError, Unavailable
+from tailrace.events import Op
 from tailrace.kafka import TIMEOUT, Kafka, receive
 from tailrace.state import Part
 
@@ -44,6 +47,37 @@ class Scanner:
                     deadline = time.monotonic() + TIMEOUT
         raise Unavailable("kafka", f"{topic} could not be read to its end", "check the brokers")
 
+    def since(self, topic: str, partition: int, milliseconds: int) -> Iterator[Message]:
+        with self.kafka.faults():
+            (first,) = self._consumer.offsets_for_times([TopicPartition(topic, partition, milliseconds)], TIMEOUT)
+        return self.messages(topic, partition, first.offset) if first.offset >= 0 else iter(())
+
     def state(self, part: Part) -> dict[str, bytes]:
         latest = {message.key() or b"": message.value() for message in self.messages(self.kafka.state, part)}
         return {key.decode(): value for key, value in latest.items() if value is not None}
+
+
+class Head(NamedTuple):
+    """How both an event and a fragment begin."""
+
+    seq: int
+    table_id: int
+    version: int
+    op: int
+    copy: int
+
+
+def whole_events(values: Iterable[bytes], wanted: Callable[[Head], bool]) -> Iterator[bytes]:
+    """Of one partition's messages, with their fragments joined."""
+    pieces: dict[int, list[bytes]] = {}
+    for value in values:
+        avro = decoder(value[5:])
+        if not wanted(head := Head(*(avro.read_long() for _ in Head._fields))):
+            continue
+        if head.op != Op.FRAGMENT:
+            yield value
+            continue
+        index, count = avro.read_long(), avro.read_long()
+        pieces.setdefault(head.seq, []).append(avro.read_bytes())
+        if index == count - 1 and len(found := pieces.pop(head.seq)) == count:  # else its first ones were not read
+            yield b"".join(found)

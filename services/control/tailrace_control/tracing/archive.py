@@ -2,17 +2,15 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
 from tailrace import stored
-from tailrace.envelope import decoder
 from tailrace.errors import TailraceError
-from tailrace.events import Op
 from tailrace.marks import Mark, Notice
 from tailrace.state import Part
 from tailrace.table import Definition
-from tailrace_control.scanning import Scanner
+from tailrace_control.scanning import Head, Scanner, whole_events
 from tailrace_control.tracing.keys import murmur2
 
 
@@ -57,7 +55,8 @@ class Archive:
                 for among in {count, min(count, scanner.kafka.topics.partitions)}:  # it may have been grown by hand
                     places.setdefault((topic, murmur2(key) % among), set()).add(key)
         for place, wanted in places.items():
-            yield from self._whole(m.value() or b"" for m in scanner.messages(*place) if m.key() in wanted)
+            values = (message.value() or b"" for message in scanner.messages(*place) if message.key() in wanted)
+            yield from whole_events(values, self._counts)
 
     def at(self, seq: int, schema: str) -> bytes | None:
         """Found through its mark, since its key is not known."""
@@ -68,27 +67,14 @@ class Archive:
                     if span.topic == scanner.kafka.changes(schema):
                         run = scanner.messages(span.topic, span.partition, span.first, span.first + span.count)
                         values = (each.value() or b"" for each in run)
-                        if found := list(self._whole(v for v in values if decoder(v[5:15]).read_long() == seq)):
-                            return found[0]
+                        if found := next(whole_events(values, lambda head: head.seq == seq), None):
+                            return found
         return None
 
-    def _whole(self, messages: Iterable[bytes]) -> Iterator[bytes]:
-        """Joins fragments, and leaves out what is void, too new, or another table's."""
-        pieces: dict[int, list[bytes]] = {}
-        for message in messages:
-            avro = decoder(message[5:])
-            seq, table_id, version, op, _ = (avro.read_long() for _ in range(5))
-            if (table_id, version) not in self.definitions or not self._seqs or seq > self._seqs[-1]:
-                continue
-            if any(seq in void for void in self._void):
-                continue
-            if op != Op.FRAGMENT:
-                yield message
-                continue
-            index, count = avro.read_long(), avro.read_long()
-            pieces.setdefault(seq, []).append(avro.read_bytes())
-            if index == count - 1 and len(found := pieces.pop(seq)) == count:  # else its first ones have expired
-                yield b"".join(found)
+    def _counts(self, head: Head) -> bool:
+        """It is neither void, nor too new, nor another table's."""
+        covered = bool(self._seqs) and head.seq <= self._seqs[-1] and not any(head.seq in void for void in self._void)
+        return covered and (head.table_id, head.version) in self.definitions
 
 
 def _definitions(history: dict[str, bytes], name: str) -> dict[tuple[int, int], Definition]:

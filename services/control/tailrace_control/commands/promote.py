@@ -1,0 +1,23 @@
+"""The command that turns a standby into the primary."""
+
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from tailrace_control.commands.arguments import File, Target, Yes, served
+from tailrace_control.requesting import check_target
+
+Force = Annotated[bool, typer.Option("--force", help="Go on although some tables are held, copying or incomplete.")]
+
+
+def promote(file: File, target: Target, yes: Yes = False, force: Force = False) -> None:
+    """Make a MySQL or PostgreSQL target ready for the application's writes. The source may be down."""
+    from tailrace_control.promoting.dialogue import Dialogue
+    from tailrace_control.promoting.promotion import Promotion
+    from tailrace_control.promoting.source import Source
+
+    with served(file, targets=[target]) as pipeline, ExitStack() as resources:
+        check_target(pipeline, target)
+        if not Dialogue(Promotion(pipeline, target, resources), Source(file), target).run(yes=yes, force=force):
+            raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""`promote`: makes a SQL standby ready for the writes of the application."""

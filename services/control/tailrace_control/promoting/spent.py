@@ -1,0 +1,30 @@
+"""Ids that were handed out after the last inventory, and whose rows are gone: only the topics still know them."""
+
+from dataclasses import replace
+
+from tailrace.envelope import Envelope
+from tailrace.events import Op
+from tailrace.history import History
+from tailrace.table import TableName
+from tailrace_capture.inventory import COUNTER, Inventory, Item
+from tailrace_control.scanning import Scanner, whole_events
+from tailrace_writers.values import decode_event
+
+_TAKE_AWAY = (Op.DELETE, Op.FRAGMENT)  # a fragment does not say
+
+
+def with_spent_ids(inventory: Inventory, scanner: Scanner, history: History, names: dict[int, TableName]) -> Inventory:
+    """`names` are of the tables that have counters, by id."""
+    counters = {item.place: int(item.value) for item in inventory.items if item.kind == COUNTER}
+    for topic in {scanner.kafka.changes(name.schema) for name in names.values()}:
+        for partition in range(scanner.partitions.get(topic, 0)):
+            values = (message.value() or b"" for message in scanner.since(topic, partition, inventory.time // 1000))
+            for event in whole_events(values, lambda head: head.table_id in names and head.op in _TAKE_AWAY):
+                envelope = Envelope.of(event)
+                table, name = history.definition(envelope.table_id, envelope.version).table, names[envelope.table_id]
+                row = decode_event(table, event)[0] or {}
+                for column in table.columns:
+                    if column.auto_increment and isinstance(spent := row.get(column.id), int):
+                        counters[name] = max(counters.get(name, 1), spent + 1)
+    items = [item for item in inventory.items if item.kind != COUNTER]
+    return replace(inventory, items=items + [Item(COUNTER, *name, "", str(value)) for name, value in counters.items()])
