@@ -7,7 +7,7 @@ WITH_TESTS := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH}
 COMPILE := build/uv/bin/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--generate-hashes --no-annotate --custom-compile-command "make lock"
 
-.PHONY: setup demo test test-all test-matrix bench fuzz lint lock
+.PHONY: setup demo test test-all test-matrix bench chaos fuzz lint lock
 
 setup: .venv/.project
 	@$(BIN)/python hatch_build.py
@@ -27,6 +27,9 @@ test-matrix: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: setup
+	$(WITH_TESTS) $(BIN)/python -m chaos $(ARGS)
 
 fuzz: setup .venv/.fuzz
 	$(WITH_TESTS) $(BIN)/python -m fuzz $(ARGS)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 from tailrace import stored
@@ -22,6 +23,8 @@ class AvroSchema:
 class Identity:
     pipeline: str  # random: names and offsets can come round again
     source: str = ""  # the server, as a target on it would name itself
+    standbys: tuple[str, ...] = ()  # the other servers in `source.url`
+    began: int = 0  # if it has begun again after a loss: the time, in milliseconds, before which no mark is its own
 
 
 IDENTITY = "identity"
@@ -43,9 +46,11 @@ class History:
     """Follows the history for its readers, on any thread. A definition commits with the first mark that names it."""
 
     def __init__(self, kafka: Kafka) -> None:
-        self._reader = StateReader(kafka, Part.HISTORY, patience=5)
+        with closing(StateReader(kafka, Part.HISTORY, patience=0.01)) as reader:  # an earlier identity may come first
+            texts, end = reader.read_committed()
+        self._texts = {key: text for key, text in texts.items() if not key.startswith("schema/")}
+        self._reader = StateReader(kafka, Part.HISTORY, end, patience=5)
         self._lock = threading.Lock()
-        self._texts: dict[str, bytes] = {}
         self._definitions: dict[str, Definition] = {}
         self._collations: dict[str, Collation] = {}
 

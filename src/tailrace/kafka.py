@@ -9,7 +9,16 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
@@ -17,6 +26,7 @@ from tailrace.errors import Fenced, TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
 
 TIMEOUT = 30.0
+ASK_SECONDS = 5.0  # for a question, which can be asked again
 STATE_PARTITIONS = 4
 
 _client_log = logging.getLogger("librdkafka")
@@ -43,7 +53,10 @@ class Kafka:
             "reconnect.backoff.max.ms": 1000,
             "retry.backoff.ms": 10,
             "topic.metadata.refresh.fast.interval.ms": 10,
+            "topic.metadata.propagation.max.ms": 5000,  # for so long a deleted topic is waited for
             "socket.keepalive.enable": True,
+            "socket.timeout.ms": 10_000,  # a silent connection is replaced
+            "socket.connection.setup.timeout.ms": 10_000,
             "enable.metrics.push": False,
             **pipeline.kafka,
         }
@@ -134,18 +147,29 @@ class Kafka:
         if asked:
             self.true_ends([TopicPartition(name, number) for name in asked for number in range(self._partitions[name])])
 
-    def true_ends(self, partitions: list[TopicPartition]) -> list[int]:
-        """Open transactions included."""
+    def true_ends(self, partitions: list[TopicPartition], *, committed: bool = False) -> list[int]:
+        """Open transactions included, unless `committed`."""
+        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         wanted = {partition: OffsetSpec.latest() for partition in partitions}  # type: ignore[no-untyped-call]
 
         def ask() -> list[int]:
-            answers = self.admin.list_offsets(
-                wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT
-            )
+            answers = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=ASK_SECONDS)
             return [answers[partition].result().offset for partition in partitions]
 
         with self.faults():
             return of_the_leader(ask)
+
+    def topic_ids(self, topics: list[str]) -> dict[str, str | None]:
+        """A topic that is made anew gets another. None: there is no such topic."""
+        ids: dict[str, str | None] = dict.fromkeys(topics)
+        with self.faults():
+            for name, found in self.admin.describe_topics(TopicCollection(topics), request_timeout=ASK_SECONDS).items():
+                try:
+                    ids[name] = str(found.result().topic_id)
+                except KafkaException as failure:
+                    if failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                        raise
+        return ids
 
     def _create(self, topics: list[NewTopic]) -> None:
         for name, created in self.admin.create_topics(topics, request_timeout=TIMEOUT).items():
@@ -158,7 +182,12 @@ class Kafka:
 
     def producer(self, transactional_id: str | None = None) -> Producer:
         """A transactional producer has fenced its predecessor by the time that it is returned."""
-        tuning = {"compression.type": "lz4", "linger.ms": 20, "queue.buffering.max.kbytes": 64 << 10}
+        tuning = {
+            "compression.type": "lz4",
+            "request.timeout.ms": 10_000,
+            "linger.ms": 20,
+            "queue.buffering.max.kbytes": 64 << 10,
+        }
         needed: dict[str, Any] = {"enable.idempotence": True, "queue.buffering.max.messages": 1_000_000}
         if transactional_id:
             needed["transactional.id"] = f"tailrace.{self._pipeline.name}.{transactional_id}"
@@ -203,7 +232,7 @@ def expiry(seconds: int) -> dict[str, str]:
 
 def of_the_leader(ask: Callable[[], T]) -> T:
     """A new topic shows in the metadata a moment before its leader knows of it."""
-    deadline = time.monotonic() + TIMEOUT
+    deadline = time.monotonic() + 2 * ASK_SECONDS
     while True:
         try:
             return ask()

@@ -57,9 +57,14 @@ KafkaSettings = dict[str, str | int | bool]
 
 
 class Source(Section):
-    url: str = Field(repr=False)
+    urls: Annotated[list[str], BeforeValidator(listed)] = Field(alias="url", min_length=1, repr=False)
     tables: Globs
     start: Annotated[str, AfterValidator(_start)] = "copy"
+
+    @property
+    def url(self) -> str:
+        """The first. Capture's `source_address` gives the one to read now."""
+        return self.urls[0]
 
 
 class Copy(Section):

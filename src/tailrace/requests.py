@@ -18,6 +18,15 @@ MOST_REPAIR_BYTES = 100_000
 
 
 @dataclass(frozen=True)
+class Reached:
+    """The last mark that a target had before a gap. Capture knows whether it has been lost since."""
+
+    pipeline: str
+    mark: int
+    time: int
+
+
+@dataclass(frozen=True)
 class Request:
     """`repair` reads rows again by their keys, and `reload` makes a writer read its state in the target again."""
 
@@ -28,6 +37,7 @@ class Request:
     reason: str = ""
     keys: tuple[str, ...] = ()  # in hex: the Avro of each key's columns, in key order, as they are published
     version: int = 0  # of the table, as those keys are spelled
+    reached: Reached | None = None
 
     @property
     def slot(self) -> str:

@@ -13,16 +13,18 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Protocol
 
 from tailrace import stored
 from tailrace.board import Board
 from tailrace.errors import Fenced, TailraceError, Unavailable
+from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
 from tailrace.plan import Plan, Replanned
 from tailrace.reports import ServiceReport, TableReport, Trouble
 from tailrace.seats import Seat, Seats
+from tailrace.topic_watch import TopicWatch
 
 REPORT_SECONDS = 0.5
 
@@ -104,7 +106,10 @@ class Service:
             raise Fenced("tailrace", f"standing by: another {self.name} is active")
         if self._stopping.is_set():
             return
-        with closing(begin(self)) as work:
+        with ExitStack() as attempt:
+            attempt.callback(self.interrupted.set)
+            TopicWatch(Kafka(self.file), self.interrupted)
+            work = attempt.enter_context(closing(begin(self)))
             if self._trouble:
                 log.info("working again")
             self._work, self._trouble = work, None

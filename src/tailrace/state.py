@@ -55,22 +55,26 @@ class StateReader:
 
         An end-of-partition notice also comes at a transaction still being settled, so the true end is asked for.
         """
+        end = self._kafka.true_ends([TopicPartition(self._kafka.state, self._part)])[0]
+        return self.read_committed(end)[0] if end else {}
+
+    def read_committed(self, least: int = 0) -> tuple[dict[str, bytes], int]:
+        """The latest values up to the first open transaction from the offset `least` on, and where that is."""
         latest: dict[str, bytes | None] = {}
-        deadline = time.monotonic() + TIMEOUT
+        deadline, end = time.monotonic() + TIMEOUT, None
         with self._kafka.faults():
-            end = self._kafka.true_ends([TopicPartition(self._kafka.state, self._part)])[0]
-            while end and time.monotonic() < deadline:
+            while end is None and time.monotonic() < deadline:
                 for message in receive(self._consumer, 1000, 0.5):
                     if (error := message.error()) is None:
                         key, latest[key], _ = _entry(message)
                         deadline = time.monotonic() + TIMEOUT
                     elif error.code() != KafkaError._PARTITION_EOF:
                         raise KafkaException(error)
-                    elif (message.offset() or 0) >= end:
-                        end = 0
-        if end:
+                    elif (message.offset() or 0) >= least:
+                        end = message.offset() or 0
+        if end is None:
             raise Unavailable("kafka", f"{self._kafka.state} could not be read to its end", "check the brokers")
-        return {key: value for key, value in latest.items() if value is not None}
+        return {key: value for key, value in latest.items() if value is not None}, end
 
     def end(self) -> int:
         """Of a partition that is written without transactions.
@@ -90,6 +94,21 @@ class StateReader:
 def read_state(kafka: Kafka, part: Part) -> dict[str, bytes]:
     with closing(StateReader(kafka, part, patience=0.01)) as reader:
         return reader.read_all()
+
+
+def read_own_state(kafka: Kafka, producer: Producer, part: Part) -> dict[str, bytes]:
+    """For the partition's producer, which has fenced its predecessor.
+
+    A broker that has lost the end of a transaction keeps it open for ever, unless the same producer ends another.
+    """
+    partition = [TopicPartition(kafka.state, part)]
+    if kafka.true_ends(partition, committed=True) != kafka.true_ends(partition):
+        with kafka.faults():
+            producer.begin_transaction()
+            put(kafka, producer, part, "open", None)
+            producer.flush(TIMEOUT)
+            producer.abort_transaction(TIMEOUT)
+    return read_state(kafka, part)
 
 
 def _entry(message: Message) -> tuple[str, bytes | None, int]:

@@ -60,8 +60,8 @@ class Deployment:
         """Those named, or all, unless they run."""
         for service in services or self.services:
             if not (service in self.children and self.children[service].alive):
-                target = service.partition("#")[0]  # as in mysql#2, a further process of that writer
-                command = ["writer", self.file, target] if target in self.targets else [service, self.file]
+                target = service.partition("#")[0]  # as in mysql#2, a further process of that service
+                command = ["writer", self.file, target] if target in self.targets else [target, self.file]
                 environment = {"TAILRACE_CRASH": str(self.folder / "crash")}
                 self.children[service] = Child([*TAILRACE, *command], log=self.folder / "log", env=environment)
         return self

@@ -10,7 +10,7 @@ from tailrace_capture.cascades import Cascades
 from tailrace_capture.connection import Connection
 from tailrace_capture.ddl import statements as said
 from tailrace_capture.follower import Follower
-from tailrace_capture.gtids import GtidSet, MariaDBPosition
+from tailrace_capture.gtids import Gtids, before
 from tailrace_capture.interpreter import Interpreter
 from tailrace_capture.kernel.events import Change, Events
 from tailrace_capture.origin import is_retained
@@ -32,7 +32,7 @@ class BinlogReader:
         publisher: Publisher,
         *,
         connection: Connection,
-        gtids: GtidSet | MariaDBPosition,
+        gtids: Gtids,
         interpreter: Interpreter,
         follower: Follower,
         rereads: Rereads,
@@ -89,6 +89,7 @@ class BinlogReader:
             case signals.Prepare(xid, file, offset):
                 self._prepared[xid] = self._release()
                 self._progress.prepared[xid] = LogPosition(file, offset)
+                self._progress.prepared_by[xid] = Origin.decode(self._decoder.source()).transaction
             case signals.Mismatch(name, cause):
                 self._follower.distrust([name], f"its rows do not fit its definition ({cause})")
             case signals.Unknown(kind):
@@ -137,10 +138,11 @@ class BinlogReader:
 
     def _finish_what_came_before(self) -> None:
         origin = Origin.decode(self._decoder.source())
+        self._gtids.add(before(runs := self._decoder.take_gtids(), origin.transaction))
         self._checkpoint()
         self._progress.position = origin.position
-        self._progress.gtids = str(self._gtids.without(origin.transaction))
         self._publisher.publish()
+        self._gtids.add(runs)
 
     def _roll_back(self, transaction: OpenTransaction) -> None:
         """A rollback is logged only when something in it could not be undone."""
@@ -157,13 +159,14 @@ class BinlogReader:
         if commit and not (transaction and transaction.epoch == self._tables.epoch):
             retained = start and is_retained(self._connection, start)
             address, meaning = self._connection.address, self._interpreter.meaning
-            transaction = read_prepared(address, start, self._tables, meaning) if start and retained else None
+            transaction = read_prepared(address, xid, start, self._tables, meaning) if start and retained else None
         if commit and transaction:
             self._commit(transaction)
         elif commit:
             for tracked in [table for table in self._tables.by_id.values() if table.flowing]:
                 self._tables.want_copy(tracked, "an XA transaction was committed whose rows are not in our binlog")
         self._progress.prepared.pop(xid, None)
+        self._progress.prepared_by.pop(xid, None)
 
     def _absorb(self, events: Events) -> None:
         if not len(events):

@@ -1,9 +1,13 @@
 """A connection to the source. Failures are told apart by their code, and never quote a statement or a row."""
 
+import io
 import ipaddress
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pymysql
@@ -14,6 +18,7 @@ from tailrace.position import LogPosition
 from tailrace.urls import Address
 from tailrace_capture.selection import SESSION
 from tailrace_capture.signals import ServerError
+from tailrace_capture.silence import QUIET_SECONDS, Listener
 
 QUERY_SECONDS = 60
 LOCK_SECONDS = 2
@@ -22,10 +27,23 @@ _PARSE_ERROR = 1064
 _DENIED = {1044, 1142, 1143, 1227}
 _GONE = {1049, 1054, 1146, 1176, 1412}  # the schema, a column, the table or its index: DDL has run ahead of the stream
 _TOO_SLOW = {1969, 3024}
+_TOO_MANY = {1040, 1203, 1226}  # connections
+_SENDING = {"Sending to client", "Writing to net"}
 
 
 class TooSlow(Unavailable):
     """A query passed its deadline."""
+
+
+class NotInBinlog(Unavailable):
+    """The server cannot dump what was asked for."""
+
+
+@dataclass(frozen=True)
+class Pinned(Address):
+    """Of one server. A name can come to lead to another, whose positions mean something else."""
+
+    server: str = ""
 
 
 class Connection:
@@ -37,7 +55,8 @@ class Connection:
         self.address = address
         self._raw = raw
         self._link: Any = None
-        self._account = ""
+        self._account = self._server = ""
+        self._listener: Listener | None = None
         self._status = "SHOW BINARY LOG STATUS"
 
     @property
@@ -53,28 +72,34 @@ class Connection:
             return "mariadb" in self.link.get_server_info().lower()
 
     def _connect(self) -> Any:
-        link = pymysql.connect(
-            host=self.address.host,
-            port=self.address.port or 3306,
-            user=self.address.user,
-            password=self.address.password.encode(),
-            charset="utf8mb4",
-            autocommit=True,
-            connect_timeout=5,
-            read_timeout=QUERY_SECONDS + 15,
-            ssl_disabled=_is_loopback(self.address.host) or None,
-            program_name="tailrace",
-        )
+        link = _log_in(self.address)
         settings = f"lock_wait_timeout = {LOCK_SECONDS}, net_write_timeout = 3600, wait_timeout = 28800"
         with link.cursor() as cursor:
             cursor.execute(f"SET sql_mode = '', time_zone = '+00:00', sql_select_limit = {2**64 - 1}, {settings}")
             cursor.execute("SET sql_big_selects = 1 /*!80003 , information_schema_stats_expiry = 0 */")
             cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            cursor.execute("SELECT CURRENT_USER()")
-            self._account = next(iter(cursor))[0]
+            cursor.execute("SELECT CURRENT_USER(), CONNECTION_ID(), CONCAT(@@server_id, ' ', @@hostname, ' ', @@port)")
+            self._account, session, self._server = next(iter(cursor))
             for statement in SESSION if self._raw else ():
                 cursor.execute(statement)
+        if isinstance(self.address, Pinned) and self.address.server != self._server:
+            link.close()
+            raise Unavailable("source", f"{self.address} now leads to another server")
+        self._listener = Listener(link._sock, partial(_is_working, self.address, session), QUERY_SECONDS + 15)
+        link._rfile.close()
+        link._rfile = io.BufferedReader(self._listener)
         return link
+
+    def pinned(self) -> Pinned:
+        """The address of the server that this connection has reached."""
+        self.value("SELECT 1")
+        return replace(Pinned(**vars(self.address)), server=self._server)
+
+    def is_replica(self, *, unknown: bool = False) -> bool:
+        old = self.mariadb or re.match(r"5\.|8\.0\.", self.value("SELECT VERSION()"))
+        with suppress(Refused):
+            return bool(self.query("SHOW SLAVE STATUS" if old else "SHOW REPLICA STATUS"))
+        return unknown
 
     def query(self, sql: str, *arguments: object) -> list[tuple[Any, ...]]:
         with self.faults(), self.link.cursor() as cursor:
@@ -116,9 +141,14 @@ class Connection:
         """For a reply that a kernel reads straight from the socket. Use it inside `faults`."""
         self.link._execute_command(command, payload)
         opened: socket.socket = self.link._sock
-        opened.settimeout(QUERY_SECONDS + 15)
-        self.link._current_timeout = QUERY_SECONDS + 15
+        opened.settimeout(QUIET_SECONDS)
+        self.link._current_timeout = QUIET_SECONDS
         return opened
+
+    def receive(self, buffer: memoryview) -> int:
+        """Some of the reply to `send`."""
+        assert self._listener is not None
+        return self._listener.readinto(buffer)
 
     @property
     def deprecate_eof(self) -> bool:
@@ -156,8 +186,35 @@ class Connection:
             )
         if code in (0, 1236) or 2000 <= code < 3000:
             detail = error.args[-1] if error.args else type(error).__name__
-            return Unavailable("source", f"{self.address}: {detail}", "check source.url, and that the server is up")
+            kind = NotInBinlog if code == 1236 else Unavailable
+            return kind("source", f"{self.address}: {detail}", "check source.url, and that the server is up")
         return Unavailable("source", f"{self.address} answered with error {code}", "see the server's error log")
+
+
+def _log_in(address: Address) -> Any:
+    return pymysql.connect(
+        host=address.host,
+        port=address.port or 3306,
+        user=address.user,
+        password=address.password.encode(),
+        charset="utf8mb4",
+        autocommit=True,
+        connect_timeout=5,
+        read_timeout=QUIET_SECONDS,
+        ssl_disabled=_is_loopback(address.host) or None,
+        program_name="tailrace",
+    )
+
+
+def _is_working(address: Address, session: int) -> bool:
+    """Whether that session runs a query, and is not merely trying to send us its result. Anybody may see their own."""
+    asked = "SELECT state FROM information_schema.processlist WHERE id = %s AND command = 'Query'"
+    try:
+        with _log_in(address) as link, link.cursor() as cursor:
+            cursor.execute(asked, [session])
+            return any(state not in _SENDING for (state,) in cursor)
+    except (pymysql.Error, OSError) as error:
+        return bool(error.args) and error.args[0] in _TOO_MANY
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,6 +1,8 @@
 """Sets of GTIDs."""
 
+import struct
 from collections.abc import Iterable
+from uuid import UUID
 
 Run = tuple[str, int, int]  # a source ("uuid" or "uuid:tag"), and its first and last numbers
 
@@ -34,6 +36,19 @@ class GtidSet:
     def covers(self, runs: Iterable[Run]) -> bool:
         return all(any(low <= first and last <= high for low, high in self._runs.get(s, ())) for s, first, last in runs)
 
+    def covers_any(self, runs: Iterable[Run]) -> bool:
+        return any(low <= last and first <= high for s, first, last in runs for low, high in self._runs.get(s, ()))
+
+    def encode(self) -> bytes:
+        """For a dump. The spelling with tags is used only where there are some, since older servers lack it."""
+        count, tagged = len(self._runs), any(":" in source for source in self._runs)
+        parts = [struct.pack("<Q", 1 << 56 | count << 8 | 1 if tagged else count)]
+        for source, runs in sorted(self._runs.items()):
+            origin, _, tag = source.partition(":")
+            parts += [UUID(origin).bytes, bytes([len(tag) << 1]) + tag.encode() if tagged else b""]
+            parts += [struct.pack("<Q", len(runs)), *(struct.pack("<QQ", first, last + 1) for first, last in runs)]
+        return b"".join(parts)
+
     def runs(self) -> list[Run]:
         return [(source, *run) for source in sorted(self._runs) for run in self._runs[source]]
 
@@ -54,7 +69,7 @@ class MariaDBPosition:
         self._last |= {source.split("-")[0]: f"{source}-{last}" for source, _, last in runs}
 
     def without(self, gtid: str) -> "MariaDBPosition":
-        """`gtid` is the last of its domain, whose numbers have no gaps."""
+        """Its domain goes back to the number before, supposing that the same server made that one."""
         source, _, number = gtid.rpartition("-")
         earlier = MariaDBPosition(str(self))
         earlier.add([(source, 0, int(number) - 1)] if gtid else [])
@@ -69,6 +84,15 @@ class MariaDBPosition:
 
     def __str__(self) -> str:
         return ",".join(self._last[domain] for domain in sorted(self._last))
+
+
+Gtids = GtidSet | MariaDBPosition
+
+
+def before(runs: list[Run], gtid: str) -> list[Run]:
+    """Those runs without `gtid`, which ends one of them."""
+    ending = [(s, first, last - (gtid in (f"{s}:{last}", f"{s}-{last}"))) for s, first, last in runs]
+    return [run for run in ending if run[1] <= run[2]]
 
 
 def _parse(text: str) -> list[Run]:

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from tailrace.errors import TailraceError
 from tailrace.position import LogPosition
 from tailrace_capture.connection import Connection
-from tailrace_capture.gtids import GtidSet, MariaDBPosition
+from tailrace_capture.gtids import Gtids, GtidSet, MariaDBPosition
 from tailrace_capture.state import Progress
 from tailrace_capture.stream import birth_of
 from tailrace_capture.watermarks import Passed, await_visible
@@ -17,6 +16,7 @@ class Server:
     fingerprint: str  # tells two servers apart even if they share a server_id
     mariadb: bool
     gtids: bool
+    can_resume: bool  # every transaction has a GTID
     hides_cascades: bool
 
     @classmethod
@@ -30,10 +30,11 @@ class Server:
             found.get("server_uuid", place),
             connection.mariadb,
             found.get("gtid_mode", "OFF") != "OFF",
+            connection.mariadb or found.get("gtid_mode") == "ON",
             hides_cascades,
         )
 
-    def parse_gtids(self, text: str) -> GtidSet | MariaDBPosition:
+    def parse_gtids(self, text: str) -> Gtids:
         return MariaDBPosition(text) if self.mariadb else GtidSet(text)
 
     def present(self, connection: Connection) -> tuple[LogPosition, str]:
@@ -44,10 +45,20 @@ class Server:
         executed = connection.value("SELECT @@global." + ("gtid_binlog_pos" if self.mariadb else "gtid_executed"))
         return position, str(self.parse_gtids(executed))
 
-    def check_same(self, progress: Progress, connection: Connection) -> None:
-        if progress.server != self.identity:
-            cause = f"this pipeline reads the server {progress.server}, but {connection.address} is {self.identity}"
-            raise TailraceError("source", cause, "point source.url back at it, or give the pipeline a new name")
+    def spells(self, gtids: str) -> bool:
+        return self.mariadb != (":" in gtids)
+
+    def had(self, connection: Connection) -> GtidSet:
+        """Of MariaDB, all up to each server's last in each domain: a domain's number alone could be another's."""
+        if not self.mariadb:
+            return GtidSet(connection.value("SELECT @@global.gtid_executed"))
+        had = GtidSet()
+        for gtid in connection.value("SELECT CONCAT(@@gtid_binlog_state, ',', @@gtid_slave_pos)").split(","):
+            had.add(MariaDBPosition(gtid).runs())
+        return had
+
+    def has(self, connection: Connection, gtids: str) -> bool:
+        return self.had(connection).covers(self.parse_gtids(gtids).runs())
 
 
 def can_go_on(connection: Connection, progress: Progress) -> bool:

@@ -1,6 +1,5 @@
 """Finds what would stop capture, without changing anything."""
 
-import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
@@ -18,6 +17,7 @@ from tailrace_capture.definitions import read_table
 from tailrace_capture.origin import Server
 from tailrace_capture.rule_check import RuleCheck
 from tailrace_capture.selection import qualified
+from tailrace_capture.servers import Candidate, source_address
 from tailrace_capture.start import find_start
 from tailrace_capture.stream import Stream
 
@@ -34,21 +34,26 @@ _SETTINGS = (
 
 class SourceCheck:
     """After `findings` has run, `tables` are the selected ones, `shaped` what each target gets of them, and
-    `fingerprint` names the server.
+    `fingerprints` name its servers.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.tables: list[Table] = []
         self.shaped: dict[str, list[Table]] = {}
-        self.fingerprint = ""
+        self.fingerprints: set[str] = set()
         self._pipeline = pipeline
         self._connection = Connection(Address.parse(pipeline.source.url))
 
     def findings(self) -> Iterator[Finding]:
+        try:
+            self._connection = Connection(source_address(self._pipeline))
+        except TailraceError as error:
+            yield Finding(error)
+            return
         with closing(self._connection):
             try:
                 settings = self._connection.variables(*_SETTINGS)
-                self.fingerprint = Server.of(self._connection).fingerprint
+                self.fingerprints.add(Server.of(self._connection).fingerprint)
                 yield from self._settings(settings)
                 yield from self._tables(ignore_case=settings["lower_case_table_names"] != "0")
                 rules = RuleCheck(self._pipeline, self.tables, partial(read_collation, self._connection.query))
@@ -56,6 +61,7 @@ class SourceCheck:
                 self.shaped = rules.shaped
                 if settings["log_bin"] == "ON":
                     yield from self._binlog(settings)
+                yield from self._standbys()
             except TailraceError as error:
                 yield Finding(error)
 
@@ -118,7 +124,10 @@ class SourceCheck:
             if (only and schema not in only.split(",")) or (not only and schema in ignored.split(",")):
                 remedy = "remove binlog_do_db and binlog_ignore_db from my.cnf, and restart the server"
                 yield _finding(f"the binlog leaves out the schema {schema}", remedy, Severity.UNSAFE)
-        if "ON" not in (settings.get("log_replica_updates"), settings.get("log_slave_updates")) and self._is_replica():
+        if (
+            "ON" not in (settings.get("log_replica_updates"), settings.get("log_slave_updates"))
+            and connection.is_replica()
+        ):
             remedy = "put log_slave_updates = ON in my.cnf, and restart the server"
             yield _finding("the server is a replica that does not log what it applies", remedy, Severity.UNSAFE)
         with closing(Stream(connection.address, connection.position(), lambda *_: None)) as stream:
@@ -130,17 +139,23 @@ class SourceCheck:
         """It matters only to a pipeline that has yet to run."""
         with closing(self._connection):
             try:
-                if self.fingerprint and self._pipeline.source.start not in ("copy", "now"):
+                if self.fingerprints and self._pipeline.source.start not in ("copy", "now"):
                     find_start(self._connection, Server.of(self._connection), self._pipeline.source.start)
             except TailraceError as error:
                 return Finding(error)
         return None
 
-    def _is_replica(self) -> bool:
-        old = self._connection.mariadb or re.match(r"5\.|8\.0\.", self._connection.value("SELECT VERSION()"))
-        with suppress(Refused):
-            return bool(self._connection.query("SHOW SLAVE STATUS" if old else "SHOW REPLICA STATUS"))
-        return False
+    def _standbys(self) -> Iterator[Finding]:
+        urls = self._pipeline.source.urls
+        for address in map(Address.parse, urls if len(urls) > 1 else ()):
+            try:
+                candidate = Candidate.at(address)
+            except TailraceError as error:
+                yield Finding(error, Severity.NOTE)
+                continue
+            self.fingerprints.add(candidate.server.fingerprint)
+            if obstacle := candidate.obstacle:
+                yield Finding(obstacle)
 
 
 def _finding(cause: str, remedy: str, severity: Severity = Severity.PROBLEM) -> Finding:

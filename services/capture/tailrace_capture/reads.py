@@ -41,9 +41,10 @@ class Select:
         buffer = memoryview(bytearray(256 << 10))
         with connection.faults():
             decoder = ResultDecoder(self.codec, Op.COPY, self.copy, self.source, connection.deprecate_eof)
-            reply, ended = connection.send(sql), False
+            connection.send(sql)
+            ended = False
             while not ended:
-                if not (size := reply.recv_into(buffer)):
+                if not (size := connection.receive(buffer)):
                     raise ConnectionResetError("the server closed the connection")
                 ended = decoder.feed(buffer[:size])
                 if ended or decoder.nbytes >= PIECE_BYTES:

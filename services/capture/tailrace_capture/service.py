@@ -5,14 +5,13 @@ import time
 from contextlib import ExitStack, closing
 from functools import partial
 
-from tailrace.history import IDENTITY, Identity
 from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
-from tailrace.plan import Plan
+from tailrace.plan import Plan, Replanned
 from tailrace.reports import ServiceReport, TableReport
-from tailrace.requests import Request, Requester, Requests
+from tailrace.requests import Reached, Request, Requester, Requests
 from tailrace.service import Service
-from tailrace.state import Part, read_state
+from tailrace.state import Part
 from tailrace.urls import Address
 from tailrace_capture import obeying
 from tailrace_capture.binlog_reader import BinlogReader
@@ -25,13 +24,14 @@ from tailrace_capture.copying.schedule import Copies
 from tailrace_capture.copying.throttle import Throttle
 from tailrace_capture.definitions import Definitions
 from tailrace_capture.discovery import Discovery
+from tailrace_capture.failover import Watch
 from tailrace_capture.follower import Follower
 from tailrace_capture.horizon import Horizon
 from tailrace_capture.interpreter import Interpreter
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.lag import Lag
 from tailrace_capture.lookout import Lookout, Sighting
-from tailrace_capture.origin import Server
+from tailrace_capture.opening import open_up
 from tailrace_capture.outlet import let_out
 from tailrace_capture.probes import Probes
 from tailrace_capture.publisher import Publisher
@@ -39,7 +39,7 @@ from tailrace_capture.readers import Inbox, Readers
 from tailrace_capture.reads import Reads
 from tailrace_capture.rereads import Rereads
 from tailrace_capture.rulebook import Rulebook
-from tailrace_capture.start import keep_rows, open_state
+from tailrace_capture.start import keep_rows
 from tailrace_capture.state import PROGRESS
 from tailrace_capture.status import Status
 from tailrace_capture.stocktaking import Stocktaking
@@ -63,13 +63,12 @@ class Capture:
 
     def _assemble(self, resources: ExitStack) -> None:
         file, own = self._service.file, resources.enter_context
-        address, kafka = Address.parse(file.source.url), Kafka(file)
-        connection = own(closing(Connection(address)))
-        server = Server.of(connection)
+        addresses, kafka = [Address.parse(url) for url in file.source.urls], Kafka(file)
         kafka.create_own_topics()
         producer = kafka.producer("capture")  # fence first, then read
-        state, purged = open_state(read_state(kafka, Part.CAPTURE), connection, server, file.source.start)
-        progress = state.progress
+        opening = open_up(self._service, addresses, kafka, producer)
+        address, server, state, history = opening.address, opening.server, opening.state, opening.history
+        connection, progress, self._starts = own(closing(Connection(address))), state.progress, opening.starts
         requests = self._requests = own(closing(Requests(kafka, progress.requests, file, obeying.concern)))
         if not requests.plan.version:
             Requester(kafka).put_into_effect(Plan.of(file))
@@ -79,18 +78,20 @@ class Capture:
         charsets = Charsets(connection.query)
         interpreter = Interpreter(connection, charsets.decode)
         publisher = self._publisher = Publisher(kafka, producer, progress)
-        history, keep = read_state(kafka, Part.HISTORY), partial(publisher.store, Part.HISTORY)
+        for (part, key), value in opening.changes.items():
+            publisher.store(part, key, value)
+        keep = partial(publisher.store, Part.HISTORY)
         self._rulebook = Rulebook(pipeline, history, partial(read_collation, connection.query), keep)
         definitions = Definitions(publisher, history, state.tables, self._rulebook)
         patterns = Patterns(pipeline.source.tables, ignore_case=interpreter.server.lower_case_names)
         tables = Tables(state.tables, patterns, definitions, publisher, charsets, hidden_cascades=server.hides_cascades)
         self._tables, self._publish = tables, partial(let_out, tables, publisher)
-        if not progress.mark_number:
-            keep(IDENTITY, Identity(progress.pipeline, server.fingerprint))
-            if file.source.start != "copy":
-                keep_rows(tables, progress.position, connection, interpreter.meaning)
+        if opening.keeps_rows:
+            keep_rows(tables, progress.position, connection, interpreter.meaning)
 
-        stream = self._stream = own(closing(Stream(address, progress.position, tables.lookup)))
+        gtids = server.parse_gtids(progress.gtids)
+        skipped = gtids if progress.overlapping else None
+        stream = self._stream = own(closing(Stream(address, progress.position, tables.lookup, skipped)))
         catalog_reader = own(closing(Readers(address, 1, self._inbox, raw=False)))
         self._discovery = Discovery(tables, state.schemas, stream, catalog_reader, publisher)
         follower = Follower(tables, state.schemas, self._discovery, publisher)
@@ -103,13 +104,13 @@ class Capture:
             tables,
             publisher,
             connection=connection,
-            gtids=server.parse_gtids(progress.gtids),
+            gtids=gtids,
             interpreter=interpreter,
             follower=follower,
             rereads=rereads,
             emit=self._emit,
         )
-        if purged:
+        if opening.purged:
             follower.distrust_all("the binlog was purged before it had been read")
         self._reader.refresh()
 
@@ -125,6 +126,7 @@ class Capture:
             pipeline, requests, self._service.board, Connection(address), progress, self._inbox, self._see
         )
         self._lookout = own(closing(lookout))
+        self._watch = own(closing(Watch(addresses, address, progress, self._inbox)))
         log.info("reading %s from %s", address, progress.position)
 
     def run(self) -> None:
@@ -176,6 +178,8 @@ class Capture:
             match request:
                 case Request("resume"):
                     self._discovery.retry_now()
+                case Request(reached=Reached() as reached) if self._starts.disown(reached, self._publisher.progress):
+                    self._begin_again(f"Kafka has lost marks that the target {request.target} has applied")
                 case Request("recopy"):
                     obeying.recopy(request, self._tables, self._rulebook.routings)
                 case Request("repair"):
@@ -189,6 +193,12 @@ class Capture:
             for token in sighting.probes:
                 self._probes.add(token, sighting.end, sighting.requests_end)
 
+    def _begin_again(self, cause: str) -> None:
+        """The cause is stored first, so that whichever process comes next does it."""
+        self._publisher.progress.lost = cause
+        self._publisher.publish()
+        raise Replanned
+
     def report(self) -> tuple[ServiceReport, dict[int, TableReport]]:
         publisher, (mark, tables) = self._publisher, self._status.latest
         progress, recent = publisher.progress, list(publisher.recent)[-64:]
@@ -197,7 +207,7 @@ class Capture:
         self._service.plan = self._requests.plan
         report.plan = self._requests.plan.version
         report.retention, report.read_to = self._horizon.latest, round((time.time() - report.lag) * 1000)
-        report.trouble = publisher.stall.trouble()
+        report.trouble = publisher.stall.trouble() or self._watch.trouble
         report.recent_marks = [(published.number, published.source_time) for published in recent]
         return report, tables
 

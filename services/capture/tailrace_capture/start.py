@@ -1,7 +1,5 @@
 """Where capture begins: at its stored position, or where `source.start` says."""
 
-import logging
-import secrets
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
@@ -15,27 +13,10 @@ from tailrace_capture.connection import Connection
 from tailrace_capture.ddl.statements import Meaning
 from tailrace_capture.definitions import read_table
 from tailrace_capture.follower import names_in
-from tailrace_capture.gtids import GtidSet, MariaDBPosition
-from tailrace_capture.origin import Server, can_go_on, is_retained
-from tailrace_capture.state import Progress, State
+from tailrace_capture.gtids import Gtids
+from tailrace_capture.origin import Server, is_retained
 from tailrace_capture.stream import FIRST_EVENT, Stream
 from tailrace_capture.tables import Tables
-
-Gtids = GtidSet | MariaDBPosition
-
-log = logging.getLogger(__name__)
-
-
-def open_state(entries: dict[str, bytes], connection: Connection, server: Server, start: str) -> tuple[State, bool]:
-    """The stored state or a first one, and whether the binlog has lost what comes next."""
-    state = State.load(entries)
-    state = state or State(Progress(secrets.token_hex(8), server.identity, *find_start(connection, server, start)))
-    server.check_same(progress := state.progress, connection)
-    if can_go_on(connection, progress):
-        return state, False
-    log.warning("the source no longer has its binlog from %s: every table will be copied again", progress.position)
-    (progress.position, progress.gtids), progress.log_birth = server.present(connection), ("", 0)
-    return state, True
 
 
 def find_start(connection: Connection, server: Server, start: str) -> tuple[LogPosition, str]:
@@ -80,12 +61,7 @@ def _walk(
     gtids = _before(connection, server, file)
     with closing(Stream(connection.address, LogPosition(file, FIRST_EVENT), lambda *_: None)) as stream:
         while not stream.position.reached(end):
-            stream.decoder.stop_at(stream.position.file, stream.position.offset + 1)
-            count = stream.decoder.transactions
-            while not isinstance(signal := stream.advance(), signals.Reached):
-                if signal is None:
-                    stream.receive(1)
-            if stream.decoder.transactions > count:
+            if stream.step():
                 began, runs = Origin.decode(stream.decoder.source()).position, stream.decoder.take_gtids()
                 if is_first(began, runs):
                     return began, str(gtids)

@@ -25,6 +25,13 @@ class Progress:
     last_copy_id: int = 0
     requests: int = 0
     prepared: dict[str, LogPosition] = field(default_factory=dict)  # where each open XA transaction begins
+    prepared_by: dict[str, str] = field(default_factory=dict)  # and its GTID, by which another server finds it
+    overlap: LogPosition | None = None  # up to here, a server that we moved to may have published transactions
+    lost: str = ""  # why the pipeline must begin again
+
+    @property
+    def overlapping(self) -> bool:
+        return self.overlap is not None and not self.position.reached(self.overlap)
 
 
 @dataclass

@@ -15,10 +15,11 @@ from tailrace.errors import Unavailable
 from tailrace.position import LogPosition
 from tailrace.urls import Address
 from tailrace_capture.connection import Connection
+from tailrace_capture.gtids import Gtids, GtidSet, MariaDBPosition
 from tailrace_capture.kernel.binlog import BinlogDecoder
 from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.kernel.events import encode_source
-from tailrace_capture.signals import Signal
+from tailrace_capture.signals import Reached, Signal
 from tailrace_capture.watermarks import Passed
 
 HEARTBEAT_SECONDS = 2
@@ -40,7 +41,9 @@ def birth_of(address: Address, file: str) -> int:
         return int.from_bytes(event[1:5], "little")
 
 
-def _request(connection: Connection, file: str, offset: int) -> tuple[socket.socket, bool]:
+def _request(
+    connection: Connection, file: str, offset: int, skipped: Gtids | None = None
+) -> tuple[socket.socket, bool]:
     """The socket that the dump comes on, and whether its events have checksums."""
     checksum = connection.value("SELECT @@global.binlog_checksum")
     period = HEARTBEAT_SECONDS * 10**9
@@ -50,20 +53,34 @@ def _request(connection: Connection, file: str, offset: int) -> tuple[socket.soc
         *(checksum, checksum, period, period),
     )
     server_id = 2**31 + secrets.randbits(30)  # a second reader with the same id would end the first
+    if isinstance(skipped, MariaDBPosition):
+        connection.query("SET @slave_connect_state = %s, @slave_gtid_strict_mode = 1", str(skipped))
+        file, offset = "", FIRST_EVENT
     with connection.faults():
+        if isinstance(skipped, GtidSet):
+            request = struct.pack("<HIIQI", 0, server_id, 0, FIRST_EVENT, len(gtids := skipped.encode())) + gtids
+            return connection.send(request, COMMAND.COM_BINLOG_DUMP_GTID), checksum != "NONE"
         request = struct.pack("<IHI", offset, 0, server_id) + file.encode()
         return connection.send(request, COMMAND.COM_BINLOG_DUMP), checksum != "NONE"
 
 
 class Stream:
-    def __init__(self, address: Address, start: LogPosition, lookup: Callable[[str, str], TableCodec | None]) -> None:
+    """With `skipped`, the server leaves those transactions out, and `start` is no later than the first other one."""
+
+    def __init__(
+        self,
+        address: Address,
+        start: LogPosition,
+        lookup: Callable[[str, str], TableCodec | None],
+        skipped: Gtids | None = None,
+    ) -> None:
         self._connection = Connection(address)
         self._buffer = memoryview(bytearray(READ_BYTES))
         self._heard = time.monotonic()
         # A dump cannot be asked to begin past 4 GiB, so then the file is read from its start and passed over.
-        offset = start.offset if start.offset < 2**32 else FIRST_EVENT
+        offset = start.offset if start.offset < 2**32 or skipped else FIRST_EVENT
         self._skipping = offset != start.offset
-        self._socket, checksums = _request(self._connection, start.file, offset)
+        self._socket, checksums = _request(self._connection, start.file, offset, skipped)
         self._socket.setblocking(False)
         self.decoder = BinlogDecoder(
             lambda *name: None if self._skipping else lookup(*name), start.file, offset, checksums
@@ -108,6 +125,15 @@ class Stream:
     def advance(self) -> Signal | None:
         with self._connection.faults():
             return self.decoder.advance()
+
+    def step(self) -> bool:
+        """Wait until the position moves, heeding no signal. Returns whether it has passed a transaction."""
+        self.decoder.stop_at(self.position.file, self.position.offset + 1)
+        count = self.decoder.transactions
+        while not isinstance(signal := self.advance(), Reached):
+            if signal is None:
+                self.receive(1)
+        return self.decoder.transactions > count
 
     @property
     def position(self) -> LogPosition:

@@ -36,7 +36,11 @@ class OpenTransaction:
 
 
 def read_prepared(
-    address: Address, start: LogPosition, tables: Tables, understand: Callable[[signals.Statement], said.Meaning | None]
+    address: Address,
+    xid: str,
+    start: LogPosition,
+    tables: Tables,
+    understand: Callable[[signals.Statement], said.Meaning | None],
 ) -> OpenTransaction | None:
     """Read a prepared XA transaction's rows again. None if they cannot all be decoded."""
     transaction = OpenTransaction(tables.epoch)
@@ -49,7 +53,7 @@ def read_prepared(
                     transaction.note(stream.decoder.take_open(), understand(signal))
                 case signals.Spill():
                     transaction.note(stream.decoder.take_open(), None)
-                case signals.Prepare():
+                case signals.Prepare() if signal.xid == xid:
                     transaction.note(stream.decoder.take_open(), None)
                     return transaction
                 case _:

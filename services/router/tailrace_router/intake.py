@@ -9,7 +9,7 @@ from contextlib import closing
 from confluent_kafka import KafkaException, Message, TopicPartition
 
 from tailrace.errors import Corrupt
-from tailrace.kafka import TIMEOUT, Kafka, receive
+from tailrace.kafka import ASK_SECONDS, Kafka, receive
 from tailrace.marks import Mark, Span
 from tailrace_router.kernel import distribute, in_order
 
@@ -32,6 +32,9 @@ class Intake:
         self._queues: dict[Partition, tuple[list[int], list[bytes]]] = {}
         self._resting: dict[Partition, int] = {}  # not being read, and where to go on
         self._marks: deque[tuple[Mark, int]] = deque()
+        self._passed: dict[Partition, int] = {}  # nothing before this is queued, or will be
+        self._bounds: dict[Partition, tuple[int, int]] = {}  # the ends, while marks are being lost
+        self._bounds_hold_to = -1  # the offset of the last mark that they can judge
         self._bytes = 0
         self._moved = time.monotonic()
         self._read({self._own: offset})
@@ -48,17 +51,23 @@ class Intake:
     def take(self) -> tuple[Mark, list[bytes] | None, int] | None:
         """The next mark, its events in order (None if some are lost), and the offset after it, once all is here."""
         self._decode_marks()
+        for span in self._marks[0][0].spans if self._marks else ():
+            if span.first < self._passed.get(partition := (span.topic, span.partition), 0):  # offsets have come round
+                self._start_over(partition, span.first)
         lacking = [span for span in self._marks[0][0].spans if not self._has(span)] if self._marks else None
         if lacking is None or (lacking and not self._is_lost(lacking)):
             self._steer({(span.topic, span.partition) for span in lacking} if lacking else {self._own})
             return None
         mark, offset = self._marks.popleft()
         self._moved = time.monotonic()
+        if lacking:
+            return mark, None, offset + 1
+        self._bounds = self._bounds if offset < self._bounds_hold_to else {}
         values = [value for span in mark.spans for value in self._cut(span)]
         try:
             return mark, in_order(values, mark.seq - len(mark.notices) - mark.events + 1, mark.events), offset + 1
         except Corrupt as error:
-            log.warning("mark %d: %s", mark.number, error.cause)
+            log.debug("mark %d: %s", mark.number, error.cause)
             return mark, None, offset + 1
 
     def close(self) -> None:
@@ -85,17 +94,36 @@ class Intake:
 
     def _is_lost(self, lacking: list[Span]) -> bool:
         """A mark can show before its events, so only the partition's own ends can tell."""
-        if time.monotonic() - self._moved < STALL_SECONDS:
+        if self._marks[0][1] <= self._bounds_hold_to and any(map(self._is_outside, lacking)):
+            return True
+        if time.monotonic() - self._moved < (0.2 if self._bounds else STALL_SECONDS):
             return False
         self._moved = time.monotonic()
-        with closing(self._kafka.consumer(committed=False)) as asker:  # an open transaction would hide the true end
-            for span in lacking:
-                low, high = asker.get_watermark_offsets(TopicPartition(span.topic, span.partition), TIMEOUT)
-                if high >= 0 and (low > span.first or high < span.first + span.count):
-                    log.warning("%s is not within the offsets %d to %d", span, low, high)
-                    return True
+        self._measure({(span.topic, span.partition) for mark, _ in self._marks for span in mark.spans})
+        if any(map(self._is_outside, lacking)):
+            return True
+        self._bounds = {}
         self._ask_again(lacking)
         return False
+
+    def _measure(self, partitions: set[Partition]) -> None:
+        """Ends that are read after a mark has come hold for that mark, so one look judges all those at hand."""
+        self._bounds, self._bounds_hold_to = dict.fromkeys(partitions, (0, 0)), self._marks[-1][1]
+        topics = self._kafka.topic_ids(sorted({topic for topic, _ in partitions}))
+        with closing(self._kafka.consumer(committed=False)) as asker:  # an open transaction would hide the true end
+            for partition in (partition for partition in partitions if topics[partition[0]]):
+                self._bounds[partition] = asker.get_watermark_offsets(TopicPartition(*partition), ASK_SECONDS)
+
+    def _is_outside(self, span: Span) -> bool:
+        low, high = self._bounds.get((span.topic, span.partition), (0, -1))
+        return high >= 0 and (low > span.first or high < span.first + span.count)
+
+    def _start_over(self, partition: Partition, offset: int) -> None:
+        if self._resting.pop(partition, None) is None:
+            self._consumer.incremental_unassign([TopicPartition(*partition)])
+        self._bytes -= sum(map(len, self._queues.pop(partition)[1]))
+        self._passed[partition] = offset
+        self._read({partition: offset})
 
     def _ask_again(self, lacking: list[Span]) -> None:
         """The client can sit on a partition that was new when it first looked."""
@@ -110,6 +138,7 @@ class Intake:
         taken = values[start:end]
         self._bytes -= sum(map(len, values[:start])) + sum(map(len, taken))
         del offsets[:end], values[:end]
+        self._passed[span.topic, span.partition] = span.first + span.count
         return taken
 
     def _steer(self, needed: set[Partition]) -> None:
@@ -122,8 +151,9 @@ class Intake:
                 self._resting |= ahead
 
     def _read(self, starts: dict[Partition, int]) -> None:
-        for partition in starts:
+        for partition, offset in starts.items():
             self._queues.setdefault(partition, ([], []))
+            self._passed.setdefault(partition, offset)
         if starts:
             self._consumer.incremental_assign(
                 [TopicPartition(*partition, offset) for partition, offset in starts.items()]

@@ -20,7 +20,7 @@ from tailrace.requests import Requests
 from tailrace.routed import ChannelMark, Frame
 from tailrace.service import Service
 from tailrace.stalls import Stall
-from tailrace.state import Part, read_state
+from tailrace.state import Part, read_own_state
 from tailrace.table import Table
 from tailrace_router.dispatch import Dispatch, Order
 from tailrace_router.intake import Intake
@@ -46,6 +46,7 @@ class Router:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._rows = 0
+        self._skipping = False
         self._stall = Stall()
         self._reports: dict[int, TableReport] = {}
         with ExitStack() as self._resources:
@@ -57,8 +58,9 @@ class Router:
         kafka.create_own_topics()
         self._producer = kafka.producer("router")
         self._requests = self._resources.enter_context(closing(Requests(kafka, None, self._service.file, _concern)))
-        entries = read_state(kafka, Part.ROUTER)
+        entries = read_own_state(kafka, self._producer, Part.ROUTER)
         self._progress = stored.load(Progress, entries.pop("progress")) if "progress" in entries else Progress()
+        self._since = 0 if self._progress.pipeline else self._beginning()
         needed = max(
             self._progress.order.channels, self._requests.pipeline.channels if self._requests.plan.version else 1
         )
@@ -72,6 +74,11 @@ class Router:
                 self._store()
         self._progress.order.channels = self._partitions
         self._describe(placed)
+
+    def _beginning(self) -> int:
+        """With our own state lost, marks from before the pipeline began again must not be routed a second time."""
+        with closing(History(self._kafka)) as history:
+            return history.identity().began
 
     def _dispatching(self, placed: dict[int, Placed]) -> Dispatch:
         return Dispatch(self._requests.pipeline, self._partitions, placed, self._progress.order, self._table)
@@ -106,17 +113,31 @@ class Router:
                     reach(Point.ROUTER_BEFORE_COMMIT)
 
     def _route(self, mark: Mark, events: list[bytes] | None, offset: int) -> None:
+        if self._has_passed(mark):
+            self._progress.offset = offset
+            return
         if mark.pipeline != self._progress.pipeline:
+            self.__dict__.pop("_history", None)
             forgotten = set(self._dispatch.placement.tables)
             self._progress = Progress(mark.pipeline, order=Order(channels=self._partitions))
             self._dispatch = self._dispatching({})
             self._dispatch.placement.changed = forgotten
         self._progress.offset = offset
         if events is None:  # without this mark, each writer finds its chain broken and asks for new copies
-            log.warning("the events of mark %d have expired or are lost", mark.number)
+            if not self._skipping:
+                log.warning("from mark %d on, events have expired or are lost", mark.number)
+            self._skipping = True
             return
+        self._skipping = False
         self._send(self._dispatch.route(mark, events), mark)
         self._rows += len(events)
+
+    def _has_passed(self, mark: Mark) -> bool:
+        """A consumer whose offset is gone begins at the earliest."""
+        last = self._progress.order.last
+        if last is None or last.pipeline != mark.pipeline:
+            return mark.time < max(self._since, last.time if last else 0)
+        return mark.number <= last.number and mark.time <= last.time
 
     def _send(self, items: Iterable[tuple[int, Frame | ChannelMark]], mark: Mark) -> None:
         """Stamped with the mark's time, by which a reader finds that mark in any channel."""

@@ -1,0 +1,1 @@
+"""The fault campaign. docs/chaos.md describes it."""

@@ -1,0 +1,48 @@
+"""`make chaos`."""
+
+import argparse
+import logging
+import re
+import shutil
+import signal
+import sys
+import tempfile
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from chaos.campaign import Campaign
+from chaos.faults import kinds
+from chaos.rig import Rig, Shape
+
+
+def main():
+    parser = argparse.ArgumentParser("make chaos", description="Inject faults into a pipeline under load.")
+    parser.add_argument("--seed", type=int, default=1, help="chooses the faults, the load and the pipeline's shape")
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--only", default="", metavar="REGEX", help="the kinds of fault to draw from")
+    parser.add_argument("--each", action="store_true", help="begin with one fault of each kind")
+    parser.add_argument("--brokers", type=int, choices=[1, 3], help="in place of the seed's choice")
+    parser.add_argument("--folder", type=Path, help="where the servers' data goes; logs stay there after a failure")
+    options = parser.parse_args()
+    shape = Shape.of(options.seed)
+    shape = replace(shape, brokers=options.brokers or shape.brokers)
+    if not (chosen := [kind for kind in kinds(shape) if re.search(options.only, kind.name)]) or options.faults < 1:
+        parser.error("there is no such fault to inject")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.getLogger("librdkafka").setLevel(logging.CRITICAL + 1)
+    folder = Path(tempfile.mkdtemp(prefix=f"chaos-{options.seed}-", dir=options.folder))
+    print(f"seed {options.seed}: {shape}, in {folder}", flush=True)
+    with closing(Rig(folder, shape, options.seed)) as rig:
+        campaign = Campaign(rig, chosen, options.seed)
+        failures = campaign.run(options.faults, each_first=options.each)
+        print(campaign.summary())
+        if not failures and not campaign.finds_corruption():
+            failures = ["the checks missed a corrupted row"]
+    print("\n".join(failures) or "passed, and the checks found a row that was then corrupted on purpose")
+    if not failures:
+        shutil.rmtree(folder)
+    return bool(failures)
+
+
+sys.exit(main())

@@ -1,0 +1,77 @@
+"""Strikes, times the recovery, checks, and goes on."""
+
+import random
+import statistics
+import time
+from collections import defaultdict
+from contextlib import closing
+
+from chaos.workload import SCHEMA
+from support.waiting import eventually
+
+MOVING_SECONDS = 30
+
+
+class Campaign:
+    def __init__(self, rig, kinds, seed, *, limit=MOVING_SECONDS):
+        self.recoveries = defaultdict(list)
+        self._failures = []
+        self._rig = rig
+        self._kinds = kinds
+        self._chance = random.Random(seed)
+        self._order = random.Random(seed)  # its own, so that the kinds do not depend on what each of them draws
+        self._limit = limit
+
+    def run(self, count, *, each_first=False):
+        """Returns what went wrong. It stops at the first fault that leaves the targets wrong or stuck."""
+        drawn = self._order.choices(self._kinds, [kind.weight for kind in self._kinds], k=count)
+        first = self._order.sample(self._kinds, len(self._kinds)) if each_first else []
+        for number, kind in enumerate([*first, *drawn][:count], 1):
+            try:
+                seconds, problems = self._strike(kind)
+            except AssertionError as stuck:
+                seconds, problems = float("inf"), [str(stuck)]
+            late = [f"not moving within {self._limit} s"] if seconds > self._limit else []
+            verdict = "; ".join(problems + late) or "ok"
+            print(f"{time.strftime('%X')} {number:4} {kind.name:36} {seconds:5.1f} s  {verdict}", flush=True)
+            self.recoveries[kind.name].append(seconds)
+            self._failures += [f"fault {number}, {kind.name}: {verdict}"] if late or problems else []
+            if problems:
+                break
+        return self._failures
+
+    def _strike(self, kind):
+        """A fault that waits for the pipeline to move before it ends returns how long that took."""
+        rig = self._rig
+        rig.remember_redis()
+        rig.excuse(kind.loses)
+        rig.await_load(self._chance.randint(1, 3))
+        time.sleep(self._chance.random() * 0.06)  # at any moment between two transactions
+        meanwhile = kind.strike(rig, self._chance) or 0
+        ended = time.monotonic()
+        rig.await_load(1)
+        rig.deployment.catch_up()
+        seconds = max(meanwhile, time.monotonic() - ended)
+        return seconds, rig.problems(after_loss=kind.loses)
+
+    def finds_corruption(self):
+        """Whether the checks fail when a balance is changed behind the pipeline's back. It spoils the rig."""
+        rig = self._rig
+        rig.excuse(False)
+        with rig.load.paused():
+            rig.deployment.catch_up()
+            for server in rig.targets.values():
+                with closing(server.connect()) as connection:
+                    connection.cursor().execute(f"UPDATE {SCHEMA}.accounts SET reserve = reserve + 1 WHERE id = 1")
+            looks = {watcher: watcher.looks + 2 for watcher in rig.watchers.values()}
+            eventually(lambda: all(watcher.looks >= least for watcher, least in looks.items()))
+            found = "\n".join(rig.problems())
+        return all(f"{name}: accounts: 1 missing" in found and f"{name} showed a torn" in found for name in rig.targets)
+
+    def summary(self):
+        lines = [f"{'kind':36} count  median   worst"]
+        everything = [seconds for each in self.recoveries.values() for seconds in each]
+        for name, each in [*sorted(self.recoveries.items()), ("all", everything)]:
+            lines.append(f"{name:36} {len(each):5} {statistics.median(each):5.1f} s {max(each):5.1f} s")
+        looks = sum(watcher.looks for watcher in self._rig.watchers.values())
+        return "\n".join([*lines, f"{self._rig.load.transactions} transactions, {looks} looks for torn ones"])

@@ -1,0 +1,194 @@
+"""The servers and services that a campaign strikes, and the checks after each blow."""
+
+import re
+import shutil
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+from redis import Redis
+
+from chaos.watcher import Watcher
+from chaos.workload import SCHEMA, TABLES, Workload
+from support.brokers import cluster
+from support.databases import MySQL, PostgreSQL, differences
+from support.deployment import Deployment
+from support.proxy import Proxy
+from support.replicas import LIGHT, Pair, run
+from support.waiting import eventually
+from tailrace.board import Board
+from tailrace.kafka import Kafka
+from tailrace.reports import writer_service
+from tailrace_control.local.mysql import MySQLServer
+from tailrace_control.local.postgresql import PostgreSQLServer
+from tailrace_control.local.redis import RedisServer
+from tailrace_control.local.server import HOST, start_together
+
+SERVICES = ["capture", "router", "mysql", "postgres"]
+_PREPARED = {"mysql": "XA RECOVER", "postgres": "SELECT gid FROM pg_prepared_xacts"}
+_COPIED = re.compile("will be copied")
+
+
+@dataclass(frozen=True)
+class Shape:
+    brokers: int = 1
+    channels: int = 2  # with one, a writer's second process stands by; with more, it shares the work
+    two_phase: bool = False
+
+    @classmethod
+    def of(cls, seed):
+        two_phase = seed % 2 == 0
+        return cls(3 if seed % 5 == 0 else 1, 1 if seed % 4 == 3 else 2, two_phase)
+
+
+class Rig:
+    """The services reach each server through a proxy, except three brokers. The load and the checks go direct."""
+
+    def __init__(self, folder, shape, seed):
+        self.shape = shape
+        self.pair = Pair(folder)
+        self.brokers = cluster(folder, shape.brokers)
+        self.redis = RedisServer(folder / "redis")
+        self.targets = {
+            "mysql": MySQLServer(folder / "mysql", settings=LIGHT | {"skip_log_bin": None}),
+            "postgres": PostgreSQLServer(folder / "postgres"),
+        }
+        self.old_redis = []
+        self._leftovers = set()
+        self._log_read = 0
+        with ExitStack() as self._resources:
+            self._start_servers()
+            self._deploy(folder)
+            self.load = self._own(Workload(self.pair, seed))
+            self.watchers = {
+                name: self._own(Watcher(server, shape.two_phase and _PREPARED[name]))
+                for name, server in self.targets.items()
+            }
+            self._resources = self._resources.pop_all()
+
+    def _own(self, resource):
+        return self._resources.enter_context(closing(resource))
+
+    def _start_servers(self):
+        one, two = self.pair.servers
+        reached = {"source1": one, "source2": two, "redis": self.redis, **self.targets}
+        servers = [*self.brokers, *reached.values()]
+        self.proxies = {name: self._own(Proxy(server.port)) for name, server in reached.items()}
+        if len(self.brokers) == 1:
+            proxy = self.proxies["kafka"] = self._own(Proxy(self.brokers[0].port))
+            self.brokers[0].settings["advertised.listeners"] = f"PLAINTEXT://{HOST}:{proxy.port}"
+        for server in servers:
+            self._resources.callback(shutil.rmtree, server.data, ignore_errors=True)
+            self._resources.callback(server.kill)
+        for started in start_together(servers):
+            started.result()
+        self.pair.follow()
+        run(self.pair.primary, *TABLES)
+
+    def _deploy(self, folder):
+        def through(name, url):
+            return url.replace(f":{self.proxies[name].to}", f":{self.proxies[name].port}")
+
+        source, last = MySQL(self.pair.primary), self.shape.channels - 1
+        places = {"*": last, "accounts": last if self.shape.two_phase else 0, "savings": 0, "journal": 0}
+        addresses = ",".join(broker.address for broker in self.brokers)
+        with closing(source.connection):
+            deployment = self.deployment = Deployment(
+                folder,
+                source,
+                [f"{SCHEMA}.*"],
+                self.targets,
+                {"commit": "two-phase" if self.shape.two_phase else "by-channel"},
+                kafka=through("kafka", addresses) if "kafka" in self.proxies else addresses,
+                redis=through("redis", self.redis.url),
+                channels=self.shape.channels,
+                topics={"partitions": 2},
+                rules={f"{SCHEMA}.{table}": {"channel": channel} for table, channel in places.items()},
+            )
+        login = deployment.settings["source"]["url"].rpartition(":")[0]
+        deployment.settings["source"]["url"] = [f"{login}:{self.proxies[name].port}" for name in ("source1", "source2")]
+        for name, target in deployment.settings["targets"].items():
+            target["url"] = through(name, target["url"])
+        deployment.services = [f"{service}#{number}" for number in (1, 2) for service in SERVICES]
+        deployment.save()
+        self.kafka, self.board = Kafka(deployment.pipeline), Board(deployment.pipeline)
+        self._resources.callback(deployment.kill)
+        self.pair.await_replica()
+        deployment.start().catch_up(300)
+        self.news()
+
+    def close(self):
+        self._resources.close()
+
+    def processes(self, service):
+        return [name for name in self.deployment.services if name.startswith(service)]
+
+    def active(self, service):
+        """The name of a process that is at work."""
+
+        def find():
+            report = self.board.report(writer_service(service) if service in self.targets else service)
+            children = self.deployment.children
+            return report and next((name for name in self.processes(service) if children[name].pid == report.pid), None)
+
+        return eventually(find)
+
+    def proxy(self, name):
+        return self.proxies[f"source{self.pair.servers.index(self.pair.primary) + 1}" if name == "source" else name]
+
+    def redis_client(self):
+        return Redis.from_url(self.redis.url)
+
+    def remember_redis(self):
+        with self.redis_client() as redis:
+            dumps = {key: redis.dump(key) for key in redis.scan_iter(count=1000)}
+        self.old_redis = [*self.old_redis[-30:], {key: dump for key, dump in dumps.items() if dump}]
+
+    @contextmanager
+    def much_ddl(self):
+        usual, self.load.ddl_share = self.load.ddl_share, 0.4
+        yield
+        self.load.ddl_share = usual
+
+    def await_load(self, transactions=3):
+        wanted = self.load.transactions + transactions
+        eventually(lambda: self.load.check() or self.load.transactions >= wanted, pause=0.02)
+
+    def excuse(self, excused):
+        for watcher in self.watchers.values():
+            watcher.excused = excused
+
+    def news(self):
+        """What the services have logged since the last call."""
+        with (self.deployment.folder / "log").open(errors="replace") as log:
+            log.seek(self._log_read)
+            text, self._log_read = log.read(), log.tell()
+        return text
+
+    def problems(self, *, after_loss=False):
+        """Whatever is wrong, once the targets have caught up with a source that is at rest."""
+        with self.load.paused():
+            outcome = self.deployment.wait(120)
+            found = [*outcome.behind, *outcome.held, *self._differences(after_loss)]
+        for name, watcher in self.watchers.items():
+            found += [f"{name} showed a torn transaction: {sums}" for sums in watcher.torn[:1]]
+        found += [f"{name} has ended" for name, child in self.deployment.children.items() if not child.alive]
+        news = self.news()
+        if "Traceback" in news:
+            found.append("a service logged a traceback")
+        if not after_loss and _COPIED.search(news):  # a new copy would hide a lost row
+            found.append("a table was copied again, though nothing was lost")
+        if after_loss and _COPIED.search(news) and "WARNING" not in news.upper():
+            found.append("a loss was healed without a warning")
+        return found
+
+    def _differences(self, after_loss):
+        """A table whose DROP or RENAME was among what was lost stays in the target."""
+        source, found = MySQL(self.pair.primary), []
+        with closing(source.connection):
+            for name, server in self.targets.items():
+                target = (MySQL if name == "mysql" else PostgreSQL)(server)
+                with closing(target.connection):
+                    found += [f"{name}: {line}" for line in differences(source, target, SCHEMA)]
+        if after_loss:
+            self._leftovers |= {line for line in found if re.search(r"passing\w+ is only in the target", line)}
+        return [line for line in found if line not in self._leftovers]
