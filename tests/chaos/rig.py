@@ -25,6 +25,7 @@ from tailrace_control.local.server import HOST, start_together
 
 SERVICES = ["capture", "router", "mysql", "postgres"]
 _PREPARED = {"mysql": "XA RECOVER", "postgres": "SELECT gid FROM pg_prepared_xacts"}
+_LOSS = re.compile("expired|begins again|no longer has its binlog")
 _COPIED = re.compile("will be copied")
 
 
@@ -177,7 +178,7 @@ class Rig:
             found.append("a service logged a traceback")
         if not after_loss and _COPIED.search(news):  # a new copy would hide a lost row
             found.append("a table was copied again, though nothing was lost")
-        if after_loss and _COPIED.search(news) and "WARNING" not in news.upper():
+        if after_loss and _COPIED.search(news) and not _LOSS.search(news):
             found.append("a loss was healed without a warning")
         return found
 

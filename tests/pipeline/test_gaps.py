@@ -1,0 +1,56 @@
+"""Messages that are gone before they were read are noticed, and made up for by new copies."""
+
+import pytest
+
+from support.bank import open_accounts
+from support.brokers import delete_topic, expire, log_sizes, lose_tails
+from support.waiting import eventually
+from tailrace.board import Board
+from tailrace.kafka import Kafka
+from tailrace.reports import writer_service
+from tailrace_control.local.kafka import KafkaServer
+
+
+def seq_of(deployment):
+    return min(channel.seq for channel in Board(deployment.pipeline).report(writer_service("postgres")).channels)
+
+
+def test_expired_events_and_a_deleted_state_topic(source, schema, deploy):
+    open_accounts(source, 100)
+    deployment = deploy(f"{schema}.*", targets=["postgres"], channels=1).start().catch_up()
+    kafka = Kafka(deployment.pipeline)
+
+    deployment.kill("router")
+    source.run("DELETE FROM accounts WHERE id < 10")
+    eventually(lambda: Board(deployment.pipeline).report("capture").rows > 100)
+    expire(kafka, kafka.changes(schema))
+    deployment.start().assert_equal(schema)
+    assert "events have expired or are lost" in deployment.log
+
+    seq = seq_of(deployment)
+    delete_topic(kafka, kafka.state)
+    source.run("DELETE FROM accounts WHERE id < 20")
+    eventually(lambda: "the pipeline begins again" in deployment.log)
+    deployment.assert_equal(schema)
+    assert seq_of(deployment) > seq
+
+
+@pytest.mark.slow
+def test_a_broker_that_has_forgotten_a_table_and_a_copy(source, schema, deploy, tmp_path):
+    """With every service down meanwhile, only the target knows that ids are coming round again."""
+    open_accounts(source, 100)
+    with KafkaServer(tmp_path / "kafka") as broker:
+        deployment = deploy(f"{schema}.*", targets=["postgres"], kafka=broker.address).start().catch_up()
+        sizes = log_sizes(broker)
+        source.run("CREATE TABLE later (id INT PRIMARY KEY)", "INSERT INTO later VALUES (1)")
+        assert deployment.command("recopy", f"{schema}.accounts").returncode == 0
+        seq = seq_of(deployment.catch_up())
+        deployment.kill()
+        broker.kill()
+        lose_tails(broker, lambda _: sizes)
+        broker.start()
+        source.run("DELETE FROM accounts WHERE id < 10", "INSERT INTO journal VALUES (1)")
+        deployment.start().assert_equal(schema)
+        assert "Kafka has lost marks that the target postgres has applied" in deployment.log
+        assert seq_of(deployment) > seq
+        deployment.kill()
