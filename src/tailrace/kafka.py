@@ -26,6 +26,7 @@ from tailrace.errors import Fenced, TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
 
 TIMEOUT = 30.0
+STUCK_SECONDS = 12
 ASK_SECONDS = 5.0  # for a question, which can be asked again
 STATE_PARTITIONS = 4
 
@@ -259,18 +260,20 @@ def send(producer: Producer, *arguments: Any, **keywords: Any) -> None:
             producer.poll(0.01)
 
 
+def flush(producer: Producer) -> None:
+    """It gives up on messages that do not move, as for a deleted topic: a new producer learns afresh where they go."""
+    waiting, moved = len(producer), time.monotonic()
+    while left := producer.flush(1):
+        if left < waiting:
+            waiting, moved = left, time.monotonic()
+        elif time.monotonic() - moved > STUCK_SECONDS:
+            raise Unavailable("kafka", f"no message was taken for {STUCK_SECONDS} s", "check the brokers and topics")
+
+
 @contextmanager
 def transaction(producer: Producer) -> Iterator[None]:
     """After any failure the producer is dropped: its successor's fence settles what is left open."""
     producer.begin_transaction()
     yield
-    _retrying(lambda: producer.commit_transaction(TIMEOUT))
-
-
-def _retrying(call: Callable[[], None]) -> None:
-    try:
-        call()
-    except KafkaException as failure:
-        if not failure.args[0].retriable():
-            raise
-        call()
+    flush(producer)
+    producer.commit_transaction(STUCK_SECONDS)

@@ -53,7 +53,7 @@ def kinds(shape):
 
 
 def _is_reached(point, shape):
-    return shape.two_phase or not any(word in point for word in ("prepare", "decision"))
+    return shape.two_phase or not any(word in point for word in ("decision", "between-commits"))
 
 
 def kill_service(service, rig, _):

@@ -13,7 +13,7 @@ from tailrace import state
 from tailrace.crash_points import Point, reach
 from tailrace.envelope import Origin
 from tailrace.errors import Unavailable
-from tailrace.kafka import Kafka, send, transaction
+from tailrace.kafka import Kafka, flush, send, transaction
 from tailrace.marks import Mark, Notice, Span
 from tailrace.stalls import Stall
 from tailrace.state import Part
@@ -188,7 +188,7 @@ class Publisher:
                 self._make_room,
                 fragment_schema_id=self.fragment_schema_id,
             )
-        self._producer.flush()
+        flush(self._producer)
         ends: Counter[Partition] = Counter()
         for error, message in reports:
             if error:

@@ -9,9 +9,9 @@ from tailrace.board import Board
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.findings import Finding, Severity
 from tailrace.pipeline import Pipeline
-from tailrace.urls import Address
 from tailrace_capture.connection import Connection
 from tailrace_capture.preflight import SourceCheck
+from tailrace_capture.servers import source_address
 from tailrace_capture.volume import measure
 from tailrace_control.disk import disk_findings
 from tailrace_control.topic_check import TopicCheck
@@ -53,7 +53,7 @@ class Preflight:
 
     def _disk(self, pipeline: Pipeline, private: Path | None) -> Iterator[Finding]:
         """What stops the measuring has been found already."""
-        with suppress(TailraceError), closing(Connection(Address.parse(pipeline.source.url))) as connection:
+        with suppress(TailraceError), closing(Connection(source_address(pipeline))) as connection:
             if self.tables:
                 volume = measure(connection, [table.name for table in self.tables])
                 yield from disk_findings(volume, pipeline.topics, self._brokers, private)
