@@ -12,6 +12,7 @@ from tailrace.position import LogPosition
 from tailrace.urls import Address
 from tailrace_capture.connection import Connection
 from tailrace_capture.inventory import Inventory, take_inventory
+from tailrace_capture.servers import source_address
 from tailrace_control.waiting import POLL_SECONDS
 
 WATCH_SECONDS = 1.0
@@ -24,7 +25,7 @@ class Source:
         self.absence = ""
         self._address: Address | None = None
         try:
-            self._address = Address.parse(read_pipeline(file, targets=()).source.url)
+            self._address = source_address(read_pipeline(file, targets=()))
         except TailraceError as error:
             self.absence = error.cause
 
