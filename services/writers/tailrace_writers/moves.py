@@ -66,7 +66,7 @@ def move(work: Work, moves: Moves, *, alone: bool = True) -> dict[int, TableName
             raise Refused("target", cause, "drop or rename that one")
         names[table_id] = work.parked(old, table_id) if holder is Holder.SUCCESSOR else new
         if holder in (Holder.REPLACEABLE, Holder.SELF):
-            steps.append((new, work.trash_name(new)))
+            steps.append((new, work.vacant_trash(new)))
     if steps := steps + [(old, names[table_id]) for table_id, (old, _) in moves.items() if old != names[table_id]]:
         work.target.rename(steps)
     for _, new in moves.values():

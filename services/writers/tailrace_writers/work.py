@@ -70,11 +70,17 @@ class Work:
     def trash_name(self, name: TableName) -> TableName:
         return self.names.own(name.schema, "trash", self.notice.seq, name.table)
 
+    def vacant_trash(self, name: TableName) -> TableName:
+        """A notice that is replayed finds what it put there the first time."""
+        if self.names.is_taken(trash := self.trash_name(name)):
+            self.target.drop(trash)
+        return trash
+
     def note_trash(self, name: TableName) -> None:
         """Of what had that name, if this notice has put it in the trash, now or before a crash."""
         if self.names.is_taken(trash := self.trash_name(name)):
             self.changes[f"trash/{self.context.pipeline_id}/{self.notice.seq}/{trash}"] = Trash(trash, int(time.time()))
 
     def trash(self, name: TableName) -> None:
-        self.target.rename([(name, self.trash_name(name))])
+        self.target.rename([(name, self.vacant_trash(name))])
         self.note_trash(name)

@@ -4,6 +4,7 @@ import time
 
 from tailrace.marks import BASELINE
 from tailrace.pipeline import Topics
+from tailrace_capture.state import Tracked
 from tailrace_capture.tables import Tables
 
 LOOK_SECONDS = 1.0
@@ -23,5 +24,10 @@ class Baselines:
         self._due, oldest = time.monotonic() + LOOK_SECONDS, (time.time() - self._every) * 1000
         for tracked in self._tables.by_id.values():
             began = tracked.baselines[-1][0] if tracked.baselines else 0
-            if tracked.flowing and began < oldest and not (tracked.copy or tracked.wanted):
+            if tracked.flowing and began < oldest and not (tracked.copy or tracked.wanted or self._waits(tracked)):
                 self._tables.want_copy(tracked, "topics.baseline_every", BASELINE)
+
+    def _waits(self, tracked: Tracked) -> bool:
+        """A replay follows cascades through the ancestors' rows, so theirs come first."""
+        ancestors = map(self._tables.by_name.get, self._tables.ancestors(tracked.name))
+        return any(each and (each.copy or each.wanted) and each not in self._tables.held for each in ancestors)
