@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tailrace.errors import TailraceError, Unavailable
-from tailrace_control.commands import destroy, letters, promote, replay, services, steering, trace
+from tailrace_control.commands import destroy, letters, promote, replay, services, steering, trace, verify
 from tailrace_control.logs import start_logging
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ for command in (
     steering.status,
     steering.apply,
     steering.recopy,
+    verify.verify,
     steering.pause,
     steering.resume,
     letters.dead_letters,

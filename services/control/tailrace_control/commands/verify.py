@@ -1,0 +1,40 @@
+"""The command that proves a target equal to the source."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from tailrace.pipeline_file import read_pipeline
+from tailrace_control.commands.arguments import AsJson, File, served
+
+_EXIT_CODES = {"equal": 0, "different": 1}
+
+
+def verify(
+    file: File,
+    repair: Annotated[bool, typer.Option("--repair", help="Mend what differs, through the stream.")] = False,
+    as_json: AsJson = False,
+    target: Annotated[str | None, typer.Option(help="By default, every target.")] = None,
+    table: Annotated[str | None, typer.Option(help="As the source's schema.table. By default, every table.")] = None,
+    rows_per_second: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="From each server. By default, copy.rows_per_second.")
+    ] = None,
+    timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="For a target to catch up.")] = 60,
+) -> None:
+    """Compare the targets with the live source."""
+    from tailrace_control.verifying import display, results, running
+
+    targets = [target] if target else list(read_pipeline(file).targets)
+    with served(file, source=True, targets=targets) as pipeline:
+        bars = display.Bars()
+        with bars.progress:
+            found = running.verify(pipeline, running.Wishes(target, table, repair, rows_per_second, timeout), bars)
+    verdict = results.overall(found)
+    if as_json:
+        tables = {name: {table: asdict(each) for table, each in some.items()} for name, some in found.items()}
+        print(json.dumps({"verdict": verdict, "targets": tables}, indent=2))
+    else:
+        print(*display.lines(found), sep="\n")
+    raise typer.Exit(_EXIT_CODES.get(verdict, 2))

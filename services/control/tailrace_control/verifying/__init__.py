@@ -1,0 +1,1 @@
+"""`verify`: compares each target with the live source."""

@@ -1,0 +1,154 @@
+"""A MySQL source, read by capture's own queries, codecs and rules."""
+
+import pickle
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from tailrace.errors import Refused
+from tailrace.pipeline import Pipeline
+from tailrace.rules import TargetRule
+from tailrace.shaping import Shape
+from tailrace.table import Column, Definition, Table, TableName
+from tailrace.urls import Address
+from tailrace_capture import catalog
+from tailrace_capture.charsets import Charsets
+from tailrace_capture.collations import read_collation
+from tailrace_capture.connection import Connection
+from tailrace_capture.definitions import read_table
+from tailrace_capture.kernel.codec import TableCodec
+from tailrace_capture.kernel.events import Events, encode_source
+from tailrace_capture.kernel.shaping import EventShaper, shape_events
+from tailrace_capture.key_sql import can_walk, key_only
+from tailrace_capture.reads import Select
+from tailrace_capture.rulebook import Rulebook, Ruling
+from tailrace_capture.selection import key_literal, qualified, quote, select_list
+from tailrace_control.verifying.sides import WHOLE, Checksum, Key, Row, Span
+from tailrace_control.verifying.sql import KeySql, mysql_checksum
+from tailrace_control.verifying.values import plain
+from tailrace_writers.values import decode, encode
+
+CHUNK_ROWS = 8192
+
+_ID = 1  # of every table: no event leaves this module
+_NOWHERE = encode_source("", 0, "", 0)
+
+
+def literal(column: Column, value: Any) -> str:
+    return key_literal(column, encode([column], [value]))
+
+
+class MySQLSource:
+    def __init__(self, pipeline: Pipeline) -> None:
+        address = Address.parse(pipeline.source.url)
+        self.catalog, self.data = Connection(address), Connection(address, raw=True)
+        self._charsets = Charsets(self.catalog.query)
+        self._secret = pipeline.mask_secret.encode()
+        self._rulebook = Rulebook(pipeline, {}, lambda name: read_collation(self.catalog.query, name), lambda *_: None)
+
+    def tables(self) -> list[TableName]:
+        with self.catalog.faults():
+            return catalog.list_tables(self.catalog.link)
+
+    def open(self, name: TableName, rule: TargetRule) -> "MySQLTable | None":
+        if (table := read_table(self.catalog, name)) is None:
+            return None
+        ruling = self._rulebook.rule_on(table, set())
+        if ruling.trouble:
+            raise Refused("pipeline file", ruling.trouble.cause, ruling.trouble.remedy)
+        return MySQLTable(self, ruling, Shape(ruling.published, rule, self._rulebook.collation, secret=self._secret))
+
+    def codec(self, table: Table) -> TableCodec:
+        return TableCodec(Definition(_ID, 1, table), self._charsets)
+
+    def close(self) -> None:
+        self.catalog.close()
+        self.data.close()
+
+
+class MySQLTable:
+    def __init__(self, source: MySQLSource, ruling: Ruling, shape: Shape) -> None:
+        self.shape = shape
+        self.masked = ruling.hidden | shape.hidden
+        self._source, self._ruling, self._table = source, ruling, ruling.keyed
+        self._shapes = [each for each in (ruling.shape, shape) if each and not each.plain]
+        self._read, self._keys, self._shaped = map(source.codec, (self._table, key_only(self._table), shape.table))
+        self._shapers = [
+            EventShaper(each, source.codec(each.source), source.codec(each.table)) for each in self._shapes
+        ]
+        self._sql = KeySql(self._table, lambda column: quote(column.name), literal)
+        self._from = qualified(self._table.name)
+        if (index := self._table.key_index) and can_walk(self._table):
+            self._from += f" FORCE INDEX ({quote(index.name)})"
+        sized = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
+        self.estimate = sum(int(rows or 0) for (rows,) in source.catalog.query(sized, *self._table.name))
+
+    def is_current(self) -> bool:
+        now = read_table(self._source.catalog, self._table.name)
+        return now is not None and replace(now, foreign_keys=()) == replace(self._ruling.raw, foreign_keys=())
+
+    def rows(self, span: Span = WHOLE) -> Iterator[Row]:
+        for part in (span == WHOLE and self.spans(span, CHUNK_ROWS)) or [span]:
+            yield from self._select(self._sql.within(part))
+
+    def find(self, keys: Collection[Key]) -> Iterator[Row]:
+        return self._select(self._sql.among(keys))
+
+    def published_keys(self, keys: Collection[Key]) -> list[bytes]:
+        """The source's own spellings come last: where a collation makes two keys one, its row must be what stays."""
+        theirs = self._select_keys(f"WHERE {self._sql.among(keys)}").keys(_ID)
+        return [*{encode(self._table.key_columns, key) for key in keys}.difference(theirs), *theirs]
+
+    def spans(self, within: Span, rows: int) -> Iterator[Span] | None:
+        return self._walk(within, rows) if can_walk(self._table) else None
+
+    def _walk(self, rest: Span, rows: int) -> Iterator[Span]:
+        while True:
+            nth = self._select_keys(f"WHERE {self._sql.within(rest)} ORDER BY {self._sql.order} LIMIT {rows - 1}, 1")
+            high = next(_decoded(nth, self._keys), None)
+            if high is None or high == rest.high or None in high:
+                yield rest
+                return
+            yield Span(rest.low, high)
+            rest = Span(high, rest.high)
+
+    def checksum(self, span: Span, verbatim: Collection[int]) -> Checksum | None:
+        used = {column.id for column in self.shape.table.columns} | self.shape.filtered_by
+        if any(each.altered & used for each in self._shapes):
+            return None
+        columns = [(column, quote(self._table.column(column.id).name)) for column in self.shape.table.columns]
+        where = " AND ".join([self._sql.within(span), *(each.condition for each in self._shapes if each.condition)])
+        sql = f"SELECT {mysql_checksum(columns, verbatim)} FROM {self._from} WHERE {where}"
+        count, total = self._source.data.query(sql)[0]
+        return Checksum(int(count), int(total or 0))
+
+    def _select_keys(self, rest: str) -> Events:
+        sql = f"SELECT {select_list(self._keys.definition.table)} FROM {self._from} {rest}"
+        return Select(sql, self._keys, _NOWHERE).all(self._source.data).events
+
+    def _select(self, condition: str) -> Iterator[Row]:
+        """The reply is taken without a pause, since its metadata lock would block an ALTER in the source."""
+        select = Select(f"SELECT {select_list(self._table)} FROM {self._from} WHERE {condition}", self._read, _NOWHERE)
+        with tempfile.SpooledTemporaryFile(16 << 20) as spool:
+            pieces = 0
+            for events, _ in select.pieces(self._source.data, deadline=False):
+                pickle.dump(self._by_the_rules(events).dump(), spool)
+                pieces += 1
+            spool.seek(0)
+            for _ in range(pieces):
+                yield from _decoded(Events.load(pickle.load(spool)), self._shaped)
+
+    def _by_the_rules(self, events: Events) -> Events:
+        for shaper in self._shapers:
+            events = shape_events(events, {_ID: shaper})
+            if shaper.null_keys:
+                raise Refused("source", "a row has NULL in the key that its rule names", "give that row a value")
+        return events
+
+
+def _decoded(events: Events, codec: TableCodec) -> Iterator[Row]:
+    columns = codec.definition.table.columns
+    for change in events.changes({_ID: codec}):
+        cells: Iterable[Any] = change.after or ()
+        yield tuple(map(plain, columns, map(decode, columns, cells)))

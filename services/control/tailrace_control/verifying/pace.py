@@ -1,0 +1,29 @@
+"""Keeps the reads of one server to a rate."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_STEP = 100
+
+
+class Pace:
+    def __init__(self, rows_per_second: int | None) -> None:
+        self.rate = rows_per_second
+        self._due = time.monotonic()
+
+    def spend(self, rows: int) -> None:
+        if self.rate:
+            now = time.monotonic()
+            self._due = max(self._due, now - 1) + rows / self.rate  # idle time earns a second at most
+            time.sleep(max(0, self._due - now))
+
+    def over(self, rows: Iterable[T]) -> Iterator[T]:
+        count, step = 0, min(_STEP, self.rate or _STEP)
+        for count, row in enumerate(rows, 1):
+            yield row
+            if not count % step:
+                self.spend(step)
+        self.spend(count % step)
