@@ -11,12 +11,15 @@ from tailrace.table import TableName
 from tailrace_control.waiting import POLL_SECONDS
 
 DOWN = "its services are not running"
+DOWN_AFTER = 20.0  # seconds without a report; a service that is only starved must not make a late row a wrong one
+BACK_WITHIN = 2.0  # after Redis has lost its report
 
 
 class CatchingUp:
     def __init__(self, board: Board, patience: float) -> None:
         self._board = board
         self._patience = patience
+        self._missed: dict[str, float] = {}
         self._late: dict[str, str] = {}  # those that have run out of time once are not waited for again
 
     def wait(self, targets: Collection[str]) -> dict[str, str]:
@@ -55,7 +58,10 @@ class CatchingUp:
 
     def _is_down(self, target: str) -> bool:
         reports = map(self._board.report, ("capture", "router", writer_service(target)))
-        return any(report is None or report.silent for report in reports)
+        if all(report and time.time() - report.at < DOWN_AFTER for report in reports):
+            self._missed.pop(target, None)
+            return False
+        return time.monotonic() - self._missed.setdefault(target, time.monotonic()) > BACK_WITHIN
 
     def _has_passed(self, target: str, mark: int) -> bool:
         capture, writer = self._board.report("capture"), self._board.report(writer_service(target))

@@ -11,7 +11,7 @@ from tailrace_control.verifying.results import MOST_SHOWN, Fault, ShownKey, Tabl
 from tailrace_control.verifying.sides import WHOLE, Expected, Key, Row, SourceTable, Span, Summed, Summing, TargetTable
 from tailrace_control.verifying.tally import differing
 from tailrace_control.verifying.values import digest, is_regular
-from tailrace_writers.ledger import TableRecord
+from tailrace_writers.entries import TableRecord
 
 CHUNK_ROWS = 16_384
 NARROW_ROWS = 1024

@@ -15,7 +15,8 @@ from tailrace_control.verifying.pace import Pace
 from tailrace_control.verifying.postgresql_target import PostgreSQLReader
 from tailrace_control.verifying.sides import Expected, Reader
 from tailrace_writers.drivers import connect
-from tailrace_writers.ledger import Ledger, TableRecord
+from tailrace_writers.entries import TableRecord
+from tailrace_writers.ledger import Ledger
 from tailrace_writers.merges import MergeState
 from tailrace_writers.target import Target
 

@@ -8,7 +8,7 @@ from tailrace.board import Board
 from tailrace.errors import Missing, TailraceError
 from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
-from tailrace.reports import TableReport
+from tailrace.reports import TableReport, writer_service
 from tailrace.requests import Request, Requester, repair
 from tailrace.table import TableName
 from tailrace_control.verifying.catching_up import CatchingUp
@@ -45,13 +45,24 @@ class Verification:
         self.catching_up = CatchingUp(Board(pipeline), patience)
         self._settling = Settling(self._kafka, self.catching_up, self._failed)
         self._differing: dict[Job, Comparison] = {}
-        self._absent: set[Job] = set()  # the table, or a column
+        self._absent: set[Job] = set()  # the table, a column, or rows that were dropped as dead letters
 
     def check(self, jobs: Sequence[Job]) -> None:
+        asked = set(jobs)
         for attempt in range(ATTEMPTS):
             behind = self.catching_up.wait({target for target, _ in jobs}) if attempt else {}
             if not (jobs := self._attempt([job for job in jobs if job[0] not in behind])):
-                return
+                break
+        self._mind_dropped_letters(asked)
+
+    def _mind_dropped_letters(self, jobs: Collection[Job]) -> None:
+        for target in {target for target, _ in jobs}:
+            for table in self.catching_up.reports(writer_service(target)).values():
+                job = target, table.name
+                if table.dropped_letters and job in jobs and (result := self.results.get(job)):
+                    if result.verdict == "equal":
+                        result.verdict, result.reason = "different", "dead letters of it were dropped"
+                        self._absent.add(job)
 
     def _attempt(self, jobs: Sequence[Job]) -> list[Job]:
         """Returns those that may come out otherwise once the target has caught up."""
