@@ -59,10 +59,10 @@ class Verification:
         for target in {target for target, _ in jobs}:
             for table in self.catching_up.reports(writer_service(target)).values():
                 job = target, table.name
-                if table.dropped_letters and job in jobs and (result := self.results.get(job)):
-                    if result.verdict == "equal":
-                        result.verdict, result.reason = "different", "dead letters of it were dropped"
-                        self._absent.add(job)
+                result = self.results.get(job)
+                if table.dropped_letters and job in jobs and result and result.verdict == "equal":
+                    result.verdict, result.reason = "different", "dead letters of it were dropped"
+                    self._absent.add(job)
 
     def _attempt(self, jobs: Sequence[Job]) -> list[Job]:
         """Returns those that may come out otherwise once the target has caught up."""
