@@ -85,6 +85,7 @@ class ServiceReport:
     requests: int = 0  # the offset up to which they have been acted on
     read_to: int = 0  # the time up to which it has read its input, in milliseconds; it stands while there is trouble
     retention: Retention = Retention()  # capture's; this too stands
+    stored: int = 0  # and this: the last mark that all of a writer's channels have stored
     # Capture's:
     position: str = ""
     lag: float = 0.0
@@ -117,6 +118,7 @@ class ServiceReport:
             channels=sorted((c for part in parts for c in part.channels if agreed), key=lambda each: each.channel),
             at=min(part.at for part in parts),
             read_to=min(part.read_to for part in parts),
+            stored=min(part.stored for part in parts),
             plan=min(part.plan for part in parts),
             mark=min(part.mark for part in parts),
             requests=min(part.requests for part in parts),

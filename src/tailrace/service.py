@@ -159,7 +159,7 @@ class Service:
     def _idle_report(self) -> ServiceReport:
         """How far the service had come still counts, also if another process said so."""
         earlier = self.board.report(self.name) or ServiceReport()
-        return ServiceReport(read_to=earlier.read_to, retention=earlier.retention)
+        return ServiceReport(read_to=earlier.read_to, retention=earlier.retention, stored=earlier.stored)
 
     def _rate(self, rows: int) -> int:
         now = time.monotonic()

@@ -10,9 +10,9 @@ from tailrace import stored
 from tailrace.errors import Refused
 from tailrace.rules import TargetRule
 from tailrace.shaping import Collation, Shape
+from tailrace.values import decode
 from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.kernel.shaping import EventShaper, shape_events
-from tailrace_writers.values import decode
 
 INTEGERS = [0, 1, -1, 2, 3, 7, -7, 127, 128, -128, 255, 256, 2**32 - 1, 2**53, 2**53 + 1, 2**63 - 1, 2**63, -(2**63)]
 DECIMALS = [*map(str, [*INTEGERS, 2**64 - 1, 2**64, 0.5, -0.5, 1.0, 1.005, -1.005, 1.01, 0.1, -0.004, 999.99, 999.995])]

@@ -1,6 +1,6 @@
 """Events and frames written by fastavro, which the kernels are tested against.
 
-A row is a tuple of the Python values that `tailrace_writers.values` describes.
+A row is a tuple of the Python values that `tailrace.values` describes.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,8 +14,8 @@ import fastavro
 
 from tailrace.events import Op, avro_name, is_decimal, value_schema
 from tailrace.table import Column, Kind, Table
+from tailrace.values import RawText
 from tailrace_writers.kernel.fold import Batch, Layout
-from tailrace_writers.values import RawText
 
 Row = Sequence[Any]
 

@@ -8,10 +8,10 @@ from typing import Any
 from tailrace.routed import Frame
 from tailrace.shaping import ORIGIN_ID
 from tailrace.table import ForeignKey, Table, TableName
+from tailrace.values import decode_event
 from tailrace_writers.context import Context, blaming
 from tailrace_writers.entries import Physical, TableRecord
 from tailrace_writers.target import Target
-from tailrace_writers.values import decode_event
 
 Values = tuple[Any, ...]
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterable
 from hashlib import blake2b
 
+from tailrace import values
 from tailrace.envelope import Envelope
-from tailrace_writers import values
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Changes, Letter, Physical, TableRecord, letter_key
 from tailrace_writers.isolation import Isolation

@@ -141,6 +141,7 @@ class Writer:
         report.channels = [gate.report() for gate in context.gates.values()]
         report.mark, report.rows = min(channel.mark for channel in report.channels), self._crew.rows
         report.read_to = min(channel.time for channel in report.channels)
+        report.stored = min(channel.stored for channel in report.channels)
         report.drift = self._crew.drift
         version = context.ledger.revision, dict(self._crew.asides.tables)
         if version != self._reported[0]:

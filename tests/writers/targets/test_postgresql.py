@@ -12,8 +12,8 @@ from support.encoding import batch_of, delete, insert, update
 from support.tables import BIGINT, INT, VARCHAR, index, table_of, text
 from tailrace.errors import Refused, TailraceError
 from tailrace.table import Column, Kind, TableName, Type
+from tailrace.values import RawText
 from tailrace_writers.target import Found
-from tailrace_writers.values import RawText
 
 DATE, JSON = Type(Kind.DATE), Type(Kind.JSON)
 PLAIN = table_of({"id": INT, "v": VARCHAR})

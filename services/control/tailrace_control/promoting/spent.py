@@ -6,9 +6,9 @@ from tailrace.envelope import Envelope
 from tailrace.events import Op
 from tailrace.history import History
 from tailrace.table import TableName
+from tailrace.values import decode_event
 from tailrace_capture.inventory import COUNTER, Inventory, Item
 from tailrace_control.scanning import Scanner, whole_events
-from tailrace_writers.values import decode_event
 
 _TAKE_AWAY = (Op.DELETE, Op.FRAGMENT)  # a fragment does not say
 

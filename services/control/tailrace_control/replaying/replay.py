@@ -85,8 +85,7 @@ class Replay:
         stored = self._session.context.ledger.channels
         with suppress(Unavailable):
             report = Board(pipeline).report(writer_service(self._name))
-            channels = report.channels if report else []
-            return any(c.channel in stored and stored[c.channel].number < c.stored for c in channels)
+            return report is not None and any(position.number < report.stored for position in stored.values())
         return False
 
     def _look(self) -> None:

@@ -9,9 +9,9 @@ from tailrace.envelope import Envelope
 from tailrace.errors import TailraceError
 from tailrace.events import Op
 from tailrace.table import Definition, Table
+from tailrace.values import Image, decode_event
 from tailrace_control.tracing.archive import Archive
 from tailrace_control.tracing.keys import kafka_key, parse, read_key, spell
-from tailrace_writers.values import Image, decode_event
 
 MOST_KEYS = 50  # each costs the reading of a partition
 

@@ -12,12 +12,12 @@ from tailrace.kafka import Kafka
 from tailrace.marks import Notice, NoticeKind
 from tailrace.pipeline import Pipeline
 from tailrace.table import Table
+from tailrace.values import Image
 from tailrace_control.scanning import Scanner
 from tailrace_control.terminal import moment
 from tailrace_control.tracing.archive import Archive
 from tailrace_control.tracing.following import Event, Follower
 from tailrace_control.tracing.keys import spell
-from tailrace_writers.values import Image
 
 LONGEST_VALUE = 200  # characters, except in JSON
 

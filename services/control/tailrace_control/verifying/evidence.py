@@ -14,10 +14,10 @@ from tailrace.envelope import Envelope, Origin, decoder
 from tailrace.errors import Corrupt, Refused, Unavailable
 from tailrace.events import Op
 from tailrace.kafka import TIMEOUT, Kafka, receive
+from tailrace.values import Image, decode_event
 from tailrace_control.verifying.comparison import Comparison
 from tailrace_control.verifying.sides import Key
 from tailrace_control.verifying.values import plain
-from tailrace_writers.values import Image, decode_event
 
 Ends = dict[tuple[str, int], int]
 

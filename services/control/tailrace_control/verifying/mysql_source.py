@@ -12,6 +12,7 @@ from tailrace.rules import TargetRule
 from tailrace.shaping import Shape
 from tailrace.table import Column, Definition, Table, TableName
 from tailrace.urls import Address
+from tailrace.values import decode, encode
 from tailrace_capture import catalog
 from tailrace_capture.charsets import Charsets
 from tailrace_capture.collations import read_collation
@@ -27,7 +28,6 @@ from tailrace_capture.selection import key_literal, qualified, quote, select_lis
 from tailrace_control.verifying.sides import WHOLE, Checksum, Key, Row, Span
 from tailrace_control.verifying.sql import KeySql, mysql_checksum
 from tailrace_control.verifying.values import plain
-from tailrace_writers.values import decode, encode
 
 CHUNK_ROWS = 8192
 

@@ -7,6 +7,7 @@ from typing import Any
 from tailrace.errors import Missing
 from tailrace.table import BINARY, TEXTUAL, Column, Kind
 from tailrace.urls import Address
+from tailrace.values import RawText
 from tailrace_control.verifying import mysql_source
 from tailrace_control.verifying.sides import WHOLE, Checksum, Expected, Key, Row, Span
 from tailrace_control.verifying.sql import LONG, ORDERED_ALIKE, KeySql, mysql_checksum
@@ -17,7 +18,6 @@ from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.dialect import charset_of
 from tailrace_writers.mysql.promotion import same_charset
 from tailrace_writers.sql.tables import ORIGIN
-from tailrace_writers.values import RawText
 
 
 class _Streaming(Connection):

@@ -10,6 +10,7 @@ from typing import Any
 from tailrace.errors import Missing
 from tailrace.table import BINARY, TEXTUAL, Column, Kind
 from tailrace.urls import Address
+from tailrace.values import RawText
 from tailrace_control.verifying.sides import WHOLE, Checksum, Expected, Key, Row, Span
 from tailrace_control.verifying.sql import LONG, ORDERED_ALIKE, KeySql
 from tailrace_control.verifying.values import document, parsed
@@ -18,7 +19,6 @@ from tailrace_writers.postgresql.connection import Connection
 from tailrace_writers.postgresql.names import column_name, literal, named, qualified
 from tailrace_writers.postgresql.options import Options
 from tailrace_writers.sql.tables import DATES, ORIGIN
-from tailrace_writers.values import RawText
 
 _ESCAPE = re.compile(r"\\(?:(u0000)|.)")
 

@@ -9,9 +9,9 @@ from hashlib import blake2b
 from typing import Any
 
 from tailrace.table import BINARY, TEXTUAL, Column, Kind
+from tailrace.values import decode, encode
 from tailrace_control.verifying.sides import Key, Row
 from tailrace_writers.sql.tables import DATES
-from tailrace_writers.values import decode, encode
 
 _EXACT = Context(prec=MAX_PREC)
 
@@ -22,7 +22,7 @@ def digest(row: Row) -> int:
 
 
 def plain(column: Column, value: Any) -> Any:
-    """Of a value that `tailrace_writers.values.decode` gave."""
+    """Of a value that `tailrace.values.decode` gave."""
     if isinstance(value, Decimal):
         return _number(value)
     if isinstance(value, float):
