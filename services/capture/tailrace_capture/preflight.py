@@ -40,7 +40,6 @@ class SourceCheck:
     def __init__(self, pipeline: Pipeline) -> None:
         self.tables: list[Table] = []
         self.shaped: dict[str, list[Table]] = {}
-        self.fingerprint = ""
         self.fingerprints: set[str] = set()
         self._pipeline = pipeline
         self._connection = Connection(Address.parse(pipeline.source.url))
@@ -54,8 +53,7 @@ class SourceCheck:
         with closing(self._connection):
             try:
                 settings = self._connection.variables(*_SETTINGS)
-                self.fingerprint = Server.of(self._connection).fingerprint
-                self.fingerprints.add(self.fingerprint)
+                self.fingerprints.add(Server.of(self._connection).fingerprint)
                 yield from self._settings(settings)
                 yield from self._tables(ignore_case=settings["lower_case_table_names"] != "0")
                 rules = RuleCheck(self._pipeline, self.tables, partial(read_collation, self._connection.query))

@@ -30,7 +30,7 @@ class Preflight:
         self.findings += filter(None, [source.start_problem()] if first else [])
         self.tables = source.tables
         for name in pipeline.targets:
-            found = target_findings(pipeline, name, source.shaped.get(name, []), source.fingerprint)
+            found = target_findings(pipeline, name, source.shaped.get(name, []), source.fingerprints)
             self.findings += [_about(name, finding) for finding in found]
         self._brokers = 1
         self.findings += self._servers(pipeline)

@@ -48,6 +48,7 @@ class _Probe:
     def _ask(self) -> None:
         self._token = secrets.token_hex(8)
         self._mark: int | None = None
+        self._time = 0  # about that mark's: after a broker has lost its tail, an older one may have the same number
         self._pipeline = ""
         self._tables: set[int] = set()  # those made later do not count
         self._held: set[int] = set()
@@ -61,6 +62,7 @@ class _Probe:
         held = {table_id for table_id, table in captured.items() if table.state == "held"}
         if not self._pipeline:
             self._pipeline, self._tables, self._held = capture.pipeline, set(captured), held
+            self._time = max((when for number, when in capture.recent_marks if number <= self._mark), default=0)
         if not plan or capture.pipeline != self._pipeline or not self._held <= held:  # the answer left a copy out
             self._ask()
             return Outcome(["capture"])
@@ -77,7 +79,7 @@ class _Probe:
         return outcome
 
     def _has_passed(self, writer: ServiceReport, capture: ServiceReport) -> bool:
-        stored = min((channel.stored for channel in writer.channels), default=0)
+        stored = min((channel.stored if channel.time >= self._time else 0 for channel in writer.channels), default=0)
         return writer.pipeline == self._pipeline and stored >= (self._mark or 0) and writer.requests >= capture.requests
 
 

@@ -13,7 +13,7 @@ from confluent_kafka import Message
 
 from tailrace.errors import Unavailable
 from tailrace.marks import Notice, NoticeKind
-from tailrace.requests import Request
+from tailrace.requests import Reached, Request
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.context import Context, TableTrouble
 from tailrace_writers.entries import Changes, Position, Relation, TableRecord, table_key
@@ -25,6 +25,7 @@ from tailrace_writers.retrying import retry
 COMMIT_BYTES = 16 << 20
 STORE_SECONDS = 30.0  # a position is stored this often even with no rows, so that it never expires
 SHARED_STORE_SECONDS = 1.0  # other processes read it from the target
+LOST = "messages expired or were lost on their way"
 
 log = logging.getLogger(__name__)
 
@@ -156,6 +157,10 @@ class Lane(ABC):
         """A mark's barrier and rows."""
         (item, frames, offset), was = delivery, self.position
         mark, relation = item.mark, was.relation(item.mark)
+        reached = Reached(was.pipeline, was.number, was.time) if was.mark_id else None
+        if relation is Relation.GAP and reached and mark.number <= was.number:  # its seqs and ids mean other things
+            self.context.send(Request("recopy", self.context.name, None, mark.number, LOST, reached=reached))
+            raise Unavailable("kafka", "it has lost marks that the target has applied, so capture must begin again")
         if mark.abandons and not self.finished:
             self.pending.roll_back()
         self.begin_mark(item)
@@ -166,7 +171,7 @@ class Lane(ABC):
         if relation is not Relation.SAME:
             opening = item.opens and (not was.mark_id or was.offset is None)
             if (relation is Relation.GAP and not opening) or len(frames) != item.frames:
-                self._note_gap(late=not was.mark_id)
+                self._note_gap(reached)
             self._take_frames(item, frames, was.seq if relation is Relation.NEXT else 0)
             self.position = replace(self.position, seq=item.steps[0].seq - 1 if item.steps else mark.seq)
 
@@ -222,11 +227,12 @@ class Lane(ABC):
         for record in filter(self.context.forms.is_outdated, records):
             self.recopy(record.id, reason, after=max(self.position.number, record.copy_mark))
 
-    def _note_gap(self, *, late: bool) -> None:
+    def _note_gap(self, reached: Reached | None) -> None:
         """Whatever was lost, a new copy of each table replaces it."""
-        reason = "the target has none of its changes so far" if late else "messages expired or were lost on their way"
-        log.log(logging.INFO if late else logging.WARNING, "channel %d: %s", self.position.channel, reason)
-        self._requests[None] = Request("recopy", self.context.name, None, self.position.number - 1, reason)
+        reason = LOST if reached else "the target has none of its changes so far"
+        log.log(logging.WARNING if reached else logging.INFO, "channel %d: %s", self.position.channel, reason)
+        request = Request("recopy", self.context.name, None, self.position.number - 1, reason, reached=reached)
+        self._requests[request] = request
         tables = list(self.context.ledger.tables.values())
         awaiting = {record.id: self.position.number - 1 for record in tables if record.name in self.context.wanted}
         self.position = replace(self.position, awaiting=self.position.awaiting | awaiting)

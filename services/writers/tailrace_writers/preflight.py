@@ -14,11 +14,11 @@ from tailrace_writers.stamps import Stamp
 from tailrace_writers.target import Target
 
 
-def target_findings(pipeline: Pipeline, name: str, tables: Sequence[Table], source: str) -> Iterator[Finding]:
-    """`tables` are as this target gets them, and `source` is their server's fingerprint."""
+def target_findings(pipeline: Pipeline, name: str, tables: Sequence[Table], sources: set[str]) -> Iterator[Finding]:
+    """`tables` are as this target gets them, and `sources` are their servers' fingerprints."""
     try:
         with closing(connect(pipeline, name)) as target:
-            if target.identity() == source:
+            if target.identity() in sources:
                 yield Finding(is_the_source(name), Severity.UNSAFE)
                 return
             yield from map(Finding, target.problems(tables))

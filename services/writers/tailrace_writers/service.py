@@ -50,7 +50,7 @@ class Writer:
         target = self._target = own(closing(connect(file, name)))
         history = own(closing(History(kafka)))
         identity = history.identity()
-        if target.identity() == identity.source:
+        if target.identity() in (identity.source, *identity.standbys):
             raise is_the_source(name)
         self._requests = own(closing(Requests(kafka, None, file, partial(_concern, name))))
         self._obeyed, pipeline = self._requests.start, self._requests.pipeline
@@ -69,7 +69,7 @@ class Writer:
             identity.pipeline,
             ours,
             wanted,
-            start=self._start_time(),
+            start=max(self._start_time(), identity.began),
             two_phase=two_phase,
             check=partial(self._check_pause, kafka),
         )
