@@ -11,7 +11,6 @@ from tailrace.pipeline import Pipeline
 from tailrace.rules import TargetRule
 from tailrace.shaping import Shape
 from tailrace.table import Column, Definition, Table, TableName
-from tailrace.urls import Address
 from tailrace.values import decode, encode
 from tailrace_capture import catalog
 from tailrace_capture.charsets import Charsets
@@ -25,6 +24,7 @@ from tailrace_capture.key_sql import can_walk, key_only
 from tailrace_capture.reads import Select
 from tailrace_capture.rulebook import Rulebook, Ruling
 from tailrace_capture.selection import key_literal, qualified, quote, select_list
+from tailrace_capture.servers import source_address
 from tailrace_control.verifying.sides import WHOLE, Checksum, Key, Row, Span
 from tailrace_control.verifying.sql import KeySql, mysql_checksum
 from tailrace_control.verifying.values import plain
@@ -41,7 +41,7 @@ def literal(column: Column, value: Any) -> str:
 
 class MySQLSource:
     def __init__(self, pipeline: Pipeline) -> None:
-        address = Address.parse(pipeline.source.url)
+        address = source_address(pipeline)
         self.catalog, self.data = Connection(address), Connection(address, raw=True)
         self._charsets = Charsets(self.catalog.query)
         self._secret = pipeline.mask_secret.encode()
