@@ -68,7 +68,7 @@ def _jobs(pipeline: Pipeline, source: Source, targets: list[str], table: str | N
 
 
 def _repair(verification: Verification) -> None:
-    """A repair by key cannot reach all: not a row whose key a filter excludes, nor another shard's column."""
+    """A repair by key cannot remove a row whose key a filter excludes, so a copy follows where it has failed."""
     asked = _ask(verification, list(verification.results), by_key=True)
     asked |= _ask(verification, [job for job, kind in asked.items() if kind == "repair"], by_key=False)
     for job, kind in asked.items():
