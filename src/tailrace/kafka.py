@@ -217,7 +217,13 @@ class Kafka:
     def faults(self) -> Iterator[None]:
         try:
             yield
-        except KafkaException as failure:
+        except (KafkaException, SystemError) as raised:
+            # The client goes on to log after a fatal error, and Python then wraps that error in a SystemError.
+            failure: BaseException | None = raised
+            while isinstance(failure, SystemError):
+                failure = failure.__cause__
+            if not isinstance(failure, KafkaException):
+                raise
             error: KafkaError = failure.args[0]
             if error.code() in _FENCED:
                 raise Fenced("kafka", "another process has taken over") from None
