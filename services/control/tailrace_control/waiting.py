@@ -12,6 +12,7 @@ from tailrace.pipeline import Pipeline
 from tailrace.reports import ServiceReport, TableReport, writer_service
 
 POLL_SECONDS = 0.03
+REPORTED_SECONDS = 3.0  # capture reports a mark as soon as it has answered with it
 
 
 @dataclass
@@ -48,14 +49,19 @@ class _Probe:
     def _ask(self) -> None:
         self._token = secrets.token_hex(8)
         self._mark: int | None = None
+        self._answered = 0.0
         self._time = 0  # about that mark's: after a broker has lost its tail, an older one may have the same number
         self._pipeline = ""
         self._tables: set[int] = set()  # those made later do not count
         self._held: set[int] = set()
 
     def look(self, board: Board) -> Outcome:
-        self._mark = self._mark or board.probe(self._token)
+        if not self._mark:
+            self._mark, self._answered = board.probe(self._token), time.monotonic()
         capture = board.report("capture")
+        unreported = self._mark and capture and capture.pipeline and capture.mark < self._mark
+        if unreported and time.monotonic() - self._answered > REPORTED_SECONDS:  # marks are being numbered anew
+            self._ask()
         if not self._mark or not capture or capture.mark < self._mark:
             return Outcome([_behind("capture", capture)])
         plan, captured = board.plan(), board.tables("capture")
