@@ -1,5 +1,6 @@
 """Redis: reports, offsets, leases and the probes of `wait`. What is stale or gone is written again."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -13,7 +14,8 @@ from tailrace import stored
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
 from tailrace.plan import Plan
-from tailrace.reports import ServiceReport, TableReport, rank
+from tailrace.reports import Description, ServiceReport, TableReport, rank
+from tailrace.table import TableName
 from tailrace.urls import Address
 from tailrace.verdicts import LastVerify
 
@@ -140,6 +142,26 @@ class Board:
         with self._faults():
             text = self._redis.get(f"{self._prefix}verify")
         return stored.load(LastVerify, text) if text else None
+
+    # Capture asks a writer what its target has of a feed's table.
+
+    def description(self, target: str, name: TableName) -> Description | None:
+        """Asks, unless there is an answer."""
+        with self._faults():
+            if answer := self._redis.get(f"{self._prefix}description:{target}:{json.dumps(name)}"):
+                return stored.load(Description, answer)
+            self._redis.sadd(f"{self._prefix}undescribed:{target}", json.dumps(name))
+        return None
+
+    def take_undescribed(self, target: str) -> list[TableName]:
+        with self._faults():
+            return [
+                TableName(*json.loads(name)) for name in self._redis.spop(f"{self._prefix}undescribed:{target}", 100)
+            ]
+
+    def describe(self, target: str, name: TableName, description: Description) -> None:
+        with self._faults():
+            self._redis.set(f"{self._prefix}description:{target}:{json.dumps(name)}", stored.dump(description), ex=20)
 
     # A probe asks capture for a mark that covers all that the source has committed by now.
 

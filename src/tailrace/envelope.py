@@ -54,6 +54,7 @@ class Envelope(NamedTuple):
     table: str
     origin: Origin
     problem: str
+    message: bytes  # the problem's
     absent_before: int  # a bit for each column
     absent_after: int
     images: int  # where in the event `before` and `after` begin
@@ -63,17 +64,29 @@ class Envelope(NamedTuple):
         """Of a whole Kafka value, not a fragment."""
         if event[:1] != b"\0":
             raise Corrupt()
-        avro, problem = decoder(event), ""
+        avro, problem, message = decoder(event), "", b""
         try:
             avro.read_fixed(5)
             seq, table_id, version, op, copy, link = (avro.read_long() for _ in range(6))
             avro.read_boolean()  # foreign_key_checks
             table, origin = avro.read_utf8(), _origin(avro)
             if avro.read_long():
-                problem, _ = avro.read_utf8(), avro.read_bytes()
+                problem, message = avro.read_utf8(), avro.read_bytes()
             before, after = (int.from_bytes(avro.read_bytes(), "little") for _ in range(2))
             return cls(
-                seq, table_id, version, Op(op), copy, link, table, origin, problem, before, after, avro.fo.tell()
+                seq,
+                table_id,
+                version,
+                Op(op),
+                copy,
+                link,
+                table,
+                origin,
+                problem,
+                message,
+                before,
+                after,
+                avro.fo.tell(),
             )
         except UNREADABLE:
             raise Corrupt() from None

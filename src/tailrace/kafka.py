@@ -151,14 +151,23 @@ class Kafka:
     def true_ends(self, partitions: list[TopicPartition], *, committed: bool = False) -> list[int]:
         """Open transactions included, unless `committed`."""
         level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
-        wanted = {partition: OffsetSpec.latest() for partition in partitions}  # type: ignore[no-untyped-call]
+        return [end.offset for end in self.offsets(partitions, OffsetSpec.latest(), level)]  # type: ignore[no-untyped-call]
 
-        def ask() -> list[int]:
+    def offsets(
+        self,
+        partitions: list[TopicPartition],
+        spec: OffsetSpec,
+        level: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
+    ) -> list[Any]:
+        """Each with an `offset` and a `timestamp`."""
+
+        def ask() -> list[Any]:
+            wanted = dict.fromkeys(partitions, spec)
             answers = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=ASK_SECONDS)
-            return [answers[partition].result().offset for partition in partitions]
+            return [answers[partition].result() for partition in partitions]
 
         with self.faults():
-            return of_the_leader(ask)
+            return of_the_leader(ask) if partitions else []
 
     def topic_ids(self, topics: list[str]) -> dict[str, str | None]:
         """A topic that is made anew gets another. None: there is no such topic."""
@@ -198,8 +207,10 @@ class Kafka:
                 producer.init_transactions(TIMEOUT)
         return producer
 
-    def consumer(self, *, ends: bool = False, committed: bool = True, patience: float = 0.5) -> Consumer:
-        """For assigned partitions. After an expired offset it goes on from the earliest, so callers must count."""
+    def consumer(
+        self, *, ends: bool = False, committed: bool = True, patience: float = 0.5, strict: bool = False
+    ) -> Consumer:
+        """For assigned partitions. Unless `strict`, it goes on from the earliest after an expired offset: count."""
         tuning = {"queued.max.messages.kbytes": 8 << 10, "fetch.max.bytes": 8 << 20, "fetch.queue.backoff.ms": 10}
         needed = {
             "group.id": f"tailrace.{self._pipeline.name}",
@@ -207,7 +218,7 @@ class Kafka:
             "enable.auto.offset.store": False,
             "enable.partition.eof": ends,
             "fetch.wait.max.ms": round(patience * 1000),
-            "auto.offset.reset": "earliest",
+            "auto.offset.reset": "error" if strict else "earliest",
             "isolation.level": "read_committed" if committed else "read_uncommitted",
         }
         with self.faults():

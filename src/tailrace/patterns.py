@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import translate
 
-from tailrace.table import TableName
+from tailrace.table import UNREADABLE, TableName
 
 SYSTEM_SCHEMAS = frozenset({"mysql", "sys", "information_schema", "performance_schema"})
 
@@ -18,7 +18,7 @@ class Patterns:
 
     def __contains__(self, name: TableName) -> bool:
         if name.schema in SYSTEM_SCHEMAS or any(part.startswith("_tailrace") for part in name):
-            return False
+            return name == UNREADABLE
         text = str(name)
         return next((not glob.startswith("!") for glob, regex in reversed(self._globs) if regex.match(text)), False)
 

@@ -39,7 +39,7 @@ def read_pipeline(
     content = document.read()
     for location, variable in document.unset:
         match location:
-            case ("source", "url", *_) if not source:
+            case ("source", "url" | "kafka" | "copy_from", *_) if not source:
                 continue
             case ("mask_secret",) if not source and targets is not None and not targets:
                 continue

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tailrace.errors import TailraceError
-from tailrace.table import TableName
+from tailrace.table import Table, TableName
 
 TableState = Literal["copying", "live", "incomplete", "stale", "held"]
 
@@ -50,6 +50,11 @@ class TableReport:
     aside_since: int = 0  # the time of the mark that it has come to
     letters: int = 0
     dropped_letters: int = 0
+
+
+@dataclass(frozen=True)
+class Description:
+    table: Table | None = None  # as a target has it; a column that the target fills by itself counts as generated
 
 
 @dataclass(frozen=True)

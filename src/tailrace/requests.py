@@ -1,7 +1,7 @@
 """What people and writers ask of the services. Requests and plans go through the state topic, so none is lost."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from zlib import crc32
 
@@ -30,7 +30,7 @@ class Reached:
 class Request:
     """`repair` reads rows again by their keys, and `reload` makes a writer read its state in the target again."""
 
-    kind: Literal["recopy", "repair", "pause", "resume", "reload"]
+    kind: Literal["recopy", "repair", "pause", "resume", "reload", "reloaded"]
     target: str | None = None  # None: all
     table_id: int | None = None  # None: all
     since: int | None = None  # a copy begun after the mark with this number will do, so asking twice is harmless
@@ -38,6 +38,9 @@ class Request:
     keys: tuple[str, ...] = ()  # in hex: the Avro of each key's columns, in key order, as they are published
     version: int = 0  # of the table, as those keys are spelled
     reached: Reached | None = None
+    offsets: dict[str, int] = field(
+        default_factory=dict, hash=False
+    )  # in a feed: where a `reloaded` table goes on from
 
     @property
     def slot(self) -> str:

@@ -1,7 +1,6 @@
 """How long the topics keep messages. Those made beforehand may differ from the file, so the brokers are asked."""
 
 import time
-from typing import Any
 
 from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -13,7 +12,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from tailrace.errors import TailraceError
-from tailrace.kafka import TIMEOUT, Kafka, expiry, of_the_leader
+from tailrace.kafka import TIMEOUT, Kafka, expiry
 
 
 def shortest(kafka: Kafka) -> int | None:
@@ -30,18 +29,10 @@ def reach(kafka: Kafka) -> int:
     with kafka.faults():
         topics = {name: count for name, count in _expiring(kafka).items() if name in (kafka.marks, kafka.routed)}
         partitions = [TopicPartition(name, number) for name, count in topics.items() for number in range(count)]
-        starts = _ask(kafka, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        starts = kafka.offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
         cut = [partition for partition, start in zip(partitions, starts, strict=True) if start.offset > 0]
-        oldest = _ask(kafka, cut, OffsetSpec.for_timestamp(0))
+        oldest = kafka.offsets(cut, OffsetSpec.for_timestamp(0))
     return max((first.timestamp if first.offset >= 0 else time.time_ns() // 10**6 for first in oldest), default=0)
-
-
-def _ask(kafka: Kafka, partitions: list[TopicPartition], spec: OffsetSpec) -> list[Any]:
-    def ask() -> list[Any]:
-        answers = kafka.admin.list_offsets(dict.fromkeys(partitions, spec), request_timeout=TIMEOUT)
-        return [answers[partition].result() for partition in partitions]
-
-    return of_the_leader(ask) if partitions else []
 
 
 def change(kafka: Kafka, seconds: int) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tailrace.sections import Section, listed
-from tailrace.table import TableName
+from tailrace.table import UNREADABLE, TableName
 
 Mask = Literal["hash", "null", "redact"]
 
@@ -70,13 +70,14 @@ class TargetRule(Section):
 
 class Rule(TargetRule):
     key: Names | None = None
+    types: dict[str, str] | None = None  # of a feed's columns
     channel: Annotated[int | Literal["critical", "spread"], BeforeValidator(_channel)] | None = None
 
 
 def resolve(name: TableName, *layers: Mapping[str, TargetRule]) -> Rule:
     """Later rules override earlier ones, setting by setting. A setting of null undoes an earlier one."""
     settings: dict[str, object] = {}
-    for glob, rule in (entry for rules in layers for entry in rules.items()):
+    for glob, rule in (entry for rules in layers for entry in rules.items() if name != UNREADABLE):
         if fnmatchcase(str(name), glob):
             settings |= rule.model_dump(exclude_unset=True)
     return Rule.model_validate({setting: value for setting, value in settings.items() if value is not None})

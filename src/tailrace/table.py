@@ -14,6 +14,10 @@ class TableName(NamedTuple):
         return f"{self.schema}.{self.table}"
 
 
+UNREADABLE = TableName("_tailrace", "unreadable")  # stands for the table of a feed's message that names none
+FEED_ENGINE = "feed"  # of a table whose changes may be sparse or unreadable
+
+
 class Kind(StrEnum):
     """What `Type.size` and `Type.scale` mean is noted beside each kind."""
 

@@ -132,4 +132,4 @@ def _write(avro: Any, column: Column, value: Any) -> None:
     elif kind in BINARY:
         avro.write_bytes(value)
     else:
-        avro.write_utf8(str(value))
+        avro.write_utf8(f"{value:f}" if isinstance(value, Decimal) and abs(value.adjusted()) < 100 else str(value))

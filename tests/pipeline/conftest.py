@@ -5,6 +5,7 @@ import pytest
 
 from support.databases import MySQL, PostgreSQL
 from support.deployment import Deployment
+from support.feeds import Feed
 
 
 def _open(database):
@@ -51,3 +52,16 @@ def deploy(tmp_path, source, mysql, postgres, kafka_server, redis_server):
         deployment.kill()
         print(deployment.log[-20_000:])
     assert not any("Traceback" in deployment.log for deployment in made)
+
+
+@pytest.fixture
+def fed(deploy, kafka_server):
+    """Makes a feed, and a pipeline that reads it."""
+
+    def make(format, *tables, partitions=1, source=None, **settings):
+        feed, deployment = Feed(kafka_server.address, partitions), deploy(*tables, **settings)
+        deployment.settings["source"] = {"format": format, "topics": [feed.topic], "tables": tables, **(source or {})}
+        deployment.save()
+        return feed, deployment
+
+    return make

@@ -55,6 +55,13 @@ def read_collation(query: Query, name: str) -> Collation:
     return Collation.of(name, runs, pads=scales.pads(), one_byte=charset not in _CODE_POINTS)
 
 
+def binary_collation(name: str) -> Collation:
+    """The kind that needs no server to weigh it."""
+    if not name.endswith("_bin") or (charset := name.partition("_")[0]) not in _CODE_POINTS:
+        raise _refusal(name)
+    return Collation.of(name, [Run(0, _CODE_POINTS[charset], bytes(3), 1)], pads=not re.search("0900|nopad", name))
+
+
 def _refusal(name: str) -> Refused:
     cause = f"a `where` cannot compare text exactly as the collation {name} does"
     return Refused("pipeline file", cause, "filter by another column; docs/where.md lists the collations")

@@ -1,7 +1,7 @@
 """Watches how long the binlog and the topics keep what they hold, for `status`."""
 
 import threading
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 from tailrace import retention
 from tailrace.errors import TailraceError
@@ -13,7 +13,7 @@ LOOK_SECONDS = 15.0
 
 
 class Horizon:
-    def __init__(self, kafka: Kafka, connection: Connection) -> None:
+    def __init__(self, kafka: Kafka, connection: Connection | None) -> None:
         self.latest = Retention()
         self._closed = threading.Event()
         threading.Thread(target=self._watch, args=[kafka, connection], name="horizon", daemon=True).start()
@@ -21,12 +21,14 @@ class Horizon:
     def close(self) -> None:
         self._closed.set()
 
-    def _watch(self, kafka: Kafka, connection: Connection) -> None:
-        with closing(connection):
+    def _watch(self, kafka: Kafka, connection: Connection | None) -> None:
+        with closing(connection) if connection else nullcontext():
             while not self._closed.is_set():
                 with suppress(TailraceError):
                     self.latest = Retention(
-                        binlog_expiry(connection), retention.shortest(kafka), retention.reach(kafka)
+                        binlog_expiry(connection) if connection else None,
+                        retention.shortest(kafka),
+                        retention.reach(kafka),
                     )
                 self._closed.wait(LOOK_SECONDS)
 

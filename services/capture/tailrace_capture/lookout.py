@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 
 from tailrace.board import Board
@@ -36,7 +36,7 @@ class Lookout:
         pipeline: Pipeline,
         requests: Requests,
         board: Board,
-        connection: Connection,
+        connection: Connection | None,
         progress: Progress,
         inbox: Inbox,
         tell: Callable[[Sighting], None],
@@ -63,7 +63,7 @@ class Lookout:
         self._thread.join(1)
 
     def _watch(self) -> None:
-        with closing(self._connection):
+        with closing(self._connection) if self._connection else nullcontext():
             try:
                 while not self._closed.wait(0.03 if self.copying else 0.1):
                     self._look()
@@ -86,7 +86,7 @@ class Lookout:
             self._sampled = time.monotonic()
             with suppress(TailraceError):
                 sighting.requests_end = self._requests.end() if tokens else 0
-                sighting.end, sighting.probes = self._connection.position(), tokens
+                sighting.end, sighting.probes = self._connection.position() if self._connection else None, tokens
         if sighting != Sighting(sighting.time):
             self._inbox.post(lambda: self._tell(sighting))
 

@@ -1,11 +1,11 @@
 """What capture makes of requests and plans."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from tailrace.pipeline import Pipeline
 from tailrace.requests import Request
 from tailrace.routing import Routing
-from tailrace_capture.rereads import Rereads
+from tailrace_capture.state import Tracked
 from tailrace_capture.tables import Tables
 
 
@@ -29,12 +29,12 @@ def recopy(request: Request, tables: Tables, routings: Mapping[str, Routing]) ->
             tables.want_copy(tracked, request.reason, request.target, urgent=request.since is None)
 
 
-def repair(request: Request, tables: Tables, rereads: Rereads) -> None:
+def repair(request: Request, tables: Tables, read_again: Callable[[Tracked, Iterable[bytes]], None]) -> None:
     """A masked key, or one that an older version spelled, cannot be looked up."""
     if not (tracked := tables.by_id.get(request.table_id or 0)) or not tracked.flowing:
         return
     key = tables.table(tracked).key
     if key and request.version == tracked.version and tracked.hidden.isdisjoint(key):
-        rereads.add(tracked, map(bytes.fromhex, request.keys))
+        read_again(tracked, map(bytes.fromhex, request.keys))
     else:
         tables.want_copy(tracked, request.reason, request.target, urgent=True)

@@ -43,7 +43,7 @@ def open_up(service: Service, addresses: list[Address], kafka: Kafka, producer: 
     known = stored.load(Identity, history[IDENTITY]) if IDENTITY in history else Identity("")
     choice = choose(addresses, old.progress if old else None)
     address, server = choice.chosen.address, choice.chosen.server
-    loss = find_loss(old, history, has_run=not old and _has_run(service, kafka))
+    loss = find_loss(old, history, has_run=not old and has_run(service, kafka))
     start = "copy" if loss or old else service.file.source.start
     changes: dict[tuple[Part, str], object | None] = {}
     with closing(Connection(address)) as connection:
@@ -67,7 +67,7 @@ def open_up(service: Service, addresses: list[Address], kafka: Kafka, producer: 
     return Opening(address, server, state, history, starts, changes, start != "copy", purged)
 
 
-def _has_run(service: Service, kafka: Kafka) -> bool:
+def has_run(service: Service, kafka: Kafka) -> bool:
     """The plan is stored before any mark is sent and before Redis hears of it, so it cannot be the only one missing."""
     if read_plan(kafka):
         return False

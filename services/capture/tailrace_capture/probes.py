@@ -1,10 +1,9 @@
 """Answers `wait`: finds the mark by which all that the source had committed at some moment is published."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tailrace.position import LogPosition
-from tailrace_capture.discovery import Discovery
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.state import Tracked
 from tailrace_capture.tables import Tables
@@ -24,9 +23,9 @@ class _Probe:
 class Probes:
     """Only work that was due by then counts, so that a source which never rests still gets an answer."""
 
-    def __init__(self, tables: Tables, discovery: Discovery, publisher: Publisher) -> None:
+    def __init__(self, tables: Tables, is_discovered: Callable[[], bool], publisher: Publisher) -> None:
         self._tables = tables
-        self._discovery = discovery
+        self._is_discovered = is_discovered
         self._publisher = publisher
         self._open: dict[str, _Probe] = {}
 
@@ -51,7 +50,7 @@ class Probes:
                 return False
             probe.seq = progress.seq
         if probe.copies is None:
-            if not self._discovery.settled or self._has_pending(probe.seq):
+            if not self._is_discovered() or self._has_pending(probe.seq):
                 return False
             probe.copies = {t: t.copies_begun + bool(t.wanted) for t in tables.unsettled if t.owed}
         for tracked, needed in list(probe.copies.items())[::-1]:

@@ -76,7 +76,8 @@ class Choice:
 
 def source_address(pipeline: Pipeline) -> Address:
     """The address to read now: the writable server of a list, else the first that answers."""
-    addresses = [Address.parse(url) for url in pipeline.source.urls]
+    if not (addresses := [Address.parse(url) for url in pipeline.source.urls]):
+        raise TailraceError("source", "the source is a feed")
     return choose(addresses, None).chosen.address if len(addresses) > 1 else addresses[0]
 
 

@@ -1,7 +1,6 @@
 """The capture service: one binlog reader, with copies running beside it."""
 
 import logging
-import time
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -40,8 +39,8 @@ from tailrace_capture.reads import Reads
 from tailrace_capture.rereads import Rereads
 from tailrace_capture.rulebook import Rulebook
 from tailrace_capture.start import keep_rows
-from tailrace_capture.state import PROGRESS
-from tailrace_capture.status import Status
+from tailrace_capture.state import PROGRESS, Tracked
+from tailrace_capture.status import Status, table_report
 from tailrace_capture.stocktaking import Stocktaking
 from tailrace_capture.stream import Stream
 from tailrace_capture.tables import Tables
@@ -120,8 +119,8 @@ class Capture:
         self._baselines = Baselines(tables, pipeline.topics)
         self._horizon = own(closing(Horizon(kafka, Connection(address))))
         own(closing(Stocktaking(Connection(address), pipeline.source.tables, self._inbox, publisher)))
-        self._probes = Probes(tables, self._discovery, publisher)
-        self._status = Status(tables, publisher, self._copies, [self._discovery.delays, rereads.delays])
+        self._probes = Probes(tables, lambda: self._discovery.settled, publisher)
+        self._status = Status(tables, publisher, self._describe)
         lookout = Lookout(
             pipeline, requests, self._service.board, Connection(address), progress, self._inbox, self._see
         )
@@ -183,7 +182,7 @@ class Capture:
                 case Request("recopy"):
                     obeying.recopy(request, self._tables, self._rulebook.routings)
                 case Request("repair"):
-                    obeying.repair(request, self._tables, self._rereads)
+                    obeying.repair(request, self._tables, self._rereads.add)
             self._throttle.rate = self._requests.pipeline.copying.rows_per_second
             self._publisher.store(Part.CAPTURE, PROGRESS, self._publisher.progress)
         if sighting.applied is not None:
@@ -199,16 +198,16 @@ class Capture:
         self._publisher.publish()
         raise Replanned
 
+    def _describe(self, tracked: Tracked) -> TableReport:
+        delay = self._discovery.delays.get(tracked) or self._rereads.delays.get(tracked)
+        if not tracked.owed:
+            return table_report(self._tables, tracked, None, delay)
+        return table_report(self._tables, tracked, self._copies.jobs.get(tracked), delay or self._copies.delay(tracked))
+
     def report(self) -> tuple[ServiceReport, dict[int, TableReport]]:
-        publisher, (mark, tables) = self._publisher, self._status.latest
-        progress, recent = publisher.progress, list(publisher.recent)[-64:]
-        report = ServiceReport(progress.pipeline, mark=mark, rows=recent[-1].rows, requests=progress.requests)
-        report.position, report.lag = str(progress.position), self._lag.latest
+        report, tables = self._status.report(self._requests.plan.version, self._horizon.latest, self._lag.latest)
+        report.trouble = report.trouble or self._watch.trouble
         self._service.plan = self._requests.plan
-        report.plan = self._requests.plan.version
-        report.retention, report.read_to = self._horizon.latest, round((time.time() - report.lag) * 1000)
-        report.trouble = publisher.stall.trouble() or self._watch.trouble
-        report.recent_marks = [(published.number, published.source_time) for published in recent]
         return report, tables
 
     def close(self) -> None:

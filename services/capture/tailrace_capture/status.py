@@ -1,11 +1,10 @@
 """What capture reports of each table."""
 
 import time
-from collections import ChainMap
+from collections.abc import Callable
 
-from tailrace.reports import TableReport, TableState, Trouble
+from tailrace.reports import Retention, ServiceReport, TableReport, TableState, Trouble
 from tailrace_capture.copying.job import CopyJob
-from tailrace_capture.copying.schedule import Copies
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.state import Tracked
 from tailrace_capture.tables import Tables
@@ -14,16 +13,13 @@ REFRESH_SECONDS = 0.4
 
 
 class Status:
-    """`latest` is a mark's number and the tables as of that mark. It is made on the main thread, and read on any."""
+    """It is made on the main thread, and read on any."""
 
-    def __init__(
-        self, tables: Tables, publisher: Publisher, copies: Copies, delays: list[dict[Tracked, Trouble]]
-    ) -> None:
-        self.latest: tuple[int, dict[int, TableReport]] = 0, {}
+    def __init__(self, tables: Tables, publisher: Publisher, describe: Callable[[Tracked], TableReport]) -> None:
+        self.latest: tuple[int, dict[int, TableReport]] = 0, {}  # a mark's number, and the tables as of that mark
         self._tables = tables
         self._publisher = publisher
-        self._copies = copies
-        self._delays = ChainMap(*delays)
+        self._report = describe
         self._revision = -1
         self._due = 0.0
         self.note(now=True)
@@ -41,12 +37,19 @@ class Status:
             reports = {tracked.id: self._report(tracked) for tracked in tables.by_id.values() if tracked.selected}
         self.latest = published, reports
 
-    def _report(self, tracked: Tracked) -> TableReport:
-        delay = self._delays.get(tracked) or (self._copies.delay(tracked) if tracked.owed else None)
-        return _table_report(self._tables, tracked, self._copies.jobs.get(tracked) if tracked.owed else None, delay)
+    def report(self, plan: int, retention: Retention, lag: float) -> tuple[ServiceReport, dict[int, TableReport]]:
+        publisher, (mark, tables) = self._publisher, self.latest
+        progress, recent = publisher.progress, list(publisher.recent)[-64:]
+        report = ServiceReport(
+            progress.pipeline, plan=plan, mark=mark, rows=recent[-1].rows, requests=progress.requests
+        )
+        report.position, report.lag, report.trouble = str(progress.position), lag, publisher.stall.trouble()
+        report.retention, report.read_to = retention, round((time.time() - lag) * 1000)
+        report.recent_marks = [(published.number, published.source_time) for published in recent]
+        return report, tables
 
 
-def _table_report(tables: Tables, tracked: Tracked, job: CopyJob | None, delay: Trouble | None) -> TableReport:
+def table_report(tables: Tables, tracked: Tracked, job: CopyJob | None, delay: Trouble | None) -> TableReport:
     state: TableState = "live"
     trouble = delay or Trouble("")
     if tracked in tables.held:

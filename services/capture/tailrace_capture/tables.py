@@ -9,7 +9,7 @@ from tailrace.marks import BASELINE, Notice, NoticeKind, Subject
 from tailrace.patterns import Patterns
 from tailrace.reports import Trouble
 from tailrace.state import Part
-from tailrace.table import Table, TableName
+from tailrace.table import Definition, Table, TableName
 from tailrace_capture.codecs import Codecs
 from tailrace_capture.ddl import renamed
 from tailrace_capture.definitions import Definitions
@@ -56,7 +56,7 @@ class Tables:
         self._reshaped = True
         publisher.schemas = {table.id: table.name.schema for table in tracked}
         publisher.stale = lambda: [
-            t.id for t in self.unsettled if t.flowing and (t.pending or (t.wanted and not is_baseline(t.wanted)))
+            t.id for t in self.unsettled if t.announced and (t.pending or (t.wanted and not is_baseline(t.wanted)))
         ]
         for table in tracked:
             self._classify(table)
@@ -71,6 +71,9 @@ class Tables:
 
     def table(self, tracked: Tracked) -> Table:
         return self._definitions.latest[tracked.id].table
+
+    def published(self, tracked: Tracked) -> Definition:
+        return self._definitions.published(tracked.id)
 
     def ruling(self, tracked: Tracked) -> Ruling:
         return self._definitions.rulings[tracked.id]

@@ -10,6 +10,7 @@ from tailrace.errors import TailraceError, Unavailable
 from tailrace.findings import Finding, Severity
 from tailrace.pipeline import Pipeline
 from tailrace_capture.connection import Connection
+from tailrace_capture.feeds.preflight import FeedCheck
 from tailrace_capture.preflight import SourceCheck
 from tailrace_capture.servers import source_address
 from tailrace_capture.volume import measure
@@ -25,7 +26,7 @@ class Preflight:
     """
 
     def __init__(self, pipeline: Pipeline, *, first: bool, folder: Path | None = None) -> None:
-        source = SourceCheck(pipeline)
+        source = FeedCheck(pipeline) if pipeline.source.format else SourceCheck(pipeline)
         self.findings = list(source.findings())
         self.findings += filter(None, [source.start_problem()] if first else [])
         self.tables = source.tables

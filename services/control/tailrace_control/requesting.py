@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 from tailrace.board import Board
 from tailrace.errors import TailraceError, Unavailable
@@ -40,7 +41,26 @@ def pick_table(known: Mapping[str, int], name: str, whose: str) -> int:
 def recopy(pipeline: Pipeline, table: str, target: str | None) -> None:
     if target:
         check_target(pipeline, target)
+    if not pipeline.source.can_copy:
+        remedy = "set source.copy_from; or load the table yourself, and name where the feed goes on with --from"
+        raise TailraceError("source", "a feed has no table to copy", remedy)
     _send(pipeline, Request("recopy", target, find_table(pipeline, table, target), reason="tailrace recopy"))
+
+
+def reloaded(pipeline: Pipeline, glob: str, target: str | None, place: str) -> int:
+    """The user has loaded a feed's tables as of that place in it. Returns how many they are."""
+    from tailrace_capture.feeds.topics import Topics
+
+    if target:
+        check_target(pipeline, target)
+    if not pipeline.source.format:
+        raise TailraceError("source", "--from names a place in a feed", "leave it out, and the table is read again")
+    offsets, tables = Topics(pipeline).place(place), Board(pipeline).tables("capture")
+    ids = [i for i, table in tables.items() if fnmatchcase(str(table.name), glob)] or [
+        find_table(pipeline, glob, target)
+    ]
+    _send(pipeline, *(Request("reloaded", target, table_id, offsets=offsets) for table_id in ids))
+    return len(ids)
 
 
 def pause(pipeline: Pipeline, target: str) -> bool:
@@ -70,7 +90,7 @@ def resume(pipeline: Pipeline, target: str) -> None:
     _send(pipeline, Request("resume", target))
 
 
-def _send(pipeline: Pipeline, request: Request) -> None:
+def _send(pipeline: Pipeline, *requests: Request) -> None:
     kafka = Kafka(pipeline)
     kafka.ping()
-    Requester(kafka).send(request)
+    Requester(kafka).send(*requests)

@@ -68,6 +68,7 @@ class Context:
     interrupted: threading.Event
     report_now: Callable[[], None]
     letterbox: Letterbox
+    can_copy: bool  # not so for a feed with no database behind it
     cut: Cut | None = None  # these two are a replay's
     pace: Pace | None = None
 
@@ -99,6 +100,7 @@ class Context:
             interrupted=threading.Event(),
             report_now=lambda: None,
             letterbox=Letterbox(kafka, name),
+            can_copy=pipeline.source.can_copy,
         )
 
     @property

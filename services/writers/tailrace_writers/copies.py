@@ -6,7 +6,7 @@ from tailrace.table import Table, TableName
 from tailrace_writers.entries import Physical, TableRecord
 from tailrace_writers.merging import Merging
 from tailrace_writers.moves import move
-from tailrace_writers.names import Holder, NameInUse, keeps_rows
+from tailrace_writers.names import Holder, NameInUse, keeps_rows, not_ours
 from tailrace_writers.sql.tables import align
 from tailrace_writers.stamps import Stamp
 from tailrace_writers.work import Work
@@ -29,6 +29,8 @@ def begin_copy(work: Work, record: TableRecord) -> TableRecord:
         work.keep_hidden(notice.subjects[0], physical, wanted)
     if record.table and not work.names.holds(record.table, record.id):
         record = replace(record, table=None)
+    if keeps_rows(notice) and (record.table or work.names.stamp_at(wanted.name, record.id) or record.copied_since):
+        return _reloaded(work, record, wanted, stamp)
     if record.table is None:
         taken, empty = _take_name(work, record, wanted, stamp)
         if taken:
@@ -41,6 +43,24 @@ def begin_copy(work: Work, record: TableRecord) -> TableRecord:
     shadow = record.shadow.name if record.shadow else work.names.own(wanted.name.schema, "shadow", record.id)
     _create(work, shadow, table, stamp)
     return replace(record, shadow=replace(wanted, name=shadow))
+
+
+def _reloaded(work: Work, record: TableRecord, wanted: Physical, stamp: Stamp) -> TableRecord:
+    """The user has put its rows there, perhaps by making the table anew."""
+    work.drop_shadow(record)
+    name, table = wanted.name, work.table(record.id, wanted)
+    if wanted.merged:
+        if not record.table:
+            Merging(work, name).join(record.id, record.name, table)
+    elif not work.names.is_taken(name):
+        _create(work, name, table, stamp)
+    elif record.table and record.table.name == name and record.table.contents == wanted.contents:
+        pass
+    elif (other := Stamp.parse(work.target.stamp(name) or "")) and other.owner != stamp.owner:
+        raise not_ours(name, work.context.name, other)
+    else:
+        work.adopt(name, table, stamp)
+    return replace(record, table=wanted, shadow=None)
 
 
 def _take_name(work: Work, record: TableRecord, wanted: Physical, stamp: Stamp) -> tuple[bool, bool]:

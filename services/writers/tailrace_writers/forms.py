@@ -1,9 +1,11 @@
 """What a source table is in this target: its name, its rule, and the definition and rows that these give."""
 
 import threading
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tailrace.errors import Refused
 from tailrace.history import History
 from tailrace.routing import Routing
 from tailrace.rules import TargetRule
@@ -54,7 +56,17 @@ class Forms:
             return False
         wanted = self.wanted(record.name, record.known)
         named = latest and (latest is record.shadow or latest.name == wanted.name)
-        return not (latest and named and latest.contents == wanted.contents and (record.copy or record.copied_since))
+        same = latest and (latest.contents == wanted.contents or self._rounds_alike(record.id, latest, wanted))
+        return not (same and named and (record.copy or record.copied_since))
+
+    def _rounds_alike(self, table_id: int, one: Physical, other: Physical) -> bool:
+        """Whether only `round` differs, and in a way that changes no column: it may be for values that did not fit."""
+        rules = (TargetRule.model_validate_json(each.rule or "{}").spelled(without=["round"]) for each in (one, other))
+        if len(set(rules)) > 1 or replace(one, rule="").contents != replace(other, rule="").contents:
+            return False
+        with suppress(Refused):
+            return self.of(table_id, one).table == self.of(table_id, other).table
+        return False
 
     def of(self, table_id: int, physical: Physical) -> Form:
         """Raises Refused if the rule does not fit that version of the table."""

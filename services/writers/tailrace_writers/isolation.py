@@ -33,8 +33,7 @@ class Isolation:
             return
         self.refused[indexes[0]] = refusal.cause
         if len(self.refused) > self._most:
-            remedy = "remove the cause, and run `tailrace dead-letters FILE retry`"
-            raise Refused(refusal.side, f"it has too many dead letters, the last since {refusal.cause}", remedy)
+            raise too_many(refusal.cause)
 
     def _reunite(self) -> None:
         """Rows that trade unique values are each refused alone, and go in together."""
@@ -56,3 +55,8 @@ class Isolation:
         except RefusedRow as refusal:
             return refusal
         return None
+
+
+def too_many(cause: str) -> Refused:
+    remedy = "remove the cause, and run `tailrace dead-letters FILE retry`"
+    return Refused("target", f"it has too many dead letters, the last since {cause}", remedy)

@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from hashlib import blake2b
 
 from tailrace import values
 from tailrace.envelope import Envelope
+from tailrace_writers.completion import Refusal
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Changes, Letter, Physical, TableRecord, letter_key
-from tailrace_writers.isolation import Isolation
+from tailrace_writers.isolation import Isolation, too_many
 from tailrace_writers.kernel.fold import Batch
 from tailrace_writers.target import Drift, Target
 
@@ -40,12 +41,17 @@ class Letters:
     def has_any(self, table_id: int) -> bool:
         return bool(self._context.ledger.letters.get(table_id) or self._staged.get(table_id))
 
-    def write(self, record: TableRecord, physical: Physical, batch: Batch, *, stale: bool) -> Drift:
-        """A table that its shadow is about to replace just goes without the rows that it refuses."""
+    def write(
+        self, record: TableRecord, physical: Physical, batch: Batch, *, stale: bool, lasting: Collection[str] = ()
+    ) -> Drift:
+        """It closes the letters of its keys, but for the `lasting`.
+
+        A table that its shadow is about to replace just goes without the rows that it refuses.
+        """
         outgoing = record.shadow is not None and physical != record.shadow
         known = self.of(record.id) if self.has_any(record.id) and not outgoing else {}
         replaced = known.keys() & map(letter_id, batch.keys()) if known and batch.layout.table.key else set()
-        self.close(known[id] for id in replaced)
+        self.close(known[id] for id in replaced if id not in lasting)
         if self._context.settings.on_error == "hold":
             drift = self._target.write(physical.name, batch, stale=stale)
         else:
@@ -53,7 +59,10 @@ class Letters:
             (isolation := Isolation(self._target, physical.name, batch, stale=stale, most=room)).write()
             drift = isolation.drift
             if isolation.refused and not outgoing:
-                self._open(record, physical, batch, isolation.refused)
+                refused = isolation.refused.items()
+                self.refuse(
+                    record, physical, [Refusal(batch.event(i), cause, [*batch.cells(i)]) for i, cause in refused]
+                )
         return Drift() if replaced else drift
 
     def close(self, letters: Iterable[Letter]) -> None:
@@ -80,18 +89,30 @@ class Letters:
     def clear(self) -> None:
         self._staged, self._events = {}, {}
 
-    def _open(self, record: TableRecord, physical: Physical, batch: Batch, refused: dict[int, str]) -> None:
-        log.warning("%s: %d rows became dead letters: %s", record.name, len(refused), next(iter(refused.values())))
-        table, keys, now = batch.layout.table, batch.keys(), int(time.time())
-        published = self._context.table(record.id, physical.version).key
-        findable = self._context.forms.of(record.id, physical).shape.altered.isdisjoint(published)
-        for index, cause in refused.items():
-            event, cells = batch.event(index), dict(zip(table.positions, batch.cells(index), strict=True))
-            envelope = Envelope.of(event)
-            id = letter_id(keys[index] + (b"" if table.key else b"%d" % envelope.seq))
-            row = ", ".join(f"{c.name}={values.decode(c, cells[c.id])!s:.100}" for c in table.key_columns)
-            key = b"".join(cells[column] for column in published).hex() if findable else ""
+    def refuse(self, record: TableRecord, physical: Physical, refusals: Sequence[Refusal]) -> None:
+        log.warning("%s: %d rows became dead letters: %s", record.name, len(refusals), refusals[0].cause)
+        form, now = self._context.forms.of(record.id, physical), int(time.time())
+        table, published = form.table, self._context.table(record.id, physical.version).key
+        for event, cause, row in refusals:
+            envelope, shown, key = Envelope.of(event), "", ""
+            id = letter_id(b"seq %d" % envelope.seq)
+            if row and table.key:
+                cells = {id: cell or b"" for id, cell in zip(table.positions, row, strict=True) if id in table.key}
+                id = letter_id(b"".join(cells.values()))
+                shown = ", ".join(f"{c.name}={values.decode(c, cells[c.id])!s:.100}" for c in table.key_columns)
+                key = (
+                    b"".join(map(cells.__getitem__, published)).hex()
+                    if form.shape.altered.isdisjoint(published)
+                    else ""
+                )
             place = str(envelope.origin.position)
-            letter = Letter(record.id, id, envelope.seq, self.mark, now, cause, row, place, physical, key)
+            letter = Letter(record.id, id, envelope.seq, self.mark, now, cause, shown, place, physical, key)
             self.stage(letter)
             self._events[letter] = event
+        if len(self.of(record.id)) > MOST_LETTERS:
+            raise too_many(refusals[-1].cause)
+
+    def events(self, letters: Collection[Letter]) -> dict[Letter, bytes]:
+        """Of those that can be had."""
+        unposted = {letter: self._events[letter] for letter in letters if letter in self._events}
+        return unposted | self._context.letterbox.fetch(letter for letter in letters if letter not in unposted)

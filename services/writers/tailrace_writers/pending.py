@@ -4,12 +4,15 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection
 
+from tailrace.requests import Request
 from tailrace.routed import Frame
 from tailrace.stalls import Stall
-from tailrace.table import TEXTUAL, Table
+from tailrace.table import FEED_ENGINE, TEXTUAL, Table
 from tailrace_writers.cascades import Cascades
+from tailrace_writers.completion import NO_ROW
 from tailrace_writers.context import Context, blaming
 from tailrace_writers.entries import Changes, Physical, TableRecord
+from tailrace_writers.fed import FedBatch
 from tailrace_writers.kernel.fold import Batch
 from tailrace_writers.letters import Letters
 from tailrace_writers.target import Drift, Target
@@ -29,6 +32,7 @@ class Pending:
     ) -> None:
         self.two_phase = False
         self.drift: Counter[int] = Counter()  # by table, of all that this lane has committed
+        self.requests: list[Request] = []  # to be sent before the commit
         self.letters = Letters(context, target)
         self.size = 0  # of all the frames in this transaction
         self.rows = 0
@@ -37,7 +41,7 @@ class Pending:
         self._context = context
         self._target = target
         self._recopy = recopy
-        self._batches: dict[tuple[int, Physical], Batch] = {}
+        self._batches: dict[tuple[int, Physical], Batch | FedBatch] = {}
         self._unwritten = 0
         self._stale: set[int] = set()
         self._drift: Counter[int] = Counter()
@@ -61,15 +65,21 @@ class Pending:
                 self._run_cascades()
             with blaming(record.id):
                 for physical in physicals:
-                    form = self._context.forms.of(record.id, physical)
-                    if (record.id, physical) not in self._batches:
-                        self._batches[record.id, physical] = Batch(form.layout)
-                    self._batches[record.id, physical].add(form.rows(frame.payload))
+                    self._fold(record, physical, frame.payload)
             self.rows += frame.events
         if physicals or frame.cascades:
             self._unwritten += len(frame.payload)
         if self._unwritten > WRITE_BYTES:
             self.write()
+
+    def _fold(self, record: TableRecord, physical: Physical, payload: bytes) -> None:
+        form = self._context.forms.of(record.id, physical)
+        if (batch := self._batches.get((record.id, physical))) is None:
+            fed = form.table.engine == FEED_ENGINE
+            batch = self._batches[record.id, physical] = (
+                FedBatch(self._context, record, physical) if fed else Batch(form.layout)
+            )
+        batch.add(payload if isinstance(batch, FedBatch) else form.rows(payload))
 
     def _keep_pace(self, frame: Frame) -> None:
         if self._context.pace:
@@ -101,21 +111,31 @@ class Pending:
         for table_id, physical in [key for key in self._batches if table_ids is None or key[0] in table_ids]:
             record, batch = self._context.ledger.tables[table_id], self._batches.pop((table_id, physical))
             outdated = table_id in self._stale or record.snapshot or (record.shadow and physical != record.shadow)
-            if len(batch):
-                self._begin()
-                with blaming(table_id), self.stall.waiting_for(f"the target to take rows of {record.name}"):
+            if isinstance(batch, Batch) and not len(batch):
+                continue
+            self._begin()
+            with blaming(table_id), self.stall.waiting_for(f"the target to take rows of {record.name}"):
+                if isinstance(batch, FedBatch):
+                    batch, drift = batch.write(self._target, self.letters, record, self.ask, stale=bool(outdated))
+                else:
                     drift = self.letters.write(record, physical, batch, stale=bool(outdated))
-                if any(drift) and batch.certain and not (outdated or record.copy):
-                    self._note(record, batch.layout.table, drift)
+            if any(drift) and batch.certain and not (outdated or record.copy):
+                self._note(record, batch.layout.table, drift)
 
     def _note(self, record: TableRecord, table: Table, drift: Drift) -> None:
         """Whole rows are written, so one with a key is right again. Under a collation, two keys may be one row."""
         textual = any(column.type.kind in TEXTUAL for column in table.key_columns)
         self._drift[record.id] += abs(drift.missing - drift.surplus) if textual else sum(drift)
-        if not table.key:
+        if not self.drift[record.id] and self._drift[record.id]:
+            fed = table.engine == FEED_ENGINE and drift.missing
+            log.warning("%s has drifted: %s", record.name, NO_ROW if fed else "something else has changed it")
+        if not table.key and self._context.can_copy:
             self._recopy(record.id, "the target lacked a row that the source changed")
 
-    def put_back(self, record: TableRecord, physical: Physical, batch: Batch) -> None:
+    def ask(self, request: Request) -> None:
+        self.requests.append(request)
+
+    def put_back(self, record: TableRecord, physical: Physical, batch: Batch | FedBatch) -> None:
         """The rows of dead letters."""
         self._batches[record.id, physical] = batch
         self.write()
@@ -123,15 +143,12 @@ class Pending:
     def commit(self, changes: Changes, end: Callable[[], None] | None) -> None:
         """After `write`."""
         outdated, changes = self.letters.outdated(), changes | self.letters.post()
+        if self.requests:
+            self._context.send(*self.requests)
         self._begin()
         with self.stall.waiting_for("the target to commit"):
             self._context.ledger.commit(self._target, changes, end)
         self._context.letterbox.withdraw(outdated)
-        for table_id in (+self._drift).keys() - self.drift.keys():
-            if record := self._context.ledger.tables.get(table_id):
-                log.warning(
-                    "%s has drifted: something else has changed it. `tailrace verify` tells how far", record.name
-                )
         self.drift = self.drift + self._drift
         self._reset()
 
@@ -151,5 +168,6 @@ class Pending:
         self._batches.clear()
         self._stale.clear()
         self._drift.clear()
+        self.requests.clear()
         self.letters.clear()
         self.cascades.clear()

@@ -6,8 +6,10 @@ from dataclasses import replace
 from tailrace.events import wire_of
 from tailrace.requests import Request, repair
 from tailrace.routed import joined
+from tailrace.table import FEED_ENGINE
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Letter, TableRecord, letter_key
+from tailrace_writers.fed import FedBatch
 from tailrace_writers.kernel.fold import Batch
 from tailrace_writers.letters import letter_id
 from tailrace_writers.pending import Pending
@@ -19,6 +21,9 @@ REASON = "its dead letters are tried again"
 def retry(context: Context, target: Target, pending: Pending, record: TableRecord) -> Iterator[Request]:
     """From the topic where that is sure to be right, and otherwise by the requests that it yields."""
     due = [letter for letter in pending.letters.of(record.id).values() if letter.state == "retry"]
+    if due and context.table(record.id, record.known).engine == FEED_ENGINE:
+        _retry_fed(context, target, pending, record, due)
+        return
     events = context.letterbox.fetch(letter for letter in due if _still_fits(context, record, letter))
     if events and record.table:
         proofs = [context.ledger.proof(letter_key(record.id, letter.id)) for letter in events]
@@ -34,6 +39,19 @@ def retry(context: Context, target: Target, pending: Pending, record: TableRecor
             yield repair(context.name, record.id, record.known, [bytes.fromhex(each.key) for each in rest], REASON)
         else:
             yield Request("recopy", context.name, record.id, reason=REASON)
+
+
+def _retry_fed(context: Context, target: Target, pending: Pending, record: TableRecord, due: list[Letter]) -> None:
+    """A message with no row to apply stays as it is."""
+    for letter in due:
+        pending.letters.stage(replace(letter, state="open"))
+    if record.table and not record.copy:
+        batch = FedBatch(context, record, record.table)
+        batch.retried = [replace(e, state="open") for e in due if e.row and _has_same_key(context, record, e)]
+        proofs = [context.ledger.proof(letter_key(record.id, letter.id)) for letter in batch.retried]
+        pending.put_back(record, record.table, batch)
+        for proof in proofs:
+            proof.check(target)
 
 
 def _still_fits(context: Context, record: TableRecord, letter: Letter) -> bool:

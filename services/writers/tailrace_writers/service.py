@@ -16,6 +16,7 @@ from tailrace.reports import PAUSED, ServiceReport, TableReport
 from tailrace.requests import Request, Requests, read_pause
 from tailrace.routing import Routing
 from tailrace.service import Service
+from tailrace_writers import describing
 from tailrace_writers.context import Context, is_ordered
 from tailrace_writers.crew import Crew
 from tailrace_writers.drivers import connect, is_the_source
@@ -45,6 +46,7 @@ class Writer:
         service, name, own = self._service, self._name, resources.enter_context
         kafka = Kafka(file := service.read_again())
         self._file = file
+        self._describes = bool(file.source.format) and file.targets[name].on_existing == "adopt"
         kafka.create_own_topics()
         self._check_pause(kafka)
         target = self._target = own(closing(connect(file, name)))
@@ -94,7 +96,7 @@ class Writer:
         self._crew.run(self)
 
     def poll(self) -> list[Message]:
-        for request, offset in self._requests.take(0.5):
+        for request, offset in self._requests.take(0.05 if self._describes else 0.5):
             if request and request.kind == "resume" and request.target in (None, self._name):
                 self._resume()
             if request and request.kind in ("pause", "reload") and request.target == self._name:
@@ -113,6 +115,8 @@ class Writer:
             lane.resuming = bool(lane.safe.held)
 
     def handle(self, batch: list[Message]) -> None:
+        if self._describes:
+            describing.answer(self._service.board, self._name, self._target, self._context.forms.routing)
         if (context := self._context).shared:
             self._crew.asides.exchange(self._target)
             for table_id in context.ledger.awaited(context.gates).keys() | {

@@ -3,10 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
-from tailrace.reports import TableReport
+from tailrace.reports import TableReport, Trouble
 from tailrace_writers.asides import CATCHING_UP, Aside
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Letter, TableRecord
+
+_UNCOPIED = Trouble(
+    "it needs a new copy, and the source is a feed",
+    "load it into the target again, then run tailrace recopy FILE TABLE --from WHERE; or set source.copy_from",
+)
 
 
 def table_reports(context: Context, asides: dict[int, Aside]) -> dict[int, TableReport]:
@@ -21,6 +26,8 @@ def table_reports(context: Context, asides: dict[int, Aside]) -> dict[int, Table
             aside = asides.get(record.id, CATCHING_UP) if record.aside and ours else None
             if record.id in held and (trouble := held[record.id].trouble):
                 aside = Aside(trouble, held=True)
+            if record.id in awaited and not (aside or context.can_copy):
+                aside = Aside(_UNCOPIED, held=True)
             report = _report(record, aside, awaited=record.id in awaited or record.id in held)
             reports[record.id] = _with_letters(report, list(context.ledger.letters.get(record.id, {}).values()))
     return reports

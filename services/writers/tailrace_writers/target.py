@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from tailrace.errors import TailraceError
 from tailrace.table import Column, Table, TableName
@@ -191,3 +191,11 @@ class Target(Protocol):
 
     def drop_schema(self, schema: str) -> None:
         """Only if nothing at all is left in it."""
+
+
+@runtime_checkable
+class Describing(Protocol):
+    """A target that can tell a feed the keys and types of a table that is to be adopted."""
+
+    def describe(self, name: TableName) -> Table | None:
+        """Its columns, key and unique indexes. A column that the target fills by itself is marked as generated."""

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from tailrace.errors import Missing, Refused, Unavailable
 from tailrace.marks import Notice, Subject
-from tailrace.table import Table, TableName
+from tailrace.table import FEED_ENGINE, Table, TableName
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Changes, Physical, TableRecord, Trash
 from tailrace_writers.names import Names
 from tailrace_writers.stamps import Stamp
-from tailrace_writers.target import Target
+from tailrace_writers.target import Describing, Target
 
 
 class Work:
@@ -61,6 +61,15 @@ class Work:
         self.target.adopt(name, table, replace(stamp, adopted=True).onto(self.target.stamp(name)))
 
     def alter(self, name: TableName, old: Table, new: Table, stamp: Stamp) -> None:
+        if stamp.adopted and new.engine == FEED_ENGINE and isinstance(self.target, Describing):
+            there = self.target.describe(name) or old  # a column that is new in a feed need not be new in the target
+            old = replace(
+                old,
+                columns=old.columns
+                + tuple(
+                    c for c in new.columns if c.id not in old.positions and there.find(c.name) and not old.find(c.name)
+                ),
+            )
         self.target.alter(name, old, new, stamp.onto(self.target.stamp(name)), adopted=stamp.adopted)
 
     def drop_shadow(self, record: TableRecord) -> None:

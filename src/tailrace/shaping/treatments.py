@@ -57,6 +57,10 @@ def _chosen(column: Column, table: Table, rule: TargetRule) -> Treatment:
     return "keep"
 
 
+def round_digits(column: Column, rule: TargetRule) -> int | None:
+    return rule.round[glob] if rule.round and (glob := _last_match(rule.round, column)) else None
+
+
 def _last_match(globs: Iterable[str], column: Column) -> str | None:
     return next((glob for glob in reversed(list(globs)) if matches(glob, column)), None)
 

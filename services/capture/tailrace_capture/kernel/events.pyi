@@ -51,6 +51,9 @@ class Events:
 
         What is returned keeps the event's copy id. The halves of a key change are passed separately, in order.
         """
+    def spoilt(self, cause: str, message: bytes) -> Events:
+        """The same events as unreadable ones, with that problem."""
+
     def dump(self) -> bytes: ...
     @staticmethod
     def load(dumped: bytes) -> Events: ...

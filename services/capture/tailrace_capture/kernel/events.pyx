@@ -2,11 +2,12 @@
 
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from tailrace._bytes cimport (
     Buffer, Reader, left, put, put_blob, put_long, read_blob, read_byte, read_long, reader, release, reserve
 )
-from tailrace._envelope cimport OP_CASCADE, OP_DELETE, skip_value
+from tailrace._envelope cimport BRANCH_VALUE, OP_CASCADE, OP_DELETE, OP_UNREADABLE, skip_value
 from tailrace_capture.kernel._records cimport (
     Envelope, Record, Span, cut_back, extent_of, next_record, put_record, write_record
 )
@@ -159,6 +160,45 @@ cdef class Events:
             else:
                 put_record(&rewritten.records, &record)
         return checked(rewritten)
+
+    def spoilt(self, str cause not None, bytes message not None):
+        cdef Events events = Events()
+        cdef Buffer* out = &events.records.bytes
+        cdef bytes said = cause.encode()
+        cdef Record record
+        cdef Reader r
+        cdef const uint8_t* start
+        cdef size_t at = 0, begin
+        while next_record(&self.records, &at, &record):
+            r, begin = record.body, out.size
+            read_long(&r)  # table_id
+            read_long(&r)  # version
+            put(out, record.whole.at, r.at - record.whole.at)
+            read_long(&r)  # op
+            start = r.at
+            read_long(&r)  # copy
+            if read_long(&r) == 1:  # the delete of a key change holds no new value
+                out.size = begin
+                put_record(&events.records, &record)
+                continue
+            read_byte(&r)  # foreign_key_checks
+            read_blob(&r)  # table
+            for _ in range(2):  # source
+                read_blob(&r)
+                read_long(&r)
+            put_long(out, OP_UNREADABLE)
+            put(out, start, r.at - start)
+            read_long(&r)  # problem, which is null
+            put_long(out, BRANCH_VALUE)
+            put_blob(out, <const char*>said, len(said))
+            put_blob(out, <const char*>message, len(message))
+            put(out, r.at, left(&r))
+            record.header.op, record.header.body_size = OP_UNREADABLE, out.size - begin - sizeof(record.header)
+            put(out, record.key.at, left(&record.key))
+            memcpy(checked(events).records.bytes.data + begin, &record.header, sizeof(record.header))
+            events.records.count += 1
+            events.records.flagged += record.header.flagged
+        return checked(events)
 
     def dump(self):
         return rest_of(reader(self.records.bytes.data, self.records.bytes.size))

@@ -1,6 +1,7 @@
 """`dead-letters`."""
 
 import json
+import re
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,10 +54,19 @@ def dead_letters(
         raise typer.Exit(bool(left))
 
 
+def _in_a_feed(place: str) -> dict[str, str | int]:
+    if not (found := re.fullmatch(r"(.+)\[(\d+)\]:(\d+)", place)):
+        return {}
+    topic, partition, offset = found.groups()
+    place = f"topic {topic}, partition {partition}, offset {offset}"
+    return {"place": place, "topic": topic, "partition": int(partition), "offset": int(offset)}
+
+
 def _show(letters: "list[Found]", as_json: bool) -> None:
     shown = [
         {"id": letter.id[:12], "target": target, "table": table, "key": letter.row, "state": _STATES[letter.state]}
         | {"cause": letter.cause, "place": letter.place, "time": moment(letter.time * 10**6)}
+        | _in_a_feed(letter.place)
         for target, table, letter in letters
     ]
     if as_json:

@@ -52,10 +52,16 @@ def run(file: File) -> None:
 
 def capture(file: File) -> None:
     """Run the capture service alone."""
-    from tailrace_capture.service import Capture
-
     start_logging("capture")
-    Service(lambda: located(file, source=True), "capture").serve(Capture)
+    service = Service(lambda: located(file, source=True), "capture")
+    if service.file.source.format:
+        from tailrace_capture.feeds.service import FeedCapture
+
+        service.serve(FeedCapture)
+    else:
+        from tailrace_capture.service import Capture
+
+        service.serve(Capture)
 
 
 def router(file: File) -> None:

@@ -13,6 +13,8 @@ from tailrace_control import requesting
 from tailrace_control.commands.arguments import AsJson, File, Table, Target, Yes, confirm, located
 from tailrace_control.private import PrivateServers
 
+_FROM = "For a feed's table that you have loaded yourself: earliest, now, a time, or offsets. TABLE may be a glob."
+
 
 def wait(
     file: File,
@@ -73,8 +75,13 @@ def recopy(
     file: File,
     table: Table,
     target: Annotated[str | None, typer.Option(help="By default, every target.")] = None,
+    place: Annotated[str | None, typer.Option("--from", metavar="WHERE", help=_FROM)] = None,
 ) -> None:
     """Copy one table again, into a shadow that then takes its place."""
+    if place:
+        count = requesting.reloaded(located(file, source=True), table, target, place)
+        print(f"{count} tables keep the rows that they have, and go on from {place}")
+        return
     requesting.recopy(located(file), table, target)
     print(f"{table} will be copied again; tailrace wait returns when it is done")
 

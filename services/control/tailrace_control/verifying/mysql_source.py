@@ -2,7 +2,7 @@
 
 import pickle
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,28 +11,24 @@ from tailrace.pipeline import Pipeline
 from tailrace.rules import TargetRule
 from tailrace.shaping import Shape
 from tailrace.table import Column, Definition, Table, TableName
-from tailrace.values import decode, encode
+from tailrace.values import encode
 from tailrace_capture import catalog
 from tailrace_capture.charsets import Charsets
 from tailrace_capture.collations import read_collation
 from tailrace_capture.connection import Connection
 from tailrace_capture.definitions import read_table
 from tailrace_capture.kernel.codec import TableCodec
-from tailrace_capture.kernel.events import Events, encode_source
-from tailrace_capture.kernel.shaping import EventShaper, shape_events
+from tailrace_capture.kernel.events import Events
 from tailrace_capture.key_sql import can_walk, key_only
 from tailrace_capture.reads import Select
 from tailrace_capture.rulebook import Rulebook, Ruling
 from tailrace_capture.selection import key_literal, qualified, quote, select_list
 from tailrace_capture.servers import source_address
+from tailrace_control.verifying.ruled import ID, NOWHERE, Ruled, decoded
 from tailrace_control.verifying.sides import WHOLE, Checksum, Key, Row, Span
 from tailrace_control.verifying.sql import KeySql, mysql_checksum
-from tailrace_control.verifying.values import plain
 
 CHUNK_ROWS = 8192
-
-_ID = 1  # of every table: no event leaves this module
-_NOWHERE = encode_source("", 0, "", 0)
 
 
 def literal(column: Column, value: Any) -> str:
@@ -60,7 +56,7 @@ class MySQLSource:
         return MySQLTable(self, ruling, Shape(ruling.published, rule, self._rulebook.collation, secret=self._secret))
 
     def codec(self, table: Table) -> TableCodec:
-        return TableCodec(Definition(_ID, 1, table), self._charsets)
+        return TableCodec(Definition(ID, 1, table), self._charsets)
 
     def close(self) -> None:
         self.catalog.close()
@@ -72,11 +68,8 @@ class MySQLTable:
         self.shape = shape
         self.masked = ruling.hidden | shape.hidden
         self._source, self._ruling, self._table = source, ruling, ruling.keyed
-        self._shapes = [each for each in (ruling.shape, shape) if each and not each.plain]
-        self._read, self._keys, self._shaped = map(source.codec, (self._table, key_only(self._table), shape.table))
-        self._shapers = [
-            EventShaper(each, source.codec(each.source), source.codec(each.table)) for each in self._shapes
-        ]
+        self._ruled = Ruled(ruling, shape, source.codec)
+        self._read, self._keys = map(source.codec, (self._table, key_only(self._table)))
         self._sql = KeySql(self._table, lambda column: quote(column.name), literal)
         self._from = qualified(self._table.name)
         if (index := self._table.key_index) and can_walk(self._table):
@@ -97,7 +90,7 @@ class MySQLTable:
 
     def published_keys(self, keys: Collection[Key]) -> list[bytes]:
         """The source's own spellings come last: where a collation makes two keys one, its row must be what stays."""
-        theirs = self._select_keys(f"WHERE {self._sql.among(keys)}").keys(_ID)
+        theirs = self._select_keys(f"WHERE {self._sql.among(keys)}").keys(ID)
         return [*{encode(self._table.key_columns, key) for key in keys}.difference(theirs), *theirs]
 
     def spans(self, within: Span, rows: int) -> Iterator[Span] | None:
@@ -106,7 +99,7 @@ class MySQLTable:
     def _walk(self, rest: Span, rows: int) -> Iterator[Span]:
         while True:
             nth = self._select_keys(f"WHERE {self._sql.within(rest)} ORDER BY {self._sql.order} LIMIT {rows - 1}, 1")
-            high = next(_decoded(nth, self._keys), None)
+            high = next(decoded(nth, self._keys), None)
             if high is None or high == rest.high or None in high:
                 yield rest
                 return
@@ -115,40 +108,28 @@ class MySQLTable:
 
     def checksum(self, span: Span, verbatim: Collection[int]) -> Checksum | None:
         used = {column.id for column in self.shape.table.columns} | self.shape.filtered_by
-        if any(each.altered & used for each in self._shapes):
+        if any(each.altered & used for each in self._ruled.shapes):
             return None
         columns = [(column, quote(self._table.column(column.id).name)) for column in self.shape.table.columns]
-        where = " AND ".join([self._sql.within(span), *(each.condition for each in self._shapes if each.condition)])
+        where = " AND ".join(
+            [self._sql.within(span), *(each.condition for each in self._ruled.shapes if each.condition)]
+        )
         sql = f"SELECT {mysql_checksum(columns, verbatim)} FROM {self._from} WHERE {where}"
         count, total = self._source.data.query(sql)[0]
         return Checksum(int(count), int(total or 0))
 
     def _select_keys(self, rest: str) -> Events:
         sql = f"SELECT {select_list(self._keys.definition.table)} FROM {self._from} {rest}"
-        return Select(sql, self._keys, _NOWHERE).all(self._source.data).events
+        return Select(sql, self._keys, NOWHERE).all(self._source.data).events
 
     def _select(self, condition: str) -> Iterator[Row]:
         """The reply is taken without a pause, since its metadata lock would block an ALTER in the source."""
-        select = Select(f"SELECT {select_list(self._table)} FROM {self._from} WHERE {condition}", self._read, _NOWHERE)
+        select = Select(f"SELECT {select_list(self._table)} FROM {self._from} WHERE {condition}", self._read, NOWHERE)
         with tempfile.SpooledTemporaryFile(16 << 20) as spool:
             pieces = 0
             for events, _ in select.pieces(self._source.data, deadline=False):
-                pickle.dump(self._by_the_rules(events).dump(), spool)
+                pickle.dump(self._ruled.shaped(events).dump(), spool)
                 pieces += 1
             spool.seek(0)
             for _ in range(pieces):
-                yield from _decoded(Events.load(pickle.load(spool)), self._shaped)
-
-    def _by_the_rules(self, events: Events) -> Events:
-        for shaper in self._shapers:
-            events = shape_events(events, {_ID: shaper})
-            if shaper.null_keys:
-                raise Refused("source", "a row has NULL in the key that its rule names", "give that row a value")
-        return events
-
-
-def _decoded(events: Events, codec: TableCodec) -> Iterator[Row]:
-    columns = codec.definition.table.columns
-    for change in events.changes({_ID: codec}):
-        cells: Iterable[Any] = change.after or ()
-        yield tuple(map(plain, columns, map(decode, columns, cells)))
+                yield from self._ruled.rows(Events.load(pickle.load(spool)))

@@ -11,6 +11,7 @@ from tailrace.patterns import Patterns
 from tailrace.pipeline import Pipeline
 from tailrace.requests import read_plan
 from tailrace_control.requesting import check_target
+from tailrace_control.verifying.feed_source import FeedSource
 from tailrace_control.verifying.mysql_source import MySQLSource
 from tailrace_control.verifying.results import Results, to_keep
 from tailrace_control.verifying.sides import Source
@@ -31,7 +32,8 @@ def verify(file: Pipeline, wishes: Wishes, watcher: Watcher) -> Results:
     if wishes.target:
         check_target(pipeline, wishes.target)
     targets = [wishes.target] if wishes.target else list(pipeline.targets)
-    source, rate = MySQLSource(pipeline), wishes.rows_per_second or pipeline.copying.rows_per_second
+    source: Source = FeedSource(pipeline) if pipeline.source.format else MySQLSource(pipeline)
+    rate = wishes.rows_per_second or pipeline.copying.rows_per_second
     with closing(Verification(pipeline, source, watcher, rate, wishes.patience)) as verification:
         verification.check(_jobs(pipeline, source, targets, wishes.table))
         if wishes.repair:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tailrace.changes import Changes
-from tailrace.table import TEXTUAL, Column, Kind, Table, TableName, Type
+from tailrace.table import BINARY, TEXTUAL, Column, Kind, Table, TableName, Type
 from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.definitions import INTEGERS
 from tailrace_writers.mysql.dialect import charset_of, pads, width_of
 from tailrace_writers.mysql.names import fitted, in_catalog, qualified, quoted
 from tailrace_writers.sql.capacity import holds
-from tailrace_writers.sql.tables import parts_of
+from tailrace_writers.sql.tables import described, parts_of
 
 _INTEGER_SIZES = {word: size for size, word in INTEGERS.items()}
 _NAME = r"`((?:[^`]|``)*)`"
@@ -49,6 +49,20 @@ def stored_columns(connection: Connection, name: TableName) -> dict[str, StoredC
     """By their names in lower case."""
     rows = connection.rows(f"SHOW FULL COLUMNS FROM {qualified(name)}")
     return {row[0].lower(): StoredColumn(row[0], row[1], row[2], row[3] == "YES", row[6]) for row in rows}
+
+
+def describe(connection: Connection, name: TableName) -> Table:
+    columns, unique = [], dict[str, list[str]]()
+    for row in connection.raw_rows(f"SHOW FULL COLUMNS FROM {qualified(name)}"):
+        column, spelled, collation, nullable, _, default, extra = ((each or b"").decode() for each in row[:7])
+        type = _type(spelled, collation, Type(Kind.TEXT, charset=charset_of(collation)))
+        filled = extra.replace("INVISIBLE", "").strip() or default.lower().startswith("current_timestamp")
+        constant = None if filled or row[5] is None or type.kind in BINARY | {Kind.BIT} else default
+        columns.append(Column(0, column, type, nullable == "YES", constant, generated="by the target" * bool(filled)))
+    for _, repeats, index, _, column, *_ in connection.rows(f"SHOW INDEX FROM {qualified(name)}"):
+        if repeats == "0":
+            unique.setdefault(index, []).append(column)
+    return described(name, columns, [(index, index == "PRIMARY", parts) for index, parts in unique.items()])
 
 
 def fitting(connection: Connection, name: TableName, old: Table, new: Table) -> dict[int, str]:

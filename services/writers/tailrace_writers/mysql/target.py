@@ -7,7 +7,7 @@ from tailrace.errors import Blocked, Missing, TailraceError
 from tailrace.table import Column, Table, TableName
 from tailrace.urls import Address
 from tailrace_writers.kernel.fold import Batch
-from tailrace_writers.mysql import preflight, refilling, where
+from tailrace_writers.mysql import catalog, preflight, refilling, where
 from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.errors import Collision
 from tailrace_writers.mysql.names import literal, qualified
@@ -133,6 +133,10 @@ class MySQLTarget(Session):
 
     def inspect(self, name: TableName) -> Found | None:
         return self._schema.inspect(name)
+
+    def describe(self, name: TableName) -> Table | None:
+        entry = self._schema.entry(name)
+        return catalog.describe(self._connection, name) if entry and entry[0] else None
 
     def create(self, name: TableName, table: Table, stamp: str) -> None:
         self._schema.create(name, table, stamp)

@@ -1,15 +1,17 @@
 """What a server says about the tables that it has."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from tailrace.table import Column, Kind, Table, TableName, Type
+from tailrace.table import TEXTUAL, Column, Kind, Table, TableName, Type
 from tailrace_writers.postgresql.connection import Connection
 from tailrace_writers.postgresql.indexes import btrees, signature_in
 from tailrace_writers.postgresql.names import column_name, qualified
 from tailrace_writers.postgresql.options import Options
 from tailrace_writers.postgresql.types import is_nullable
 from tailrace_writers.sql.capacity import UNBOUNDED, holds
+from tailrace_writers.sql.tables import described
 
 _FIXED = {
     "int2": Type(Kind.INTEGER, 2),
@@ -114,9 +116,31 @@ def shortcomings(connection: Connection, name: TableName, table: Table, options:
     return found
 
 
+def describe(connection: Connection, name: TableName) -> Table:
+    """A column of a type that no source has is left out."""
+    found = sorted(attributes(connection, name).items(), key=lambda each: each[1].number)
+    columns = [
+        Column(0, column, _as_unicode(type), not have.not_null, generated="by the target" * have.has_default)
+        for column, have in found
+        if (type := _type(have))
+    ]
+    names = {have.number: column for column, have in found}
+    unique = [index for index in indexes(connection, name) if index.arbiter]
+    return described(name, columns, [(i.name, i.primary, [names.get(n, "") for n in i.numbers]) for i in unique])
+
+
+def _as_unicode(type: Type) -> Type:
+    type = replace(type, size=min(type.size, UNBOUNDED - 1))
+    return replace(type, charset="utf8mb4", collation="utf8mb4_0900_bin") if type.kind in TEXTUAL else type
+
+
 def _holds(have: Attribute, need: Type) -> bool:
+    return (type := _type(have)) is not None and holds(type, need)
+
+
+def _type(have: Attribute) -> Type | None:
     if have.modifier < 0:
-        return have.type in _FIXED and holds(_FIXED[have.type], need)
+        return _FIXED.get(have.type)
     size = have.modifier - 4
     limited = {
         "varchar": Type(Kind.VARCHAR, size),
@@ -125,4 +149,4 @@ def _holds(have: Attribute, need: Type) -> bool:
         "timestamp": Type(Kind.DATETIME, scale=have.modifier),
         "timestamptz": Type(Kind.TIMESTAMP, scale=have.modifier),
     }
-    return have.type in limited and holds(limited[have.type], need)
+    return limited.get(have.type)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tailrace.table import TableName
+from tailrace.table import FEED_ENGINE, TableName
 from tailrace_writers.kernel.fold import Batch, Layout, Rows
 from tailrace_writers.postgresql.connection import Connection
 from tailrace_writers.postgresql.encoding import Encoding, Match
@@ -37,7 +37,7 @@ class RowWriter:
             return drift
         key, *others = self.encoding.unique
         if not key.shortened:  # ON CONFLICT cannot name a digest where an adopted table has the plain column
-            if not others:
+            if not others and self.encoding.table.engine != FEED_ENGINE:  # a feed does not tell of its unique keys
                 return drift.plus(self._merge(existing, new))
             with suppress(Collision), self.connection.transaction():
                 return drift.plus(self._merge(existing, new))

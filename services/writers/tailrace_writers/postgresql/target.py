@@ -8,7 +8,7 @@ from tailrace.errors import Blocked, Missing, Refused, TailraceError
 from tailrace.table import Column, Table, TableName
 from tailrace.urls import Address
 from tailrace_writers.kernel.fold import Batch, Layout
-from tailrace_writers.postgresql import preflight, refilling, where
+from tailrace_writers.postgresql import catalog, preflight, refilling, where
 from tailrace_writers.postgresql.connection import Connection
 from tailrace_writers.postgresql.names import qualified
 from tailrace_writers.postgresql.options import Options
@@ -148,6 +148,10 @@ class PostgreSQLTarget(Session):
 
     def inspect(self, name: TableName) -> Found | None:
         return self._schema.inspect(name)
+
+    def describe(self, name: TableName) -> Table | None:
+        entry = self._schema.entry(name)
+        return catalog.describe(self._connection, name) if entry and entry[0] else None
 
     def create(self, name: TableName, table: Table, stamp: str) -> None:
         self._schema.create(name, table, stamp)

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from tailrace import values
-from tailrace.table import Column, Index, IndexPart, Kind, Table
+from tailrace.table import Column, Index, IndexPart, Kind, Table, TableName
 from tailrace_writers.kernel.fold import Layout, Rows
 
 OURS = "_tailrace"  # begins the name of everything that is Tailrace's own
@@ -78,3 +78,17 @@ def align(old: Table, new: Table) -> Table:
             if index.columns
         ),
     )
+
+
+def described(name: TableName, columns: Sequence[Column], unique: Sequence[tuple[str, bool, Sequence[str]]]) -> Table:
+    """`unique` has each index's name, whether it is the primary key, and its columns."""
+    table = Table(name, tuple(replace(column, id=id) for id, column in enumerate(columns, 1)))
+    ids = {column.name: column.id for column in table.columns}
+    indexes = [
+        Index(index, tuple(IndexPart(ids[part]) for part in parts), "primary" if primary else "unique")
+        for index, primary, parts in unique
+        if ids.keys() >= set(parts)
+    ]
+    keys = [index for index in indexes if not any(table.column(id).nullable for id in index.columns)]
+    key = min(keys, key=lambda index: (index.kind != "primary", len(index.parts)), default=None)
+    return replace(table, key=key.columns if key else (), indexes=tuple(indexes))

@@ -1,0 +1,1 @@
+"""A JSON change feed in Kafka as capture's source."""

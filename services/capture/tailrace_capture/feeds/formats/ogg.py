@@ -1,0 +1,83 @@
+"""Oracle GoldenGate's JSON. Any of its metadata may be missing, and an absent column is unchanged."""
+
+from datetime import datetime, tzinfo
+from functools import lru_cache
+
+import msgspec
+
+from tailrace.events import Op
+from tailrace.table import TableName
+from tailrace_capture.feeds.said import TRUNCATE, Image, Malformed, Said, decode, decoder
+
+_OPS = {"I": int(Op.INSERT), "U": int(Op.UPDATE), "D": int(Op.DELETE), "T": TRUNCATE}
+_OPS |= {"INSERT": _OPS["I"], "UPDATE": _OPS["U"], "DELETE": _OPS["D"], "TRUNCATE": TRUNCATE}
+_MISSING = "_isMissing"
+
+
+class _Message(msgspec.Struct, gc=False):
+    table: str
+    op_type: str
+    op_ts: str | int | None = None
+    pos: str | int | None = None
+    primary_keys: list[str] | None = None
+    before: Image | None = None
+    after: Image | None = None
+
+
+_DECODER = decoder(_Message | list[_Message])
+
+
+class GoldenGate:
+    def __init__(self, zone: tzinfo) -> None:
+        self._zone = zone
+        self._last: tuple[object, int] = None, 0
+
+    def read(self, value: bytes, key: bytes | None) -> list[Said]:
+        flagged = b"_isMissing" in value
+        try:
+            message = decode(_DECODER, value)
+        except Malformed:
+            if len(lines := value.strip().splitlines()) < 2:  # a transaction's operations, one a line
+                raise
+            return [self._said(each, flagged) for each in decode(_DECODER, b"[%s]" % b",".join(filter(None, lines)))]
+        if type(message) is list:
+            return [self._said(each, flagged) for each in message]
+        return [self._said(message, flagged)]
+
+    def _said(self, message: _Message, flagged: bool) -> Said:
+        name, before, after, pos = _name(message.table), message.before, message.after, message.pos
+        if (op := _OPS.get(message.op_type)) is None:
+            raise Malformed("its op_type is none of I, U, D and T", name)
+        if flagged:
+            before, after = _unflagged(before), _unflagged(after)
+        if message.op_ts != self._last[0]:
+            self._last = message.op_ts, self._time(message.op_ts)
+        known = type(pos) is int or (type(pos) is str and pos.isdecimal() and len(pos) < 100)
+        position = (int(pos or 0),) if known else ()
+        return Said(name, op, before, after, position, True, self._last[1], message.primary_keys)
+
+    def _time(self, text: str | int | None) -> int:
+        """It only labels the change, so one that cannot be read is left out."""
+        try:
+            moment = datetime.fromisoformat(str(text))
+            return round((moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp() * 1e6)
+        except (ValueError, OverflowError):
+            return 0
+
+
+@lru_cache(maxsize=1 << 16)
+def _name(qualified: str) -> TableName:
+    """A container's name may come first."""
+    *_, schema, table = (part.strip('"') for part in ["", *qualified.split(".")])
+    if not (schema and table):
+        raise Malformed("its table is not named as SCHEMA.TABLE")
+    return TableName(schema, table)
+
+
+def _unflagged(image: Image | None) -> Image | None:
+    if not image:
+        return image
+    flags = {name for name in image if name.endswith(_MISSING) and name.removesuffix(_MISSING) in image}
+    return {
+        name: value for name, value in image.items() if name not in flags and image.get(name + _MISSING) is not True
+    }

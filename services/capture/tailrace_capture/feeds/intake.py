@@ -1,0 +1,133 @@
+"""Reads a feed's topics. Each partition keeps its order, and a topic's partitions are merged by source position."""
+
+import heapq
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from tailrace.errors import Unavailable
+from tailrace.kafka import Kafka, receive
+from tailrace_capture.feeds.formats import Format
+from tailrace_capture.feeds.redelivery import Redeliveries
+from tailrace_capture.feeds.said import Malformed, Position, Said
+from tailrace_capture.feeds.state import Offsets
+
+WARMING = 50_000  # the messages of a partition that are read again at a start, to know their redeliveries
+GRACE_SECONDS = 0.25  # how long a message waits for an earlier one to show in another partition
+MOST_QUEUED = 20_000
+
+Entry = tuple[Position, int, list[Said] | Malformed, Message, float]
+
+
+@dataclass(eq=False, slots=True)
+class Partition:
+    topic: str
+    number: int
+    name: str
+    start: int  # what lies before is only remembered
+    siblings: bool = False
+    queue: deque[Entry] = field(default_factory=deque)
+    end: int = -1  # where it ended, unless more has come since
+    read: int = 0  # the offset after the last message that was received
+    paused: bool = False
+    cut: bool = False  # older messages are not shown, and the first has yet to say where they end
+
+
+class Intake:
+    def __init__(self, kafka: Kafka, format: Format, partitions: list[Partition], lows: Offsets) -> None:
+        self.partitions = {(each.topic, each.number): each for each in partitions}
+        self._kafka, self._format = kafka, format
+        self._topics: dict[str, list[Partition]] = {}
+        for partition in partitions:
+            self._topics.setdefault(partition.topic, []).append(partition)
+            partition.read = max(lows[partition.name], partition.start - WARMING)
+            partition.cut = partition.read > 0
+        self._redeliveries = {topic: Redeliveries() for topic in self._topics}
+        self._consumer = kafka.consumer(ends=True, patience=0.1, strict=True)
+        with kafka.faults():
+            self._consumer.assign([TopicPartition(each.topic, each.number, each.read) for each in partitions])
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    @property
+    def waiting(self) -> bool:
+        return any(partition.queue for partition in self.partitions.values())
+
+    def receive(self, seconds: float) -> None:
+        with self._kafka.faults():
+            messages = receive(self._consumer, 2000, seconds)
+        now, read, partitions = time.monotonic(), self._format.read, self.partitions
+        for message in messages:
+            if (error := message.error()) is not None:
+                self._note(message, error)
+                continue
+            partition, offset = partitions[message.topic(), message.partition()], message.offset() or 0  # type: ignore[index]
+            said: list[Said] | Malformed
+            try:
+                said = read(value, message.key()) if (value := message.value()) else []
+            except Malformed as malformed:
+                said = malformed.with_traceback(None)
+            partition.end, partition.read = -1, offset + 1
+            position = said[0].position if type(said) is list and said else ()
+            partition.queue.append((position, offset, said, message, now))
+        self._steer()
+
+    def _note(self, message: Message, error: KafkaError) -> None:
+        if error.code() == KafkaError._PARTITION_EOF:
+            partition = self.partitions[message.topic() or "", message.partition() or 0]
+            partition.end = partition.read = message.offset() or 0
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise Unavailable("source", "the feed no longer has the offset that was to be read")
+        elif error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            with self._kafka.faults():
+                raise KafkaException(error)
+
+    def _steer(self) -> None:
+        for partition in self.partitions.values():
+            if partition.paused != (full := len(partition.queue) > MOST_QUEUED // (1 + partition.paused)):
+                partition.paused = full
+                (self._consumer.pause if full else self._consumer.resume)(
+                    [TopicPartition(partition.topic, partition.number)]
+                )
+
+    def release(self, offsets: Offsets) -> Iterator[tuple[Partition, int, list[Said] | Malformed, Message]]:
+        """What is new and in its turn. Each offset moves once the caller has taken the message."""
+        for topic, partitions in self._topics.items():
+            redeliveries = self._redeliveries[topic]
+            for partition, (position, offset, said, message, _) in _merged(partitions):
+                if partition.cut and position:
+                    partition.cut = False
+                    redeliveries.begins_at(partition.number, position)
+                repeat = position and redeliveries.is_repeat(partition.number, said)  # type: ignore[arg-type]
+                if offset >= partition.start:
+                    if said and not repeat:
+                        yield partition, offset, said, message
+                    offsets[partition.name] = offset + 1
+            for partition in (each for each in partitions if not each.queue and each.end > offsets[each.name]):
+                offsets[partition.name] = partition.end  # past markers of transactions, and holes
+
+
+def _merged(partitions: list[Partition]) -> Iterator[tuple[Partition, Entry]]:
+    """It stops where a partition that has nothing queued may yet have something earlier."""
+    if len(partitions) == 1:
+        while partitions[0].queue:
+            yield partitions[0], partitions[0].queue.popleft()
+        return
+    heads = [(each.queue[0][0], place) for place, each in enumerate(partitions) if each.queue]
+    heapq.heapify(heads)
+    settled = time.monotonic() - GRACE_SECONDS
+    unknown = any(not each.queue and each.end < 0 for each in partitions)
+    while heads and not unknown:
+        partition = partitions[place := heads[0][1]]
+        if len(heads) < len(partitions) and partition.queue[0][4] > settled:
+            return
+        yield partition, partition.queue.popleft()
+        if partition.queue:
+            heapq.heapreplace(heads, (partition.queue[0][0], place))
+        else:
+            heapq.heappop(heads)
+            unknown = partition.end < 0

@@ -1,0 +1,39 @@
+"""What capture stores of a feed, in the same Kafka transaction as the events."""
+
+from dataclasses import dataclass, field
+
+from tailrace.reports import Trouble
+from tailrace.table import Table
+
+FEED = "feed"
+
+Offsets = dict[str, int]  # by partition, spelled `topic[number]`
+
+
+@dataclass
+class FeedProgress:
+    offsets: Offsets = field(default_factory=dict)  # of the next message
+    floor: Offsets = field(default_factory=dict)  # what lies below is read again only for tables with a `since`
+    topic_ids: dict[str, str] = field(default_factory=dict)
+    gaps: dict[str, str] = field(default_factory=dict)  # by topic, or "" for all: what a table first seen there lacks
+
+
+@dataclass
+class FeedTable:
+    topic: str = ""
+    inferred: set[int] = field(default_factory=set)  # the columns whose types nothing has declared
+    declared: dict[str, str] = field(default_factory=dict)  # the types that the feed gave last
+    described: Table | None = None  # as a target that adopts it, or `copy_from`, has it
+    trouble: Trouble | None = None  # while it has one, its messages are passed over
+    since: Offsets | None = None  # from where they are to be read, once it has none; unknown after a gap
+    behind: bool = False  # it has missed the DDL since then too
+    new_column: str = ""  # the one that holds it
+    loaded_at: int = 0  # when rows were last read from `copy_from`, in microseconds
+
+
+def feed_key(table_id: int) -> str:
+    return f"{FEED}/{table_id}"
+
+
+def partition_name(topic: str, number: int) -> str:
+    return f"{topic}[{number}]"

@@ -1,0 +1,17 @@
+from tailrace_writers.kernel.fold import Layout
+
+Cells = list[bytes | None]
+"""Each column's Avro; None where it is absent."""
+
+def survey(payload: bytes) -> tuple[bool, bool]:
+    """Whether any of a frame's events is unreadable, and whether any new row lacks a column."""
+
+def split(payload: bytes) -> list[bytes]: ...
+def take_apart(layout: Layout, event: bytes) -> tuple[int, int, int, Cells | None, Cells | None]:
+    """Its seq, op, link, and the rows before and after."""
+
+def cells_of(layout: Layout, row: bytes) -> Cells: ...
+def put_together(
+    event: bytes, op: int, before: Cells | None, after: Cells | None, cause: str = "", message: bytes = b""
+) -> bytes:
+    """The same event with another op and other rows. It has a problem if `cause` is given."""
