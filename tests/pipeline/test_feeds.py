@@ -24,7 +24,8 @@ def test_goldengate_into_adopted_tables(mysql, postgres, schema, fed):
     for target, moment in zip(both, ("DATETIME", "TIMESTAMP(0)"), strict=True):
         target.run(
             f"CREATE SCHEMA {schema}",
-            f"CREATE TABLE {name} (id BIGINT PRIMARY KEY, code VARCHAR(9) NOT NULL UNIQUE, qty DECIMAL(38,6), at {moment}, note TEXT)",
+            f"CREATE TABLE {name} (id BIGINT PRIMARY KEY, code VARCHAR(9) NOT NULL UNIQUE,"
+            f" qty DECIMAL(38,6), at {moment}, note TEXT)",
             f"INSERT INTO {name} VALUES (1, 'a', 1, NULL, 'one'), (2, 'b', 2, NULL, 'two')",
         )
     feed, deployment = fed("ogg", f"{schema}.*", each={"on_existing": "adopt"})

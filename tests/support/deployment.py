@@ -15,6 +15,7 @@ from tailrace_control.local.process import Child
 from tailrace_control.status import read_status
 
 TAILRACE = [sys.executable, "-m", "tailrace_control"]
+PATIENCE = float(os.environ.get("TAILRACE_TEST_PATIENCE") or 120)  # seconds; lower it to see failures sooner
 
 
 def least_privileged(source):
@@ -88,14 +89,14 @@ class Deployment:
         argv = [*TAILRACE, name, self.file, *arguments]
         return subprocess.run(argv, capture_output=True, text=True, env=os.environ | environment, timeout=300)
 
-    def wait(self, seconds=120):
+    def wait(self, seconds=PATIENCE):
         return waiting.wait(lambda: self.pipeline, seconds)
 
-    def catch_up(self, seconds=120):
+    def catch_up(self, seconds=PATIENCE):
         assert self.wait(seconds) == waiting.Outcome()
         return self
 
-    def assert_equal(self, *schemas, seconds=120):
+    def assert_equal(self, *schemas, seconds=PATIENCE):
         self.catch_up(seconds)
         for name, target in self.targets.items():
             assert [line for schema in schemas for line in differences(self.source, target, schema)] == [], name

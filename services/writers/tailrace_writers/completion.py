@@ -128,6 +128,7 @@ class Completion:
                 events.append(put_together(change.event, change.op, change.before, change.after))  # type: ignore[arg-type]
         completed.batch.add(joined(events))
         completed.refusals += [self._refusal(latest[key]) for key, row in rows.items() if row and not _is_whole(row)]
+        completed.refusals.sort(key=lambda refusal: Envelope.of(refusal.event).seq)
         return completed
 
     def key(self, row: Row | Cells) -> bytes:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from confluent_kafka import Message
 
 from tailrace.errors import Unavailable
-from tailrace.marks import Notice, NoticeKind
+from tailrace.marks import Mark, Notice, NoticeKind
 from tailrace.requests import Reached, Request
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.context import Context, TableTrouble
@@ -171,7 +171,7 @@ class Lane(ABC):
         if relation is not Relation.SAME:
             opening = item.opens and (not was.mark_id or was.offset is None)
             if (relation is Relation.GAP and not opening) or len(frames) != item.frames:
-                self._note_gap(reached)
+                self._note_gap(mark, reached)
             self._take_frames(item, frames, was.seq if relation is Relation.NEXT else 0)
             self.position = replace(self.position, seq=item.steps[0].seq - 1 if item.steps else mark.seq)
 
@@ -227,13 +227,14 @@ class Lane(ABC):
         for record in filter(self.context.forms.is_outdated, records):
             self.recopy(record.id, reason, after=max(self.position.number, record.copy_mark))
 
-    def _note_gap(self, reached: Reached | None) -> None:
+    def _note_gap(self, mark: Mark, reached: Reached | None) -> None:
         """Whatever was lost, a new copy of each table replaces it."""
         reason = LOST if reached else "the target has none of its changes so far"
         log.log(logging.WARNING if reached else logging.INFO, "channel %d: %s", self.position.channel, reason)
         request = Request("recopy", self.context.name, None, self.position.number - 1, reason, reached=reached)
         self._requests[request] = request
-        tables = list(self.context.ledger.tables.values())
+        again = mark.seq <= self.position.rewound  # a replay meets an old gap, which the tables that it spares are past
+        tables = [r for r in list(self.context.ledger.tables.values()) if not (again and r.seq >= mark.seq)]
         awaiting = {record.id: self.position.number - 1 for record in tables if record.name in self.context.wanted}
         self.position = replace(self.position, awaiting=self.position.awaiting | awaiting)
         for record in self.own(record.id for record in tables):

@@ -1,7 +1,7 @@
 """Sets a target's ledger back, so that reading the channels again rebuilds some tables and leaves the others alone."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from tailrace.errors import Refused
@@ -27,16 +27,43 @@ class Baseline:
 class Rewinding:
     """Once it has committed, any writer can finish the work."""
 
-    def __init__(self, context: Context, target: Target, cut: Cut, subjects: Mapping[int, Subject]) -> None:
+    def __init__(
+        self, context: Context, target: Target, cut: Cut, subjects: Mapping[int, Subject], unborn: Collection[int]
+    ) -> None:
         self._context, self._target, self._cut = context, target, cut
         self._subjects = subjects  # the tables that there are at the cut
+        self._unborn = unborn  # and those that come later
         self._names = Names(context, target)
         self._changes: Changes = {}
+
+    def in_the_way(self, baselines: Mapping[int, Baseline], *, intact: bool) -> list[TableName]:
+        """The tables that must go to the trash: merged ones, those that had other names, and those yet to be made."""
+        routing, names = self._context.forms.routing, set[TableName]()
+        for shard in (each.notice.subjects[0].name for each in baselines.values()):
+            if routing.merges(shard) and (stamp := self._names.stamp_at(name := routing.name(shard), MERGED)):
+                if stamp.adopted:
+                    raise Refused(
+                        "target", f"{name} is merged and adopted, and cannot be rebuilt", "run tailrace recopy"
+                    )
+                names.add(name)
+        for record in self._context.ledger.tables.values():
+            if not (table := record.table) or table.merged:
+                continue
+            if record.id in baselines:
+                both = (baselines[record.id].notice.subjects[0], self._subjects[record.id])
+                leaves = {routing.name(each.name) for each in both} != {table.name}
+            else:
+                leaves = not intact and record.id in self._unborn
+            if leaves and (stamp := self._names.stamp_at(table.name, record.id)) and not stamp.adopted:
+                names.add(table.name)
+        return sorted(names)
 
     def commit(self, baselines: Mapping[int, Baseline], *, intact: bool) -> None:
         """If `intact`, all channels are at one seq and the other tables are right there. Else those need a copy."""
         ledger, cut = self._context.ledger, self._cut
         reached = max(position.seq for position in ledger.channels.values()) if intact else cut.seq
+        for name in self.in_the_way(baselines, intact=intact):
+            self._trash(name)
         for table_id in ledger.tables.keys() | self._subjects.keys():
             record = ledger.tables.get(table_id)
             if table_id in baselines:
@@ -74,24 +101,19 @@ class Rewinding:
     def _reset(self, record: TableRecord | None, baseline: Baseline) -> TableRecord:
         """A table that keeps its name stays in view until its shadow is whole."""
         notice, subject = baseline.notice, baseline.notice.subjects[0]
-        table = record.table if record else None
-        names = {self._context.forms.routing.name(each.name) for each in (subject, self._subjects[subject.table_id])}
-        if record and table and not table.merged and names == {table.name}:
-            self._drop_shadow(record)
-            table = self._unfilled(record.id, table)
-        else:
-            table = None
-            if record:
-                self._clear(record)
-            self._clear_merged(subject.name)
+        table = self._unfilled(record.id, record.table) if record and record.table and not record.table.merged else None
+        self._drop_shadow(record)
+        if (routing := self._context.forms.routing).merges(subject.name):
+            self._target.begin()
+            MergeState(self._target, routing.name(subject.name)).store()
+            self._target.commit()
         return TableRecord(
             subject.table_id, subject.name, 0, subject.version, table, seq=notice.seq - 1, baseline=notice.copy
         )
 
     def _abandoned(self, record: TableRecord | None, subject: Subject | None) -> TableRecord | None:
         if subject is None:
-            if record and record.name in self._context.wanted:
-                self._clear(record)
+            self._drop_shadow(record)
             return None
         if record is None:
             return TableRecord(subject.table_id, subject.name, 0, subject.version, seq=self._cut.seq)
@@ -106,27 +128,9 @@ class Rewinding:
         self._target.alter(table.name, definition, definition, unfilled, adopted=stamp.adopted)
         return table
 
-    def _drop_shadow(self, record: TableRecord) -> None:
-        if record.shadow:
+    def _drop_shadow(self, record: TableRecord | None) -> None:
+        if record and record.shadow:
             self._target.drop(record.shadow.name)
-
-    def _clear(self, record: TableRecord) -> None:
-        self._drop_shadow(record)
-        if record.table and not record.table.merged and self._names.stamp_at(record.table.name, record.id):
-            self._trash(record.table.name)
-
-    def _clear_merged(self, shard: TableName) -> None:
-        """All shards of a table are rebuilt together."""
-        routing = self._context.forms.routing
-        if not routing.merges(shard):
-            return
-        if stamp := self._names.stamp_at(name := routing.name(shard), MERGED):
-            if stamp.adopted:
-                raise Refused("target", f"{name} is merged and adopted, and cannot be rebuilt", "run tailrace recopy")
-            self._trash(name)
-        self._target.begin()
-        MergeState(self._target, name).store()
-        self._target.commit()
 
     def _trash(self, name: TableName) -> None:
         now = time.time_ns()

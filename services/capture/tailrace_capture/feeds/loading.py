@@ -1,7 +1,7 @@
 """Copies and repairs from the database behind a feed.
 
-The feed stands still while a chunk is read, so nothing that was published before the chunk is newer than it. What follows
-may be older, and moves a row back until the feed has caught up.
+The feed stands still while a chunk is read, so nothing that was published before the chunk is newer than it. What
+follows may be older, and moves a row back until the feed has caught up.
 """
 
 import logging

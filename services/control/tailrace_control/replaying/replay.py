@@ -1,6 +1,6 @@
 """Decides what a replay does, says so, and does it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Self
@@ -23,11 +23,13 @@ from tailrace_control.scanning import Scanner
 from tailrace_control.terminal import moment
 from tailrace_writers.bounds import Cut
 from tailrace_writers.entries import Position
+from tailrace_writers.ledger import Ledger
 from tailrace_writers.names import Names
 from tailrace_writers.rewinding import Baseline, Rewinding
 from tailrace_writers.sql.tables import digest
 
 BY_REPLAY = "by tailrace replay"
+UNDER_WAY = f"{BY_REPLAY}, at"  # begins the reason once the ledger says all that is left to do
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Replay:
             requesting.hurry_capture(pipeline)
             self._survey = Survey(scanner, self._wish.until)
             self._paused = read_pause(self._kafka, self._name)
-            self._trusted = self._wish.forward or self._paused.startswith(BY_REPLAY) or self._was_restored(pipeline)
+            self._trusted = self._wish.forward or self._paused.startswith(UNDER_WAY) or self._was_restored(pipeline)
             self._look()
             self._resources = resources.pop_all()
         return self
@@ -82,9 +84,9 @@ class Replay:
 
     def _was_restored(self, pipeline: Pipeline) -> bool:
         """A position behind what its writer had stored came back with the rows. Otherwise only they may have."""
-        stored = self._session.context.ledger.channels
         with suppress(Unavailable):
             report = Board(pipeline).report(writer_service(self._name))
+            stored = Ledger(self._session.target).channels  # read second, since a live writer goes on
             return report is not None and any(position.number < report.stored for position in stored.values())
         return False
 
@@ -106,6 +108,7 @@ class Replay:
         self._baselines = choice.baselines(chosen, f" from before {wish.until.text}" if wish.until else "")
         if not (self._baselines or self._intact):
             raise expired("the topics hold none of its tables")
+        self._trashed = self._rewinding().in_the_way(self._baselines, intact=self._intact)
 
     def _can_roll_forward(self) -> bool:
         context, reach = self._session.context, self._survey.reach
@@ -127,6 +130,7 @@ class Replay:
         for table_id, baseline in sorted(self._baselines.items(), key=lambda each: self._choice.name(each[0])):
             name = routing.name(self._choice.name(table_id))
             yield f"rebuild {name} from its copy of {moment(baseline.mark.time * 1000)}"
+        yield from (f"move {name} to the trash, as it stands in the way" for name in self._trashed)
         if rest and wish.into is None:
             end = "the end of the topics" if wish.tables else "there"
             forward = f"roll {len(rest)} tables forward from the target's stored position to {end}"
@@ -144,11 +148,15 @@ class Replay:
         if self._wish.into is not None:
             return self._build_scratch()
         until, requester = self._wish.until, Requester(self._kafka)
-        reason = f"{BY_REPLAY}, which has not finished: run it again"
-        requester.send(Request("pause", self._name, reason=self._paused if self._stays_paused else reason))
-        replayed = self._write()
+
+        def pause(*, trusted: bool) -> None:
+            reason = f"{UNDER_WAY} work or interrupted" if trusted else f"{BY_REPLAY}, which has yet to begin"
+            requester.send(Request("pause", self._name, reason=self._paused if self._stays_paused else reason))
+
+        pause(trusted=self._trusted)
+        replayed = self._write(lambda: pause(trusted=self._trusted or not self._wish.tables))
         if until:
-            requester.send(Request("pause", self._name, reason=f"{BY_REPLAY}, as of {until.text}"))
+            requester.send(Request("pause", self._name, reason=f"{UNDER_WAY} {until.text}"))
         elif not self._stays_paused:
             requester.send(Request("resume", self._name))
         return replayed
@@ -157,7 +165,7 @@ class Replay:
         Requester(self._kafka).send(Request("pause", self._name, reason=reason))
         return self._write()
 
-    def _write(self) -> Replayed:
+    def _write(self, rewound: Callable[[], None] = lambda: None) -> Replayed:
         session, rate = self._session, self._wish.rows_per_second
         session.fence()
         self._survey.go_on()
@@ -171,9 +179,13 @@ class Replay:
             replayed = session.run(*first, rate)
             if not (baselines := baselines | self._for_gaps()):
                 return replayed
-        subjects = {table_id: table.subject for table_id, table in self._tables.items()}
-        Rewinding(session.context, session.target, self._cut, subjects).commit(baselines, intact=intact)
+        self._rewinding().commit(baselines, intact=intact)
+        rewound()
         return session.run(self._cut, self._mark, rate)
+
+    def _rewinding(self) -> Rewinding:
+        subjects = {table_id: table.subject for table_id, table in self._tables.items()}
+        return Rewinding(self._session.context, self._session.target, self._cut, subjects, self._survey.unborn)
 
     def _for_gaps(self) -> dict[int, Baseline]:
         """Of the tables that turned out to need a copy."""

@@ -30,6 +30,7 @@ class Surveyed:
 class Survey:
     def __init__(self, scanner: Scanner, until: Until | None) -> None:
         self.reach = 0  # what is not later than this time has expired
+        self.unborn: set[int] = set()  # the tables that come after the cut, once `tables` has run
         self._scanner = scanner
         self._until = until
         self._offset = OFFSET_BEGINNING
@@ -117,6 +118,7 @@ class Survey:
                 tables[subject.table_id] = Surveyed(subject)
                 if notice.kind is NoticeKind.COPY_BEGUN and notice.details.get("reason") == FIRST_COPY:
                     del tables[subject.table_id]
+                    self.unborn.add(subject.table_id)
         begun: dict[int, Baseline] = {}
         for mark, notice in notices:
             if notice.seq <= cut.seq:

@@ -12,6 +12,8 @@ from tailrace_writers.kernel.fold cimport Layout
 
 from tailrace.errors import Corrupt
 
+Cells = list[bytes | None]
+
 
 def survey(bytes payload not None):
     cdef Reader events = reader(<const char*>payload, len(payload)), event
