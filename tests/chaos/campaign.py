@@ -1,5 +1,6 @@
 """Strikes, times the recovery, checks, and goes on."""
 
+import os
 import random
 import statistics
 import time
@@ -33,7 +34,8 @@ class Campaign:
                 seconds, problems = float("inf"), [str(stuck)]
             late = [f"not moving within {self._limit} s"] if seconds > self._limit else []
             verdict = "; ".join(problems + late) or "ok"
-            print(f"{time.strftime('%X')} {number:4} {kind.name:36} {seconds:5.1f} s  {verdict}", flush=True)
+            figures = f"{seconds:5.1f} s  load {os.getloadavg()[0]:4.1f}"
+            print(f"{time.strftime('%X')} {number:4} {kind.name:36} {figures}  {verdict}", flush=True)
             self.recoveries[kind.name].append(seconds)
             self._failures += [f"fault {number}, {kind.name}: {verdict}"] if late or problems else []
             if problems:

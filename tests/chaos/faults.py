@@ -34,7 +34,7 @@ def kinds(shape):
         Kind("kill redis server", partial(kill_server, "redis"), 2),
         *(Kind(f"cut {name}", partial(cut, name), 4) for name in links),
         *(Kind(f"stall {name}", partial(stall, name), 2) for name in links),
-        *(Kind(f"silence {name}", partial(silence, name), 0.4) for name in links if name not in SERVICES),
+        *(Kind(f"silence {name}", partial(silence, name), 0.4) for name in links),
         Kind("flush redis", flush_redis, 4),
         Kind("restore redis", restore_redis, 4),
         Kind("switchover", switchover, 2),

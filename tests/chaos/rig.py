@@ -9,7 +9,7 @@ from redis import Redis
 
 from chaos.watcher import Watcher
 from chaos.workload import SCHEMA, TABLES, Workload
-from support.brokers import cluster
+from support.brokers import advertise, cluster
 from support.databases import MySQL, PostgreSQL, differences
 from support.deployment import Deployment
 from support.proxy import Proxy
@@ -21,7 +21,7 @@ from tailrace.reports import writer_service
 from tailrace_control.local.mysql import MySQLServer
 from tailrace_control.local.postgresql import PostgreSQLServer
 from tailrace_control.local.redis import RedisServer
-from tailrace_control.local.server import HOST, start_together
+from tailrace_control.local.server import start_together
 
 SERVICES = ["capture", "router", "mysql", "postgres"]
 _PREPARED = {"mysql": "XA RECOVER", "postgres": "SELECT gid FROM pg_prepared_xacts"}
@@ -76,7 +76,7 @@ class Rig:
         self.proxies = {name: self._own(Proxy(server.port)) for name, server in reached.items()}
         if len(self.brokers) == 1:
             proxy = self.proxies["kafka"] = self._own(Proxy(self.brokers[0].port))
-            self.brokers[0].settings["advertised.listeners"] = f"PLAINTEXT://{HOST}:{proxy.port}"
+            advertise(self.brokers[0], proxy.port)
         for server in servers:
             self._resources.callback(shutil.rmtree, server.data, ignore_errors=True)
             self._resources.callback(server.kill)

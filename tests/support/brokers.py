@@ -6,7 +6,7 @@ from confluent_kafka import TopicPartition
 
 from support.waiting import eventually
 from tailrace_control.local.kafka import KafkaServer
-from tailrace_control.local.server import HOST
+from tailrace_control.local.server import HOST, free_port
 
 
 def cluster(folder, size):
@@ -24,6 +24,17 @@ def cluster(folder, size):
             "offsets.topic.replication.factor": size,
         }
     return brokers
+
+
+def advertise(broker, port):
+    """Send its clients to another port. It still talks to itself directly, as it does to end a transaction."""
+    own = f"OWN://{HOST}:{free_port()}"
+    broker.settings |= {
+        "listeners": f"PLAINTEXT://{broker.address},{own},CONTROLLER://{HOST}:{broker._port('controller-port')}",
+        "advertised.listeners": f"PLAINTEXT://{HOST}:{port},{own}",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,OWN:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "inter.broker.listener.name": "OWN",
+    }
 
 
 def log_sizes(broker):

@@ -28,8 +28,10 @@ class _Streaming(Connection):
     def stream(self, sql: str, at_a_time: int) -> Iterator[tuple[Any, ...]]:
         with self._statement():
             self._link.cmd_query(sql, raw=True)
-            while self._link.unread_result:
-                yield from self._link.get_rows(at_a_time, raw=True)[0]
+        while self._link.unread_result:
+            with self._statement():  # the reader's own pauses are no silence of the server's
+                rows = self._link.get_rows(at_a_time, raw=True)[0]
+            yield from rows
 
 
 class MySQLReader:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from tailrace.errors import TailraceError
 from tailrace.urls import Address
 from tailrace_writers.mysql.dialect import Dialect
 from tailrace_writers.mysql.errors import Rejected, connection_error, translated
+from tailrace_writers.sql.silence import Socket, Watchdog, sockets_to
 from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,8 @@ _WHERE_KNOWN = {
     "max_statement_time": "0",
 }
 _READ_ONLY_VARIABLE = 1238
+_TOO_MANY = {1040, 1203, 1226}  # connections
+_ON_THE_LINK = {"Sending to client", "Writing to net", "Receiving from client", "Reading from net"}
 _URL_TEXTS = ("ssl_ca", "ssl_cert", "ssl_key", "unix_socket")
 _URL_FLAGS = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity", "compress")
 
@@ -61,6 +64,7 @@ class Connection:
         self._open()
 
     def close(self) -> None:
+        self._watchdog.close()
         with suppress(mysql.connector.Error, OSError):
             self._link.close()
 
@@ -95,21 +99,49 @@ class Connection:
     def _statement(self) -> Iterator[None]:
         # The timeout that frees a zombie's locks also ends an idle session. It had nothing to lose, so it is replaced.
         idle = time.monotonic() - self._used > IDLE_SECONDS / 2
-        if idle and not self.in_transaction and not self._locks and not self._link.is_connected():
+        if idle and not self.in_transaction and not self._locks and not self._answers():
             self.close()
             self._open()
         try:
-            yield
+            with self._watchdog.awaiting():
+                yield
         except mysql.connector.Error as error:
             raise translated(error, str(self.address)) from None
         finally:
             self._used = time.monotonic()
 
-    def _open(self) -> None:
+    def _answers(self) -> bool:
+        with self._watchdog.awaiting():
+            return bool(self._link.is_connected())
+
+    def _is_working(self) -> bool:
+        """Whether the server runs a statement of this session. Anybody may see their own."""
+        if not self._whereabouts:
+            return False
         try:
-            self._link: Any = mysql.connector.connect(**_arguments(self.address))
+            with closing(mysql.connector.connect(**_arguments(self.address))) as link, link.cursor() as cursor:
+                cursor.execute(f"SELECT state FROM {self._whereabouts} AND command = 'Query'")
+                return any(state not in _ON_THE_LINK for (state,) in cursor.fetchall())
         except mysql.connector.Error as error:
+            return error.errno in _TOO_MANY
+
+    def _open(self) -> None:
+        arguments = _arguments(self.address)
+        others = sockets_to(arguments["port"])
+        ours: set[Socket] | None = None  # and any that another thread opened at the same moment
+
+        def sockets() -> set[Socket]:
+            return sockets_to(arguments["port"]) - others if ours is None else ours
+
+        self._whereabouts = ""
+        self._watchdog = Watchdog(str(self.address), sockets, self._is_working)
+        try:
+            with self._watchdog.awaiting():
+                self._link: Any = mysql.connector.connect(**arguments)
+        except mysql.connector.Error as error:
+            self._watchdog.close()
             raise connection_error(error, str(self.address)) from None
+        ours = sockets()
         self._used = time.monotonic()
         try:
             self._set_up()
@@ -130,7 +162,9 @@ class Connection:
                         raise
         if self.greeting:
             self.run(self.greeting)
-        version, packet = self.rows("SELECT VERSION(), @@max_allowed_packet")[0]
+        version, packet, session = self.rows("SELECT VERSION(), @@max_allowed_packet, CONNECTION_ID()")[0]
+        listing = "cluster_processlist" if "tidb" in version.lower() else "processlist"  # any node may answer
+        self._whereabouts = f"information_schema.{listing} WHERE id = {int(session)}"
         self.max_packet = int(packet)
         dialect = Dialect.of(version)
         column = "FULL_COLLATION_NAME" if dialect.mariadb and dialect.version >= (10, 10) else "COLLATION_NAME"

@@ -10,7 +10,8 @@ from psycopg.conninfo import make_conninfo
 
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.urls import Address
-from tailrace_writers.postgresql.errors import CONNECT_SECONDS, connection_error, translated
+from tailrace_writers.postgresql.errors import CONNECT_SECONDS, connection_error, is_full, translated
+from tailrace_writers.sql.silence import Socket, Watchdog
 from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS
 
 _SETTINGS = {
@@ -30,6 +31,10 @@ _SETTINGS = {
     "jit": "off",
     "random_page_cost": 1.1,  # a few thousand keys are looked up, not joined to the whole table
 }
+_AT_WORK = (  # anybody may see their own; the state is 'disabled' where activities are not tracked
+    "SELECT FROM pg_stat_activity WHERE pid = %s AND state IN ('active', 'disabled')"
+    " AND wait_event_type IS DISTINCT FROM 'Client'"
+)
 
 
 class _AsItIs(Dumper):
@@ -53,9 +58,18 @@ class Connection:
         self._link.adapters.register_dumper(bytes, _AsItIs)
         self._after_rollback: list[str] = []
         self.version = self._link.info.server_version // 10_000
-        self.run("; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items()))
+        self._session = self._link.info.backend_pid
+        sockets = [Socket.of(self._link.fileno())]
+        self._watchdog = Watchdog(str(address), lambda: sockets, self._is_working)
+        try:
+            self.run("; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items()))
+            self._session = self.value("SELECT pg_backend_pid()")  # a pooler gives out numbers of its own
+        except TailraceError:
+            self.close()
+            raise
 
     def close(self) -> None:
+        self._watchdog.close()
         self._link.close()
 
     def run(self, sql: str, *parameters: object) -> int:
@@ -118,9 +132,19 @@ class Connection:
     @contextmanager
     def _statement(self) -> Iterator[None]:
         try:
-            yield
+            with self._watchdog.awaiting():
+                yield
         except psycopg.Error as error:
             raise translated(error, str(self.address)) from None
+
+    def _is_working(self) -> bool:
+        """Whether the server runs a statement of this session. One that has no connection to spare may well."""
+        conninfo = _conninfo(self.address)
+        try:
+            with psycopg.connect(conninfo, autocommit=True) as link:
+                return bool(link.execute(_AT_WORK, [self._session]).rowcount)
+        except psycopg.Error:
+            return is_full(conninfo)
 
 
 def _conninfo(address: Address) -> str:

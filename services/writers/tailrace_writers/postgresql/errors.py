@@ -85,6 +85,11 @@ def connection_error(error: psycopg.Error, conninfo: str, server: str) -> Tailra
     return Unavailable("target", f"{server} cannot be reached: {reason}", IS_IT_UP)
 
 
+def is_full(conninfo: str) -> bool:
+    """Whether the server turns a login away for want of connections."""
+    return _login_code(conninfo) == "53300"
+
+
 def _login_code(conninfo: str) -> str:
     """libpq has no SQLSTATE for a failed login, unless told to print that in place of the message. So try again."""
     attempt = pq.PGconn.connect_start(conninfo.encode())
