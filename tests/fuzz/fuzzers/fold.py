@@ -29,7 +29,7 @@ def check(data: bytes) -> bool:
             sound = False
     removed, present, touched = batch.removed(), batch.present(), batch.touched()
     assert len(removed) + len(present) == len(touched) <= len(batch)
-    assert batch.all_new or len(present)
+    assert len(batch.new()) + len(batch.existing()) == len(present)
     assert set(touched.counts()) <= {1} or not layout.table.key
     del batch, parts  # the rows must keep their bytes alive
     with suppress(Corrupt):
