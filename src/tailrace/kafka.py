@@ -195,6 +195,8 @@ class Kafka:
         tuning = {
             "compression.type": "lz4",
             "request.timeout.ms": 10_000,
+            # Longer than idle marks are apart. Else each stage would find its dead links only once the last had.
+            "connections.max.idle.ms": 12_000,
             "linger.ms": 20,
             "queue.buffering.max.kbytes": 64 << 10,
         }

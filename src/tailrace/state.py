@@ -19,7 +19,7 @@ from confluent_kafka import (
 
 from tailrace import stored
 from tailrace.errors import Unavailable
-from tailrace.kafka import TIMEOUT, Kafka, of_the_leader, receive, send
+from tailrace.kafka import ASK_SECONDS, TIMEOUT, Kafka, of_the_leader, receive, send
 
 
 class Part(IntEnum):
@@ -84,7 +84,7 @@ class StateReader:
         asker = self._asker = self._asker or self._kafka.consumer()
         partition = TopicPartition(self._kafka.state, self._part)
         with self._kafka.faults():
-            return of_the_leader(lambda: asker.get_watermark_offsets(partition, TIMEOUT)[1])
+            return of_the_leader(lambda: asker.get_watermark_offsets(partition, ASK_SECONDS)[1])
 
     def close(self) -> None:
         for consumer in filter(None, [self._consumer, self._asker]):
