@@ -16,7 +16,7 @@ from tailrace_control.local import programs
 from tailrace_control.local.cache import built
 from tailrace_control.local.download import CONDA_FORGE, MAVEN_CENTRAL, Pin
 from tailrace_control.local.mysql import VERSIONS
-from tailrace_control.local.repin import CONDA, MAVEN
+from tailrace_control.local.repin import CONDA, MAVEN, MAVEN_ARCHIVES
 
 JAR = b"the jar's bytes"
 
@@ -114,7 +114,8 @@ def test_an_unwritable_cache_names_the_remedy(tmp_path: Path) -> None:
 
 def test_every_program_is_pinned_to_its_public_repository() -> None:
     assert {f"mysql-{version}" for version in VERSIONS if version != "mariadb"} <= CONDA.keys()
-    for names, subfolder, repository in ((CONDA, "linux-64", CONDA_FORGE), (MAVEN, "maven", MAVEN_CENTRAL)):
+    maven = MAVEN | MAVEN_ARCHIVES
+    for names, subfolder, repository in ((CONDA, "linux-64", CONDA_FORGE), (maven, "maven", MAVEN_CENTRAL)):
         for name in names:
             pins = programs.read_pins(programs.PINS / subfolder / f"{name}.txt")
             assert pins

@@ -1,4 +1,4 @@
-"""Regenerates the lists in `pins/`: `python -m tailrace_control.local.repin [NAME...]`. Kafka's needs Maven."""
+"""Regenerates the lists in `pins/`: `python -m tailrace_control.local.repin [NAME...]`. Java's need Maven."""
 
 import asyncio
 import subprocess
@@ -21,7 +21,13 @@ CONDA = {
     "postgresql": ["postgresql=18"],
     "redis": ["redis-server=8"],
 }
-MAVEN = {"kafka": ["org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"]}
+MAVEN = {
+    "kafka": ["org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"],
+    "connect": ["org.apache.kafka:connect-runtime:4.4.0", "org.slf4j:slf4j-simple:1.7.36"],
+}
+MAVEN_ARCHIVES = {
+    "debezium": [f"io.debezium:debezium-connector-{name}:3.6.0.Final:tar.gz:plugin" for name in ("mysql", "jdbc")]
+}
 
 # A broker draws nothing, so Java does without its fonts, X11, sound and printing.
 ONLY = {"java": {"openjdk", "libgcc", "libstdcxx", "libzlib"}}
@@ -61,6 +67,20 @@ def solve_maven(name: str) -> list[Pin]:
         ]
 
 
+def find_archives(name: str) -> list[Pin]:
+    """They hold their own dependencies."""
+    pins = []
+    with tempfile.TemporaryDirectory() as folder:
+        for spec in MAVEN_ARCHIVES[name]:
+            group, artifact, version, suffix, classifier = spec.split(":")
+            options = [f"-Dartifact={spec}", f"-DoutputDirectory={folder}"]
+            subprocess.run(["mvn", "-q", "-B", "dependency:copy", *options], cwd=folder, check=True)
+            file = Path(folder, f"{artifact}-{version}-{classifier}.{suffix}")
+            url = "/".join([MAVEN_CENTRAL.url, *group.split("."), artifact, version, file.name])
+            pins.append(Pin(sha256_of(file), file.stat().st_size, url))
+    return pins
+
+
 def write(listing: Path, specs: list[str], pins: list[Pin]) -> None:
     header = f"# {' '.join(specs)}: SHA-256, bytes, URL. Written by `python -m tailrace_control.local.repin`."
     listing.parent.mkdir(parents=True, exist_ok=True)
@@ -69,12 +89,12 @@ def write(listing: Path, specs: list[str], pins: list[Pin]) -> None:
 
 
 def main(names: list[str]) -> None:
-    known = [*CONDA, *MAVEN]
+    known = [*CONDA, *MAVEN, *MAVEN_ARCHIVES]
     if not set(names) <= set(known):
         sys.exit(f"the names are {', '.join(known)}")
     for name in names or known:
-        if name in MAVEN:
-            write(PINS / "maven" / f"{name}.txt", MAVEN[name], solve_maven(name))
+        if specs := (MAVEN | MAVEN_ARCHIVES).get(name):
+            write(PINS / "maven" / f"{name}.txt", specs, solve_maven(name) if name in MAVEN else find_archives(name))
             continue
         for platform in ("linux-64", "linux-aarch64"):
             try:

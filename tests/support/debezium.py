@@ -1,0 +1,97 @@
+"""A real Debezium in a standalone Kafka Connect, with its MySQL source and its JDBC sink."""
+
+import json
+import os
+import tarfile
+from urllib.request import ProxyHandler, build_opener
+
+from tailrace_control.local.cache import built, fingerprint, user_cache
+from tailrace_control.local.process import Child, log_tail
+from tailrace_control.local.programs import conda_prefix, jars
+from tailrace_control.local.server import HOST, free_port
+
+MYSQL_SOURCE = "io.debezium.connector.mysql.MySqlConnector"
+JDBC_SINK = "io.debezium.connector.jdbc.JdbcSinkConnector"
+SMALL_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+
+_JSON = "org.apache.kafka.connect.json.JsonConverter"
+
+
+class Connect(Child):
+    """Use it in a `with`. Its offsets stay in `folder`, so another in the same folder goes on from there."""
+
+    def __init__(self, folder, kafka_address, connectors, worker, java):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.log, self._url = folder / "connect.log", f"http://{HOST}:{free_port()}"
+        settings = {
+            "bootstrap.servers": kafka_address,
+            "listeners": self._url,
+            "key.converter": _JSON,
+            "value.converter": _JSON,
+            "offset.storage.file.filename": "offsets",
+            "offset.flush.interval.ms": 1000,
+            "plugin.path": _plugins(),
+            "plugin.discovery": "service_load",  # a scan of every class takes many seconds
+            **worker,
+        }
+        (folder / "worker.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        files = []
+        for number, connector in enumerate(connectors):
+            config = {"name": f"connector{number}"} | {name: _text(value) for name, value in connector.items()}
+            files.append(folder / f"connector{number}.json")
+            files[-1].write_text(json.dumps(config))
+        argv = [conda_prefix("java") / "lib" / "jvm" / "bin" / "java", *java, "-Djava.net.preferIPv4Stack=true"]
+        argv += ["-cp", os.pathsep.join(map(str, jars("connect"))), "org.apache.kafka.connect.cli.ConnectStandalone"]
+        super().__init__([*argv, "worker.properties", *files], log=self.log, cwd=folder)
+
+    def check(self):
+        """Fails if it has ended or a task has failed, and is otherwise true: call it in the condition of a wait."""
+        assert self.alive, log_tail(self.log, 40)
+        try:
+            with build_opener(ProxyHandler({})).open(f"{self._url}/connectors?expand=status", timeout=5) as answer:
+                statuses = [each["status"] for each in json.load(answer).values()]
+        except OSError:  # it is starting
+            return True
+        for part in (part for status in statuses for part in (status["connector"], *status["tasks"])):
+            assert part["state"] != "FAILED", part.get("trace")
+        return True
+
+
+def connect(folder, kafka_address, *connectors, worker=None, java=SMALL_JVM):
+    """Starts it without waiting. Each connector is its settings; both converters are JSON with schemas."""
+    return Connect(folder, kafka_address, connectors, worker or {}, java)
+
+
+def mysql_source(server, kafka_address, prefix):
+    """Its changes go to `PREFIX.SCHEMA.TABLE`, and its DDL to `PREFIX`."""
+    return {
+        "name": f"{prefix}-source",
+        "connector.class": MYSQL_SOURCE,
+        "database.hostname": HOST,
+        "database.port": server.port,
+        "database.user": "root",
+        "database.password": "",
+        "database.server.id": 5400,
+        "driver.connectionTimeZone": "UTC",
+        "topic.prefix": prefix,
+        "topic.creation.default.partitions": 1,
+        "topic.creation.default.replication.factor": 1,
+        "schema.history.internal.kafka.bootstrap.servers": kafka_address,
+        "schema.history.internal.kafka.topic": f"{prefix}-history",
+    }
+
+
+def _text(value):
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _plugins():
+    archives = jars("debezium")
+
+    def unpack(_):
+        for archive in archives:
+            with tarfile.open(archive) as opened:
+                opened.extraction_filter = getattr(tarfile, "data_filter", None)
+                opened.extractall(folder)
+
+    return built(folder := user_cache() / f"connect-plugins-{fingerprint(str(archives))}", unpack)
