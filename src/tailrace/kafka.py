@@ -75,9 +75,13 @@ class Kafka:
             escaped = f"{escaped[:160]}--{hashlib.sha256(schema.encode()).hexdigest()[:16]}"
         return f"{self._pipeline.name}.changes.{escaped}"
 
+    def positions(self, target: str) -> str:
+        """For a target that has no place for its own."""
+        return f"{self._pipeline.name}.positions.{target}"
+
     def owns(self, topic: str) -> bool:
         """A pipeline's name holds no dot, and nor does a schema's in its topic's."""
-        changes = re.fullmatch(re.escape(self.changes("")) + r"[\w-]+", topic)
+        changes = re.fullmatch(re.escape(self._pipeline.name) + r"\.(changes|positions)\.[\w-]+", topic)
         return bool(changes) or topic in (self.state, self.marks, self.routed, self.letters)
 
     @cached_property
@@ -97,6 +101,14 @@ class Kafka:
 
     def create_letters_topic(self) -> None:
         self._ensure({self.letters: 1})
+
+    def create_compacted(self, topic: str) -> None:
+        self.create_topic(topic, 1, _COMPACTED)
+
+    def create_topic(self, topic: str, partitions: int, config: dict[str, str]) -> None:
+        """One that exists stays as it is."""
+        self._partitions.pop(topic, None)
+        self._ensure({topic: partitions}, config)
 
     def grow(self, topic: str, partitions: int) -> None:
         """Partitions cannot be taken away."""
@@ -124,7 +136,7 @@ class Kafka:
         """Of a topic that was created, or found, through this object."""
         return self._partitions[topic]
 
-    def _ensure(self, wanted: dict[str, int]) -> None:
+    def _ensure(self, wanted: dict[str, int], config: dict[str, str] | None = None) -> None:
         deadline = time.monotonic() + TIMEOUT
         asked: set[str] = set()
         while missing := wanted.keys() - self._partitions:
@@ -140,6 +152,7 @@ class Kafka:
                 copies = self.topics.replication or min(3, len(cluster.brokers))
                 kept = {"cleanup.policy": "delete", **expiry(self.topics.retention)}
                 configs = {name: _COMPACTED if name in (self.state, self.letters) else kept for name in absent}
+                configs = configs if config is None else dict.fromkeys(absent, config)
                 self._create([NewTopic(name, wanted[name], copies, config=configs[name]) for name in absent])
                 asked |= absent
             elif missing - self._partitions.keys():

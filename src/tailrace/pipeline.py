@@ -144,6 +144,8 @@ class Target(Section):
     tables: Globs = Field(default=["*.*"])
     rules: dict[Glob, TargetRule] = Field(default={})
     options: dict[str, Any] = Field(default={}, repr=False)
+    mode: Literal["mirror", "history"] = "mirror"
+    flush: Seconds | None = None
     commit: Literal["by-channel", "two-phase"] = "by-channel"
     on_error: Literal["hold", "dead-letter"] = "hold"
     on_drop: Literal["trash", "follow", "hold"] = "trash"
@@ -167,6 +169,8 @@ class Pipeline(Section):
     def _pinned_to_channels_that_exist(cls, rules: dict[str, Rule], info: ValidationInfo) -> dict[str, Rule]:
         channels = info.data.get("channels", MOST_CHANNELS)
         for glob, rule in rules.items():
+            if rule.options is not None:
+                raise ValueError(f"{glob} has options, which are a writer's own and belong in a target's rules")
             if isinstance(rule.channel, int) and rule.channel >= channels:
                 raise ValueError(f"{glob} is pinned to channel {rule.channel}, but they are 0 to {channels - 1}")
         return rules

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from hashlib import sha256
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -54,6 +54,7 @@ class TargetRule(Section):
     rename: Annotated[str, AfterValidator(_rename)] | None = None
     rename_columns: dict[str, Annotated[str, Field(min_length=1, max_length=64)]] | None = None
     round: dict[str, Annotated[int, Field(ge=0, le=30)]] | None = None
+    options: dict[str, Any] | None = None  # the writer's own, which it checks
 
     def secret_digest(self, secret: str) -> str:
         """What tells whether its hashes would still come out the same."""

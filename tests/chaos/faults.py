@@ -53,7 +53,8 @@ def kinds(shape):
 
 
 def _is_reached(point, shape):
-    return shape.two_phase or not any(word in point for word in ("decision", "between-commits"))
+    unreached = ("after-flush",) if shape.two_phase else ("after-flush", "decision", "between-commits")
+    return not any(word in point for word in unreached)
 
 
 def kill_service(service, rig, _):

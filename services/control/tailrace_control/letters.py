@@ -37,17 +37,15 @@ class DeadLetters:
 
     def mark(self, state: Literal["retry", "dropped"]) -> int:
         """Returns how many. One that was dropped stays so."""
-        with closing(connect(self._pipeline, self._target)) as target:
-            while True:
+        while True:  # Fenced: the writer has closed one meanwhile
+            with suppress(Fenced), closing(connect(self._pipeline, self._target)) as target:
                 ledger = Ledger(target)
                 letters = [found.letter for found in self._among(ledger) if found.letter.state != "dropped"]
                 if not letters:
                     return 0
-                with suppress(Fenced):  # the writer has closed one meanwhile
-                    target.begin()
-                    ledger.commit(target, {letter_key(e.table_id, e.id): replace(e, state=state) for e in letters})
-                    break
-                target.rollback()
+                target.begin()
+                ledger.commit(target, {letter_key(e.table_id, e.id): replace(e, state=state) for e in letters})
+                break
         Requester(Kafka(self._pipeline)).send(Request("reload", self._target))
         return len(letters)
 

@@ -1,6 +1,7 @@
 """Reads one channel as marks, each with its frames."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException, Message, TopicPartition
@@ -10,6 +11,7 @@ from tailrace.errors import Unavailable
 from tailrace.kafka import TIMEOUT, Kafka, receive
 from tailrace.routed import ChannelMark, Frame
 from tailrace_writers.entries import Position
+from tailrace_writers.spool import Spool
 
 EARLIER_MILLISECONDS = 60_000
 
@@ -21,7 +23,10 @@ class Delivery(NamedTuple):
 
 
 class Feed:
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, kafka: Kafka, *, whole: bool = False) -> None:
+        """If `whole`, the marks of a source transaction wait for its last, for a target that cannot undo them."""
+        self._whole = whole
+        self._unfinished: Spool[Delivery] = Spool()
         self._kafka = kafka
         self._consumer = kafka.consumer(patience=1)  # a rewind waits for the fetch under way
         self._decoder = routed.Decoder()
@@ -31,6 +36,7 @@ class Feed:
     def seek(self, position: Position) -> None:
         """To that position's mark, or to somewhere before it."""
         self._decoder, self._frames = routed.Decoder(), []
+        self._unfinished.clear()
         with self._kafka.faults():
             offset = self._find(position) if position.offset is None else position.offset
             self._consumer.assign([TopicPartition(self._kafka.routed, position.channel, offset)])
@@ -60,7 +66,18 @@ class Feed:
                     self._frames.append(item)
                 case ChannelMark():
                     frames, self._frames = self._frames, []
-                    yield Delivery(item, frames, self._offset)
+                    delivery = Delivery(item, frames, self._offset)
+                    yield from self._when_whole(delivery) if self._whole else [delivery]
+
+    def _when_whole(self, delivery: Delivery) -> Iterator[Delivery]:
+        mark = delivery.item.mark
+        for item, frames, offset in self._unfinished.drain() if mark.finished or mark.abandons else ():
+            yield Delivery(replace(item, frames=0), [], offset) if mark.abandons else Delivery(item, frames, offset)
+        if mark.finished:
+            yield delivery
+        else:
+            self._unfinished.add(delivery)
 
     def close(self) -> None:
+        self._unfinished.close()
         self._consumer.close()

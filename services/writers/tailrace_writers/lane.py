@@ -16,6 +16,7 @@ from tailrace.marks import Mark, Notice, NoticeKind
 from tailrace.requests import Reached, Request
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.context import Context, TableTrouble
+from tailrace_writers.drivers import flush_seconds, is_adapted
 from tailrace_writers.entries import Changes, Position, Relation, TableRecord, table_key
 from tailrace_writers.feed import Delivery, Feed
 from tailrace_writers.names import Names
@@ -23,6 +24,8 @@ from tailrace_writers.pending import Pending
 from tailrace_writers.retrying import retry
 
 COMMIT_BYTES = 16 << 20
+FLUSH_BYTES = 128 << 20  # in its place, for a target with a `flush` period
+COPY_FLUSH_SECONDS = 1.0  # copies wait for the target, so they cannot wait for its period
 STORE_SECONDS = 30.0  # a position is stored this often even with no rows, so that it never expires
 SHARED_STORE_SECONDS = 1.0  # other processes read it from the target
 LOST = "messages expired or were lost on their way"
@@ -45,7 +48,9 @@ class Lane(ABC):
         self.pending = Pending(context, self.target, lambda record: self.has(record, self.position.seq), self.recopy)
         self.pending.letters.mark = position.number
         self._stored = position
-        self._feed = Feed(context.kafka)
+        self._feed = Feed(context.kafka, whole=is_adapted(context.settings))
+        self._flush_seconds = flush_seconds(context.settings)
+        self._flushed = time.monotonic()
         self._changes: Changes = {}
         self._requests: dict[object, Request] = {}
         self._store_at = 0.0
@@ -94,11 +99,12 @@ class Lane(ABC):
         try:
             if self.position == self.safe:
                 self.between_marks()
+            most = FLUSH_BYTES if self._flush_seconds else COMMIT_BYTES
             for delivery in self.deliveries(batch):
-                if self.finished and (not delivery.item.mark.finished or self.pending.size > COMMIT_BYTES):
+                if self.finished and (not delivery.item.mark.finished or self.pending.size > most):
                     self.commit()
                 self._apply(delivery)
-            if self.finished:
+            if self.finished and self._is_due():
                 self.commit()
         except TableTrouble as trouble:
             self.roll_back()
@@ -106,6 +112,14 @@ class Lane(ABC):
             self.rewind()
         except Rewind:
             self.rewind()
+
+    def _is_due(self) -> bool:
+        """Rows wait for the flush period to end, unless somebody waits for them."""
+        if not (self._flush_seconds and self.pending.size and self._store_at) or self.ended or self._requests:
+            return True
+        waited = time.monotonic() - self._flushed
+        copying = (record.copy for record in list(self.context.ledger.tables.values()))
+        return waited > self._flush_seconds or (waited > COPY_FLUSH_SECONDS and any(copying))
 
     def between_marks(self) -> None:
         """With no transaction open."""
@@ -262,7 +276,7 @@ class Lane(ABC):
             self.rows += rows
             self._changes, self._requests, self._stored = {}, {}, self.position
             self._store_at = time.monotonic() + (SHARED_STORE_SECONDS if self.context.shared else STORE_SECONDS)
-        self.safe = self.position
+        self.safe, self._flushed = self.position, time.monotonic()
         self.reached(stored=self.safe == self._stored and not self._inside_mark)
 
     def finish_step(self, step: Step, changes: Changes) -> None:

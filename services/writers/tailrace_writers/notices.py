@@ -6,6 +6,8 @@ from dataclasses import replace
 from tailrace.crash_points import Point, reach
 from tailrace.errors import Refused
 from tailrace.marks import Notice, NoticeKind, Subject
+from tailrace_writers.adapter.chronicle import chronicle
+from tailrace_writers.adapter.history import HistoryTarget
 from tailrace_writers.context import Context, blaming
 from tailrace_writers.copies import begin_copy, finish_copy
 from tailrace_writers.entries import Changes, Physical, TableRecord, table_key
@@ -39,6 +41,9 @@ def carry_out(
 
 
 def _run(work: Work, subjects: list[tuple[Subject, TableRecord]]) -> None:
+    if isinstance(work.target, HistoryTarget):
+        chronicle(work, work.target, subjects)
+        return
     subject, record = subjects[0]
     key = table_key(record.id)
     match work.notice.kind:

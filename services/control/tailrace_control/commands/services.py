@@ -74,6 +74,7 @@ def router(file: File) -> None:
 
 def writer(file: File, target: Target) -> None:
     """Run one target's writer alone."""
+    from tailrace_writers.drivers import is_adapted
     from tailrace_writers.service import Writer
 
     start_logging(f"writer {target}")
@@ -82,5 +83,6 @@ def writer(file: File, target: Target) -> None:
         requesting.check_target(pipeline := located(file, targets=[target]), target)
         return pipeline
 
-    shared = read().targets[target].commit != "two-phase"  # which needs all channels in one process
+    settings = read().targets[target]
+    shared = settings.commit != "two-phase" and not is_adapted(settings)  # these need all channels in one process
     Service(read, writer_service(target), shared=shared).serve(lambda service: Writer(service, target))

@@ -51,8 +51,8 @@ class Promotion:
     def __init__(self, pipeline: Pipeline, name: str, resources: ExitStack) -> None:
         self._file, self._name, self._own = pipeline, name, resources.enter_context
         self._address = Address.parse(pipeline.targets[name].url)
-        if self._address.scheme not in _STANDBYS:
-            cause = f"{name} is a {self._address.scheme}:// target"
+        if (history := pipeline.targets[name].mode == "history") or self._address.scheme not in _STANDBYS:
+            cause = f"{name} is a history" if history else f"{name} is a {self._address.scheme}:// target"
             raise TailraceError("pipeline file", cause, "promote a MySQL or PostgreSQL target")
         self._scanner = self._own(closing(Scanner(Kafka(pipeline))))
         self.pipeline = plan.over(pipeline) if (plan := read_plan(self._scanner.kafka)) else pipeline

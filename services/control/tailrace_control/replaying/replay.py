@@ -22,6 +22,7 @@ from tailrace_control.replaying.until import Until
 from tailrace_control.scanning import Scanner
 from tailrace_control.terminal import moment
 from tailrace_writers.bounds import Cut
+from tailrace_writers.drivers import keeps_history
 from tailrace_writers.entries import Position
 from tailrace_writers.ledger import Ledger
 from tailrace_writers.names import Names
@@ -57,6 +58,9 @@ class Replay:
 
     def __enter__(self) -> Self:
         requesting.check_target(self._file, self._name)
+        if keeps_history(self._file.targets[self._name]):
+            remedy = "its writer rolls a restored one forward by itself, and tailrace recopy adds a table's rows anew"
+            raise TailraceError("tailrace", f"{self._name} is a history, which a replay would write twice", remedy)
         with ExitStack() as resources:
             scanner = resources.enter_context(closing(Scanner(self._kafka)))
             pipeline = plan.over(self._file) if (plan := read_plan(self._kafka)) else self._file

@@ -9,7 +9,6 @@ from tailrace.pipeline import Pipeline
 from tailrace.routing import Routing
 from tailrace.shaping import ORIGIN_ID
 from tailrace.table import Table, TableName
-from tailrace.urls import Address
 from tailrace_control.verifying.mysql_target import MySQLReader
 from tailrace_control.verifying.pace import Pace
 from tailrace_control.verifying.postgresql_target import PostgreSQLReader
@@ -36,7 +35,7 @@ class Standing:
         settings = pipeline.targets[name]
         self.routing = Routing(pipeline, name)
         self.pace = Pace(rows_per_second)
-        self.scheme = Address.parse(settings.url).scheme if settings.url else ""
+        self.scheme = settings.url.partition("://")[0].lower()
         self._pipeline, self._name = pipeline, name
         self._records: dict[TableName, TableRecord] = {}
 
@@ -45,6 +44,8 @@ class Standing:
         """Why it cannot be verified, or "" if it can."""
         if not self.scheme:
             return "the target is in effect, but the file lacks it"
+        if self._pipeline.targets[self._name].mode == "history":
+            return "a history has no present rows to compare"
         return "" if self.scheme in READERS else f"verify cannot read {self.scheme}:// targets"
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Makes a `Target`, which the runtime drives, of a writer on the public interface."""

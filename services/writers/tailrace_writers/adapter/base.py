@@ -1,0 +1,150 @@
+"""What the two adapters share: state, stamps and locks, and the refusal of what only a SQL target can do."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from hashlib import sha256
+from typing import Any, Generic, NoReturn, TypeVar
+
+from tailrace.crash_points import Point, reach
+from tailrace.errors import Blocked, Refused, TailraceError
+from tailrace.shaping import ORIGIN_ID
+from tailrace.table import Table, TableName
+from tailrace_writers.adapter.journal import Journal
+from tailrace_writers.api.store import Entry, Store
+from tailrace_writers.api.writer import BaseWriter
+from tailrace_writers.sql.state import new_revision
+from tailrace_writers.target import Found, Stored
+
+STAMPS = "stamp/"
+
+AnyWriter = TypeVar("AnyWriter", bound=BaseWriter)
+
+_locks: dict[tuple[str, str], threading.Lock] = {}  # one process has all the channels of such a target
+
+
+class Adapter(Generic[AnyWriter]):
+    def __init__(self, writer: AnyWriter, store: Store, table_options: Callable[[TableName], Any]) -> None:
+        self.writer = writer
+        self._store = store
+        self._table_options = table_options
+        self._staged: dict[str, Entry] = {}
+        self._written = False  # since the last commit
+
+    def close(self) -> None:
+        try:
+            self.writer.close()
+        finally:
+            if self._store is not self.writer.store and isinstance(self._store, Journal):
+                self._store.close()
+
+    def identity(self) -> str:
+        return self.writer.identity()
+
+    def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
+        return [*filter(None, map(self._obstacle, tables)), *self.writer.problems(tables)]
+
+    def _obstacle(self, table: Table) -> Refused | None:
+        return _cannot_merge(table.name) if ORIGIN_ID in table.positions else None
+
+    # State
+
+    def prepare(self) -> None:
+        self._store.prepare()
+
+    def load(self, prefix: str = "") -> dict[str, Stored]:
+        return {key: entry for key, entry in self._store.load(prefix).items() if not key.startswith(STAMPS)}
+
+    def store(self, key: str, body: str | None, expected: int) -> int:
+        """The comparison comes with the commit."""
+        self._staged[key] = Entry(body, new_revision(), self._staged[key].expected if key in self._staged else expected)
+        return self._staged[key].revision
+
+    def begin(self, *, two_phase: bool = False) -> None:
+        self._staged = {}
+
+    def commit(self) -> None:
+        staged, self._staged = self._staged, {}
+        self.writer.flush()
+        if self._written:
+            reach(Point.WRITER_AFTER_FLUSH)
+        self._written = False
+        if staged or self._store is self.writer.store:
+            self._store.commit(staged)
+
+    def rollback(self) -> None:
+        self._staged = {}
+        self.writer.discard()
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        return nullcontext()  # what a refused write has left, a repeated one overwrites
+
+    @contextmanager
+    def exclusive(self, name: str, seconds: float) -> Iterator[None]:
+        lock = _locks.setdefault((self.writer.owner, name), threading.Lock())
+        if not lock.acquire(timeout=seconds):
+            raise Blocked("target", "a schema change is running in the target")
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def wear(self, badge: str) -> None:
+        pass
+
+    def evict(self, badge: str) -> None:
+        pass
+
+    # Stamps count only while their tables exist.
+
+    def stamp(self, name: TableName) -> str | None:
+        if not self.writer.exists(name):
+            return None
+        found = self._stored_stamp(name)
+        return found.body if found else ""
+
+    def inspect(self, name: TableName) -> Found | None:
+        stamp = self.stamp(name)
+        return None if stamp is None else Found(stamp, empty=False)
+
+    def _stored_stamp(self, name: TableName) -> Stored | None:
+        return self._store.load(key := _stamp_key(name)).get(key)
+
+    def set_stamps(self, stamps: Mapping[TableName, str | None]) -> None:
+        """And commit."""
+        for name, stamp in stamps.items():
+            if (found := self._stored_stamp(name)) or stamp is not None:
+                self.store(_stamp_key(name), stamp, found.revision if found else 0)
+        self.commit()
+
+    # What the public interface has no words for
+
+    def two_phase_problems(self, channels: int) -> list[TailraceError]:
+        return []  # `drivers` has refused the setting
+
+    def in_doubt(self) -> list[str]:
+        return []
+
+    def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
+        return False  # so a cascade asks for a re-copy
+
+    def drop_schema(self, schema: str) -> None:
+        pass
+
+    def adopt(self, name: TableName, table: Table, stamp: str) -> NoReturn:
+        cause = f"{name} is in the target already, and its writer cannot adopt a table"
+        raise Refused("target", cause, "drop or rename it, or set on_existing: replace")
+
+    def _only_in_sql(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise Refused("target", "only MySQL and PostgreSQL targets merge shards, or commit in two phases")
+
+    prepare_commit = settle = delete_where = update_where = refill = has_shard = rewrite_shard = _only_in_sql
+
+
+def _stamp_key(name: TableName) -> str:
+    return STAMPS + sha256("\0".join(name).encode()).hexdigest()[:32]
+
+
+def _cannot_merge(name: TableName) -> Refused:
+    cause = f"the rules merge {name} with other tables, which only MySQL and PostgreSQL targets can do"
+    return Refused("pipeline file", cause, "give each a name of its own, in this target's rules")

@@ -1,0 +1,77 @@
+"""Carries out a notice in a history, which has no shadows and no trash, and where a name is never in the way."""
+
+from dataclasses import replace
+
+from tailrace.envelope import Origin
+from tailrace.marks import NoticeKind, Subject
+from tailrace.position import LogPosition
+from tailrace_writers.adapter.history import HistoryTarget
+from tailrace_writers.api.changes import Notice
+from tailrace_writers.entries import Physical, TableRecord, table_key
+from tailrace_writers.work import Work
+
+_NOWHERE = Origin("", 0, LogPosition("", 0))
+
+
+def chronicle(work: Work, target: HistoryTarget, subjects: list[tuple[Subject, TableRecord]]) -> None:
+    for subject, record in subjects:
+        following = work.changes[table_key(record.id)] = _following(work, subject, record)
+        old, new = record.table, following.table if following else None
+        if following is None:
+            work.context.forms.forget(record.id)
+        if (old or new) and _is_news(work, record, following):
+            if old and new:
+                work.keep_hidden(subject, old, new)
+            _tell(work, target, record, old, new)
+
+
+def _following(work: Work, subject: Subject, record: TableRecord) -> TableRecord | None:
+    """The record as the notice leaves it."""
+    notice, context = work.notice, work.context
+    if notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED):
+        return None
+    if notice.kind is NoticeKind.TRUNCATED:
+        return record
+    if notice.kind is NoticeKind.COPY_DONE:
+        done = replace(record, copy=0, snapshot=False, copied_since=record.copy_mark)
+        return done if record.copy == notice.copy else record
+    record = replace(record, name=subject.name, known=subject.version)
+    if record.name not in context.wanted:
+        return replace(record, table=None, copy=0)
+    wanted = context.forms.wanted(record.name, record.known)
+    if notice.kind is NoticeKind.COPY_BEGUN:
+        if notice.targets and context.name not in notice.targets and notice.copy != record.baseline:
+            return record
+        return replace(record, table=wanted, copy=notice.copy, copy_mark=work.mark, snapshot=notice.snapshot)
+    if record.table is None or notice.kind is NoticeKind.DESCRIBED:
+        return record
+    name = wanted.name if notice.kind is NoticeKind.RENAMED else record.table.name
+    return replace(record, table=replace(record.table, name=name, version=subject.version))
+
+
+def _is_news(work: Work, before: TableRecord, after: TableRecord | None) -> bool:
+    if work.notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.COPY_DONE):
+        return after is not None and (after.copy, after.copy_mark) != (before.copy, before.copy_mark)
+    return work.notice.kind not in (NoticeKind.DESCRIBED, NoticeKind.RELEASED)
+
+
+def _tell(work: Work, target: HistoryTarget, record: TableRecord, old: Physical | None, new: Physical | None) -> None:
+    """The notice commits with a stamp that has its seq, so a repeated one is known."""
+    notice, was, now = work.notice, old or new, new or old
+    assert was and now
+    table, stamp = work.table(record.id, now), work.names.stamp_at(now.name, record.id)
+    if stamp and stamp.seq == notice.seq:
+        return
+    if stamp is None and new:
+        if now.name == was.name and notice.kind is not NoticeKind.COPY_BEGUN:
+            work.located(record.id, now.name)  # it is gone, and needs a copy
+        target.create(now.name, table, str(work.names.stamp(record.id, 0, 0)))
+    elif stamp is None:
+        return
+    again, origin = (
+        notice.kind is NoticeKind.COPY_BEGUN and record.copy_mark > 0,
+        Origin.among(notice.details) or _NOWHERE,
+    )
+    options, before = target.options_of(table), work.table(record.id, was)
+    target.writer.notice(Notice(notice.kind, notice.seq, now.name, table, options, was.name, before, origin, again))
+    target.set_stamps({now.name: str(work.names.stamp(record.id, notice.copy, notice.seq))})

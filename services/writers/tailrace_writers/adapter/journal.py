@@ -1,0 +1,105 @@
+"""A `Store` in a compacted Kafka topic.
+
+One process writes it, through one transactional producer, which fences its predecessor. So that process checks
+revisions in memory, and its connections take turns to commit.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import ClassVar
+
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+
+from tailrace.errors import Fenced, Unavailable
+from tailrace.kafka import TIMEOUT, Kafka, receive, send, transaction
+from tailrace_writers.api.store import Entry
+from tailrace_writers.sql.state import fenced
+from tailrace_writers.target import Stored
+
+
+class Journal:
+    _open: ClassVar[dict[tuple[str, str], "Journal"]] = {}
+    _opening = threading.Lock()
+
+    def __init__(self, kafka: Kafka, topic: str) -> None:
+        self.kafka = kafka
+        self._topic = topic
+        self._users = 0
+        self._turn = threading.RLock()
+        self._producer: Producer | None = None
+        self._entries: dict[str, Stored] | None = None  # known once we have fenced
+        self._reading = threading.Lock()
+
+    @classmethod
+    def open(cls, kafka: Kafka, topic: str) -> "Journal":
+        with cls._opening:
+            journal = cls._open.setdefault((kafka.address, topic), cls(kafka, topic))
+            journal._users += 1
+        return journal
+
+    def close(self) -> None:
+        with self._opening:
+            self._users -= 1
+            if not self._users:
+                del self._open[self.kafka.address, self._topic]
+                self._producer = None
+
+    def prepare(self) -> None:
+        with self._turn:
+            self._producer = None
+            self.kafka.create_compacted(self._topic)
+            producer = self.kafka.producer(self._topic)
+            self._entries = self._read(self.kafka.true_ends([TopicPartition(self._topic, 0)])[0])
+            self._producer = producer
+
+    def load(self, prefix: str) -> dict[str, Stored]:
+        if (entries := self._entries) is None:
+            entries = self._read(0) if self.kafka.topic_ids([self._topic])[self._topic] else {}
+        with self._reading:
+            return {key: entry for key, entry in entries.items() if key.startswith(prefix)}
+
+    def commit(self, entries: Mapping[str, Entry], produce: Callable[[Producer], None] = lambda _: None) -> None:
+        """What `produce` sends is in the same transaction."""
+        with self._turn:
+            if self._entries is None:
+                self.prepare()
+            assert self._entries is not None
+            for key, entry in entries.items():
+                if self._entries.get(key, (0,))[0] != entry.expected:
+                    raise fenced(key)
+            producer, self._producer = self._producer, None  # after a failure, only `prepare` can tell what holds
+            if producer is None:
+                raise Fenced("kafka", f"an earlier commit to {self._topic} has failed")
+            with self.kafka.faults(), transaction(producer):
+                produce(producer)
+                for key, (body, revision, _) in entries.items():
+                    send(producer, self._topic, None if body is None else f"{revision} {body}", key, 0)
+            self._producer = producer
+            with self._reading:
+                for key, (body, revision, _) in entries.items():
+                    if body is None:
+                        self._entries.pop(key, None)
+                    else:
+                        self._entries[key] = Stored(revision, body)
+
+    def _read(self, least: int) -> dict[str, Stored]:
+        """Up to the first open transaction from the offset `least` on."""
+        entries: dict[str, Stored] = {}
+        deadline = time.monotonic() + TIMEOUT
+        with closing(self.kafka.consumer(ends=True, patience=0.01)) as consumer, self.kafka.faults():
+            consumer.assign([TopicPartition(self._topic, 0, 0)])
+            while time.monotonic() < deadline:
+                for message in receive(consumer, 1000, 0.5):
+                    if (error := message.error()) is None:
+                        key, deadline = (message.key() or b"").decode(), time.monotonic() + TIMEOUT
+                        entries.pop(key, None)
+                        if value := message.value():
+                            revision, _, body = value.decode().partition(" ")
+                            entries[key] = Stored(int(revision), body)
+                    elif error.code() != KafkaError._PARTITION_EOF:
+                        raise KafkaException(error)
+                    elif (message.offset() or 0) >= least:
+                        return entries
+        raise Unavailable("kafka", f"{self._topic} could not be read to its end", "check the brokers")

@@ -1,0 +1,28 @@
+"""The public interface for writers. docs/writers.md walks through it."""
+
+from tailrace.errors import Blocked, Fenced, Missing, Refused, RefusedRow, TailraceError, Unavailable
+from tailrace.events import Op
+from tailrace.sections import Section as Options
+from tailrace.table import Column, Kind, Table, TableName, Type
+from tailrace.values import RawText
+from tailrace_writers.api.changes import Changes, Event, Events, Notice, Rows
+from tailrace_writers.api.spelling import (
+    Convert,
+    ZeroDates,
+    as_json,
+    fill_of,
+    irregular_for,
+    parse_time,
+    refuse_irregular,
+    time_text,
+)
+from tailrace_writers.api.store import Entry, Store
+from tailrace_writers.api.writer import HistoryWriter, Writer
+from tailrace_writers.target import Stored
+
+__all__ = [
+    "Blocked", "Changes", "Column", "Convert", "Entry", "Event", "Events", "Fenced", "HistoryWriter", "Kind", "Missing",
+    "Notice", "Op", "Options", "RawText", "Refused", "RefusedRow", "Rows", "Store", "Stored", "Table", "TableName",
+    "TailraceError", "Type", "Unavailable", "Writer", "ZeroDates", "as_json", "fill_of", "irregular_for", "parse_time",
+    "refuse_irregular", "time_text",
+]  # fmt: skip

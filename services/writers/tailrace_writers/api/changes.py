@@ -1,0 +1,97 @@
+"""What a writer is given. Values are those of `tailrace.values`, decoded only when they are asked for."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tailrace.envelope import Origin
+from tailrace.errors import TailraceError
+from tailrace.events import Op
+from tailrace.marks import NoticeKind
+from tailrace.table import Table, TableName
+from tailrace_writers.api.spelling import Irregular, refuse_irregular
+from tailrace_writers.kernel.fold import Batch
+from tailrace_writers.kernel.objects import Decoder, seqs
+
+
+class Rows:
+    """In one order, however they are read. `how` is what a `Decoder` takes, such as `convert` and `irregular`."""
+
+    def __init__(self, batch: Batch, *, removed: bool, present: bool) -> None:
+        self._batch = batch
+        self._which = {"removed": removed, "present": present}
+        self.seqs = seqs(batch, **self._which)  # of each row's last change; a key's never falls, but in a replay
+
+    def __len__(self) -> int:
+        return len(self.seqs)
+
+    def tuples(self, **how: Any) -> list[tuple[Any, ...]]:
+        return Decoder(self._batch.layout.table, **how).rows(self._batch, **self._which)
+
+    def dicts(self, **how: Any) -> list[dict[str, Any]]:
+        return Decoder(self._batch.layout.table, named=True, **how).rows(self._batch, **self._which)
+
+    def keys(self, **how: Any) -> list[tuple[Any, ...]]:
+        """In the order of `table.key`. Without a key, whole rows."""
+        table, rows = self._batch.layout.table, self.tuples(key=True, **how)
+        if not (table.key and rows):
+            return rows
+        columns = list(zip(*rows, strict=True))
+        return list(zip(*(columns[table.positions[column]] for column in table.key), strict=True))
+
+    def arrow(self, irregular: Irregular = refuse_irregular) -> Any:
+        """A `pyarrow.Table`, with the types of `api.arrow.arrow_type`. RefusedRow for what those cannot hold."""
+        try:
+            from tailrace_writers.api.arrow import arrow_table
+        except ModuleNotFoundError:
+            raise TailraceError("tailrace", "pyarrow is not installed", "pip install 'tailrace[arrow]'") from None
+        return arrow_table(self._batch.layout.table, self, irregular)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """One net change per key. Keys are told apart by their bytes; of a delete, only the key can be relied on."""
+
+    name: TableName
+    table: Table
+    options: Any
+    deletes: Rows
+    upserts: Rows
+
+
+class Event(NamedTuple):
+    seq: int
+    op: Op  # INSERT, UPDATE, DELETE, or COPY for a row that a copy read
+    before: Any  # a row, or None
+    after: Any
+    origin: Origin  # the source's transaction, commit time and position
+    link: int  # a key change is a DELETE with 1, then an INSERT with -1 and both rows
+    unknown: int  # a bit for each column of `before` that the source did not send, and which reads as None
+
+
+@dataclass(frozen=True)
+class Events:
+    """One table's, in source order."""
+
+    name: TableName
+    table: Table
+    options: Any
+    batch: Batch
+
+    def read(self, **how: Any) -> list[Event]:
+        """Their rows are tuples, or dicts if `named`. `how` is as for `Rows`."""
+        return Decoder(self.table, **how).events(self.batch, Event)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A copy's beginning or end, or an ALTER, RENAME, TRUNCATE or DROP. A gap shows as a copy that is `again`."""
+
+    kind: NoticeKind
+    seq: int
+    name: TableName
+    table: Table  # as it is from here on
+    options: Any
+    was_named: TableName
+    was: Table
+    origin: Origin  # empty unless a statement in the source caused it
+    again: bool = False  # the copy is not the table's first

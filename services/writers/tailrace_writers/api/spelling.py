@@ -1,0 +1,94 @@
+"""Values as JSON can hold them without loss, and what to do with those that few targets can hold."""
+
+from base64 import b64encode
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from tailrace.errors import RefusedRow
+from tailrace.table import BINARY, Column, Kind
+from tailrace.values import RawText
+
+Convert = Callable[[Any], Any]
+Irregular = Callable[[Column, RawText | str], Any]
+ZeroDates = Annotated[Literal["hold", "null"], BeforeValidator(lambda choice: choice or "null")]  # YAML's is None
+
+
+def as_json(column: Column) -> Convert | None:
+    """A `convert` that leaves numbers, booleans and text. Decimals are text, moments ISO 8601, and bytes base64."""
+    return _AS_JSON.get(column.type.kind)
+
+
+def refuse_irregular(column: Column, value: RawText | str) -> str:
+    """An `irregular` for a target that has only Unicode and real dates."""
+    if isinstance(value, str):
+        remedy = "correct it in the source, or leave the column out"
+        raise RefusedRow("target", f"{column.name} holds a zero or impossible date", remedy)
+    if value.text is None:
+        raise RefusedRow("target", f"{column.name} holds bytes that are not text", "correct it in the source")
+    return value.text
+
+
+def irregular_for(zero_dates: ZeroDates) -> Irregular:
+    """An `irregular` for a writer that has the option `zero_dates`."""
+    return _hold_zero_dates if zero_dates == "hold" else _null_zero_dates
+
+
+def _hold_zero_dates(column: Column, value: RawText | str) -> str:
+    if isinstance(value, str):
+        remedy = "correct it in the source, or set this target's option zero_dates: null"
+        raise RefusedRow("target", f"{column.name} holds a zero or impossible date", remedy)
+    return refuse_irregular(column, value)
+
+
+def _null_zero_dates(column: Column, value: RawText | str) -> str | None:
+    return None if isinstance(value, str) else refuse_irregular(column, value)
+
+
+def fill_of(column: Column) -> Any:
+    """The value that existing rows got when it was added. A zero date stays text."""
+    if (text := column.fill) is None:
+        return None
+    try:
+        return _FILLS.get(column.type.kind, str)(text)
+    except ValueError:
+        return text
+
+
+def time_text(span: timedelta) -> str:
+    """As MySQL prints a TIME."""
+    seconds, micros = divmod(abs(span) // timedelta(microseconds=1), 10**6)
+    clock = f"{'-' * (span < timedelta())}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{clock}.{micros:06}" if micros else clock
+
+
+def parse_time(text: str) -> timedelta:
+    hours, minutes, seconds = text.removeprefix("-").split(":")
+    span = timedelta(hours=int(hours), minutes=int(minutes), microseconds=int(Decimal(seconds) * 10**6))
+    return -span if text.startswith("-") else span
+
+
+_AS_JSON: dict[Kind, Convert] = {
+    Kind.DECIMAL: "{:f}".format,
+    Kind.NUMBER: str,
+    Kind.DATE: date.isoformat,
+    Kind.DATETIME: datetime.isoformat,
+    Kind.TIMESTAMP: lambda moment: moment.isoformat().replace("+00:00", "Z"),
+    Kind.TIME: time_text,
+    **dict.fromkeys(BINARY, lambda data: b64encode(data).decode()),
+}
+_FILLS: dict[Kind, Convert] = {
+    **dict.fromkeys((Kind.INTEGER, Kind.YEAR), int),
+    **dict.fromkeys((Kind.DECIMAL, Kind.NUMBER), Decimal),
+    **dict.fromkeys((Kind.FLOAT, Kind.DOUBLE), float),
+    **dict.fromkeys(BINARY, bytes.fromhex),
+    Kind.BOOLEAN: lambda text: text not in ("0", "false"),
+    Kind.BIT: lambda text: int(text or "0", 16),
+    Kind.DATE: date.fromisoformat,
+    Kind.DATETIME: datetime.fromisoformat,
+    Kind.TIMESTAMP: lambda text: datetime.fromisoformat(text).replace(tzinfo=UTC),
+    Kind.TIME: parse_time,
+}

@@ -1,0 +1,25 @@
+"""Where a target's positions, table records and stamps are kept."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from tailrace_writers.target import Stored
+
+
+class Entry(NamedTuple):
+    body: str | None  # None deletes
+    revision: int  # 63 bits, random
+    expected: int  # the revision that it replaces; 0 if there must be none
+
+
+class Store(Protocol):
+    """A map of text to text, apart from that of any other owner. Keys have up to 200 characters."""
+
+    def prepare(self) -> None:
+        """Create the place, unless it exists. The writer service calls this once as it takes the target over."""
+
+    def load(self, prefix: str) -> dict[str, Stored]:
+        """The latest committed entries whose keys begin so. It creates nothing, and ends no transaction."""
+
+    def commit(self, entries: Mapping[str, Entry]) -> None:
+        """All of them, or none and Fenced if any is not as expected. A writer's own store commits its rows too."""

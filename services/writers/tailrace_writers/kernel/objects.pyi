@@ -1,0 +1,35 @@
+from collections.abc import Callable
+from typing import Any, TypeVar, final
+
+from tailrace.table import Column, Table
+from tailrace_writers.kernel.fold import Batch
+
+_Event = TypeVar("_Event", bound=tuple[Any, ...])
+
+@final
+class Decoder:
+    """Rows as tuples of the values that `tailrace.values` describes, or as dicts if `named`.
+
+    With `avro`, values stay as Avro has them: dates and times are numbers, decimals and bits are bytes.
+    `convert` is asked once for each column for a function, if any, to put its ordinary values through.
+    `irregular` gives what stands in place of a zero date or a `RawText`. With `key`, these two treat the key alone.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        *,
+        named: bool = False,
+        avro: bool = False,
+        key: bool = False,
+        convert: Callable[[Column], Callable[[Any], Any] | None] | None = None,
+        irregular: Callable[[Column, Any], Any] | None = None,
+    ) -> None: ...
+    def rows(self, batch: Batch, *, removed: bool, present: bool) -> list[Any]:
+        """Each as often as its count says."""
+
+    def events(self, batch: Batch, make: type[_Event]) -> list[_Event]:
+        """All that were added to it, unfolded. `make` has the fields of `api.Event`."""
+
+def seqs(batch: Batch, *, removed: bool, present: bool) -> list[int]:
+    """Of the last event of each of `Decoder.rows`."""
