@@ -1,0 +1,21 @@
+"""What a `kafka://` target may be told."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from tailrace.pipeline import KafkaSettings
+from tailrace_writers.api import Options, ZeroDates
+
+
+class DebeziumOptions(Options):
+    schemas: bool = True
+    tombstones: bool = True
+    truncates: bool = True
+    decimals: Literal["precise", "string"] = "precise"
+    unsigned_bigints: Literal["long", "precise"] = "long"
+    zero_dates: ZeroDates = "hold"
+    partitions: int = Field(default=1, ge=1)
+    replication: int | None = Field(default=None, ge=1)
+    topic_settings: dict[str, str | int] = Field(default={})
+    client: KafkaSettings = Field(default={}, repr=False)
