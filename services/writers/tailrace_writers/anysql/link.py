@@ -1,0 +1,120 @@
+"""One connection, its transaction, and its errors as ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import sqlalchemy as sa
+
+from tailrace_writers.api import Blocked, Refused, RefusedRow, TailraceError, Unavailable
+from tailrace_writers.sql.state import IDLE_SECONDS, IS_IT_UP, LOCK_SECONDS
+
+_SETTINGS = {
+    "postgresql": [
+        f"SET lock_timeout = '{LOCK_SECONDS}s'",
+        f"SET idle_in_transaction_session_timeout = '{IDLE_SECONDS}s'",
+        "SET timezone = 'UTC'",
+    ],
+    "mssql": [f"SET LOCK_TIMEOUT {LOCK_SECONDS * 1000}"],
+    "oracle": [f"ALTER SESSION SET ddl_lock_timeout = {LOCK_SECONDS}"],
+    "sqlite": ["PRAGMA busy_timeout = 20000"],  # all channels take turns at one lock
+}
+# What codes begin with: SQLSTATEs, and SQLite's and Oracle's own.
+_PASSING = ("08", "25", "40", "53", "57", "58", "SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "ORA-00060", "ORA-0165")
+_LOCKED = ("55P03", "HYT00", "ORA-00054")
+_OF_A_ROW = ("22", "23", "54", "SQLITE_TOOBIG", "ORA-12899", "ORA-01438")
+
+
+class Link:
+    def __init__(self, url: str) -> None:
+        self._engine = _engine(url)
+        self.dialect = self._engine.dialect
+        self._shown = self._engine.url.set(query={}).render_as_string(hide_password=True)
+        try:
+            self._connection = self._engine.connect()
+            for setting in _SETTINGS.get(self.dialect.name, ()):
+                self._connection.exec_driver_sql(setting)
+            self._connection.commit()
+        except sa.exc.DBAPIError as error:
+            raise Unavailable("target", f"{self._shown} cannot be reached: {_first_line(error)}", IS_IT_UP) from None
+
+    def close(self) -> None:
+        with suppress(sa.exc.SQLAlchemyError):
+            self._connection.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """In the open transaction, or else without leaving one."""
+        was_open = self._connection.in_transaction()
+        try:
+            with self._errors(rows=False):
+                yield self._connection
+        finally:
+            if not was_open:
+                self.rollback()
+
+    @contextmanager
+    def writing(self, *, rows: bool = False) -> Iterator[sa.Connection]:
+        """A failure undoes only what was done inside. An error about `rows` may quote them, so its text is left out."""
+        with self._errors(rows=rows):
+            if self.dialect.name == "sqlite" and not self._connection.in_transaction():
+                self._connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if rows:
+                with self._connection.begin_nested():
+                    yield self._connection
+            else:
+                yield self._connection
+
+    def commit(self) -> None:
+        with self._errors(rows=True):
+            self._connection.commit()
+
+    def rollback(self) -> None:
+        with self._errors(rows=False):
+            self._connection.rollback()
+
+    @contextmanager
+    def _errors(self, *, rows: bool) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.PendingRollbackError:
+            raise Unavailable("target", f"the connection to {self._shown} was lost", IS_IT_UP) from None
+        except sa.exc.StatementError as error:
+            code = _code(error.orig)
+            what = f"{type(error.orig).__name__} {code}".strip() if rows else _first_line(error)
+            if getattr(error, "connection_invalidated", False) or code.startswith(_PASSING):
+                raise Unavailable("target", f"{self._shown}: {what}", IS_IT_UP) from None
+            if code.startswith(_LOCKED):
+                raise Blocked("target", "another session has locked the table") from None
+            if rows and (code.startswith(_OF_A_ROW) or isinstance(error, sa.exc.DataError | sa.exc.IntegrityError)):
+                raise RefusedRow("target", f"it refuses a row: {what}", "correct the row, or the table") from None
+            raise Refused("target", f"it refuses a statement: {what}", "check the grants, and its log") from None
+
+
+def _engine(url: str) -> sa.Engine:
+    try:
+        parsed = sa.make_url(url)
+        backend = parsed.get_backend_name()
+        if backend in ("mysql", "mariadb"):
+            raise TailraceError("pipeline file", "MySQL and MariaDB have a writer of their own", "use a mysql:// URL")
+        if backend == "sqlite" and parsed.database in (None, "", ":memory:"):
+            raise TailraceError("pipeline file", "a SQLite target must be a file", "write sqlite:////path/to/file.db")
+        arguments = {"isolation_level": None, "check_same_thread": False} if backend == "sqlite" else {}
+        return sa.create_engine(parsed, poolclass=sa.NullPool, hide_parameters=True, connect_args=arguments)
+    except ModuleNotFoundError as error:
+        raise TailraceError("pipeline file", f"the driver {error.name} is not installed", "pip install it") from None
+    except (sa.exc.ArgumentError, ValueError):
+        cause = f"there is no writer or SQLAlchemy dialect for this {url.partition('://')[0][:40]}:// URL"
+        raise TailraceError("pipeline file", cause, "correct the url, or install its writer") from None
+
+
+def _code(error: Any) -> str:
+    """Each driver keeps it in a place of its own; ODBC's is the first argument."""
+    first = error.args[0] if error.args else None
+    odbc = first if isinstance(first, str) and len(first) == 5 else ""
+    places = ((error, "sqlstate"), (error, "pgcode"), (error, "sqlite_errorname"), (first, "full_code"))
+    return next(filter(None, (getattr(holder, name, None) for holder, name in places)), odbc)
+
+
+def _first_line(error: sa.exc.StatementError) -> str:
+    return str(error.orig).strip().partition("\n")[0]

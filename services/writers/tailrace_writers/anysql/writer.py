@@ -1,0 +1,191 @@
+"""Deletes, then inserts, in statements that every database has."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import blake2b
+from typing import Any
+
+import sqlalchemy as sa
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+
+from tailrace_writers.anysql.link import Link
+from tailrace_writers.anysql.model import AnySQLOptions, Model, Naming
+from tailrace_writers.anysql.schema import Schema
+from tailrace_writers.anysql.state import State
+from tailrace_writers.api import (
+    Changes,
+    Column,
+    Missing,
+    Refused,
+    RefusedRow,
+    Table,
+    TableName,
+    TailraceError,
+    Writer,
+    fill_of,
+    irregular_for,
+)
+from tailrace_writers.sql.tables import DATES
+
+KEYS_A_STATEMENT = 100  # with 16 columns each, within SQL Server's 2,100 parameters
+
+
+class AnySQLWriter(Writer):
+    """A schema change is left open, to commit with its stamp."""
+
+    Options = AnySQLOptions
+    updates = False
+    keyless = True
+
+    def __init__(self, url: str, options: AnySQLOptions, owner: str) -> None:
+        super().__init__(url, options, owner)
+        self._link = Link(url)
+        self._naming = Naming(self._link.dialect, options)
+        self._irregular = irregular_for(options.zero_dates)
+        self._models: dict[TableName, Model] = {}
+        self.store = State(self._link, owner)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def discard(self) -> None:
+        self._link.rollback()
+
+    def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
+        return list(filter(None, (self._model(table.name, table).obstacle() for table in tables)))
+
+    def _model(self, name: TableName, table: Table) -> Model:
+        if name not in self._models or self._models[name].table is not table:
+            self._models[name] = Model(name, table, self._link.dialect, self.options)
+        return self._models[name]
+
+    # Rows
+
+    def write(self, changes: Changes) -> None:
+        model = self._model(changes.name, changes.table)
+        how = {"convert": model.convert, "irregular": self._irregular}
+        rows = model.named(changes.upserts.tuples(**how))
+        with self._rows_of(changes.name) as connection:
+            if changes.table.key:
+                for among in _among(model.key, changes.deletes.keys(**how)):
+                    connection.execute(model.sql.delete().where(among))
+            else:
+                _delete_twins(connection, model, Counter(map(_digest, changes.deletes.tuples())))
+                for row, values in zip(rows, changes.upserts.tuples(), strict=True):
+                    row.update(digest=_digest(values), nonce=secrets.randbits(63))
+            if rows:
+                connection.execute(model.sql.insert(), rows)
+
+    def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+        model = self._model(name, table)
+        spelled = [tuple(map(model.to_target, table.key_columns, key)) for key in keys]
+        with self._rows_of(name) as connection:
+            found = (connection.execute(sa.select(model.sql).where(among)) for among in _among(model.key, spelled))
+            return [model.from_target(row) for rows in found for row in rows]
+
+    @contextmanager
+    def _rows_of(self, name: TableName) -> Iterator[sa.Connection]:
+        try:
+            with self._link.writing(rows=True) as connection:
+                yield connection
+        except Refused as refusal:
+            if isinstance(refusal, RefusedRow) or self.exists(name):
+                raise
+            raise Missing("target", f"{name} is no longer in the target") from None
+
+    # Schema
+
+    def exists(self, name: TableName) -> bool:
+        schema, table = self._naming.place(name)
+        with self._link.reading() as connection:
+            return sa.inspect(connection).has_table(table, schema)
+
+    def create(self, name: TableName, table: Table, options: Any) -> None:
+        model = Model(name, table, self._link.dialect, self.options)
+        if obstacle := model.obstacle():
+            raise obstacle
+        self._create_schema(model.sql.schema)
+        with self._link.writing() as connection:
+            _schema(connection).create(model)
+
+    def _create_schema(self, schema: str | None) -> None:
+        """Another channel may be creating it too."""
+        with self._link.reading() as connection:
+            if schema is None or sa.inspect(connection).has_schema(schema):
+                return
+        try:
+            with self._link.writing() as connection:
+                connection.execute(sa.schema.CreateSchema(schema))
+            self._link.commit()
+        except Refused:
+            self._link.rollback()
+            with self._link.reading() as connection:
+                if not sa.inspect(connection).has_schema(schema):
+                    raise
+
+    def alter(self, name: TableName, old: Table, new: Table, options: Any) -> bool:
+        was, now = (Model(name, table, self._link.dialect, self.options) for table in (old, new))
+
+        def fill(column: Column) -> Any:
+            value = fill_of(column)
+            irregular = column.type.kind in DATES and isinstance(value, str)
+            return now.to_target(column, self._irregular(column, value) if irregular else value)
+
+        try:
+            with self._link.writing() as connection:
+                if can := (schema := _schema(connection)).can_alter(was, now):
+                    found = sa.inspect(connection).get_indexes(now.sql.name, now.sql.schema)
+                    indexes = {str(index["name"]): list(map(str, index["column_names"])) for index in found}
+                    schema.alter(was, now, indexes, fill)
+                return can
+        except Refused:
+            self._link.rollback()
+            return False
+
+    def rename(self, old: TableName, new: TableName) -> None:
+        self._create_schema(self._naming.place(new)[0])
+        with self._link.writing() as connection:
+            _schema(connection).rename(self._naming.place(old), self._naming.place(new))
+
+    def truncate(self, name: TableName) -> None:
+        with self._link.writing() as connection:
+            connection.execute(self._bare(name).delete())
+
+    def drop(self, name: TableName) -> None:
+        with self._link.writing() as connection:
+            self._bare(name).drop(connection)
+
+    def _bare(self, name: TableName) -> sa.Table:
+        schema, table = self._naming.place(name)
+        return sa.Table(table, sa.MetaData(), schema=schema)
+
+
+def _schema(connection: sa.Connection) -> Schema:
+    return Schema(Operations(MigrationContext.configure(connection)))
+
+
+def _among(columns: Sequence[sa.Column[Any]], keys: Sequence[Sequence[Any]]) -> Iterator[sa.ColumnElement[bool]]:
+    """Conditions that together find these keys. Not every server takes a list of tuples."""
+    step = KEYS_A_STATEMENT * (10 if len(columns) == 1 else 1)
+    for some in (keys[start : start + step] for start in range(0, len(keys), step)):
+        if len(columns) == 1:
+            yield columns[0].in_([key[0] for key in some])
+        else:
+            yield sa.or_(*(sa.and_(*(c == value for c, value in zip(columns, key, strict=True))) for key in some))
+
+
+def _digest(row: tuple[Any, ...]) -> str:
+    return blake2b(repr(row).encode(), digest_size=16).hexdigest()
+
+
+def _delete_twins(connection: sa.Connection, model: Model, counts: Counter[str]) -> None:
+    doomed = []
+    for among in _among(model.key[:1], [(digest,) for digest in counts]):
+        for digest, nonce in connection.execute(sa.select(*model.key).where(among)):
+            counts[digest] -= 1
+            doomed += [(digest, nonce)] * (counts[digest] >= 0)
+    for among in _among(model.key, doomed):
+        connection.execute(model.sql.delete().where(among))
