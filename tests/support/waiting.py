@@ -1,12 +1,5 @@
 """Waiting for a condition."""
 
-import time
+from tailrace_control.conformance.rig import eventually
 
-
-def eventually(condition, seconds=60, pause=0.05):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(pause)
-    return value
+__all__ = ["eventually"]

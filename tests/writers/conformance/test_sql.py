@@ -1,0 +1,69 @@
+"""The SQL writers under the conformance suite."""
+
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+from psycopg import sql
+from psycopg.rows import dict_row
+
+from support.databases import MySQL
+from tailrace_control.conformance import Conformance
+
+
+@pytest.mark.slow
+class TestSQLite(Conformance):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def target(cls, tmp_path_factory):
+        return {"url": f"sqlite:///{tmp_path_factory.mktemp('sqlite')}/target.db"}
+
+    def read(self, target, name):
+        table = f"{name.schema}__{name.table}"
+        with closing(sqlite3.connect(target["url"].removeprefix("sqlite:///"), timeout=30)) as connection:
+            connection.row_factory = sqlite3.Row
+            if connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone():
+                return list(map(dict, connection.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))))
+        return None
+
+
+@pytest.mark.slow
+class TestPostgreSQLBySQLAlchemy(Conformance):
+    scheme = "postgresql+psycopg"
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def target(cls, postgres_server):
+        return {"url": postgres_server.url.replace("postgresql", cls.scheme, 1)}
+
+    def read(self, target, name):
+        with psycopg.connect(target["url"].replace("+psycopg", ""), row_factory=dict_row) as connection:
+            try:
+                return connection.execute(sql.SQL("SELECT * FROM {}").format(sql.Identifier(*name))).fetchall()
+            except psycopg.errors.UndefinedTable:
+                return None
+
+
+class TestPostgreSQL(TestPostgreSQLBySQLAlchemy):
+    scheme = "postgresql"
+
+    def parse(self, type, value):
+        return int(value, 2) if type == "bit" and value else super().parse(type, value)
+
+
+@pytest.mark.slow
+class TestMySQL(Conformance):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def target(cls, target_server):
+        with closing((database := MySQL(target_server)).connection):
+            cls.database = database
+            yield {"url": target_server.url}
+
+    def read(self, target, name):
+        if not (columns := self.database.tables(name.schema).get(name.table)):
+            return None
+        selected = (self.database.quote(c) + {"bit": "+0", "float": "+0e0"}.get(t, "") for c, t in columns.items())
+        rows = self.database.run(f"SELECT {', '.join(selected)} FROM {'.'.join(map(self.database.quote, name))}")
+        return [dict(zip(columns, row, strict=True)) for row in rows]
