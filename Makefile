@@ -7,7 +7,7 @@ WITH_TESTS := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH}
 COMPILE := build/uv/bin/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--generate-hashes --no-annotate --custom-compile-command "make lock"
 
-.PHONY: setup demo test test-all test-matrix bench chaos fuzz lint lock
+.PHONY: setup demo test smoke test-all test-matrix bench chaos fuzz lint lock
 
 setup: .venv/.project
 	@$(BIN)/python hatch_build.py
@@ -17,7 +17,10 @@ demo: setup
 	$(BIN)/tailrace demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest -m "not slow and not toolkit" $(ARGS)
+	$(BIN)/pytest -m "not slow and not toolkit and not smoke" $(ARGS)
+
+smoke: setup
+	$(BIN)/pytest -m smoke $(ARGS)
 
 test-all: setup
 	$(BIN)/pytest $(ARGS)
