@@ -133,6 +133,19 @@ def test_a_list_follows_the_writes(pair, source, schema, deploy):
 
 
 @pytest.mark.slow
+def test_wait_does_not_stop_at_the_end_of_a_replica_that_is_behind(pair, source, schema, deploy):
+    open_accounts(source, 10)
+    deployment = deploy(f"{schema}.*", targets=["postgres"])
+    pair.await_replica()
+    pair.replicate(on=False)
+    with closing(Proxy(pair.replica.port)) as proxy:  # so that no writable server is to be seen at first
+        read_through(deployment, pair.replica.port, proxy.port).start().catch_up()
+        source.run("INSERT INTO journal VALUES (1)")
+        proxy.to = pair.primary.port
+        deployment.assert_equal(schema)
+
+
+@pytest.mark.slow
 def test_silent_connections_are_noticed_and_slow_queries_are_not(pair):
     with closing(Proxy(pair.primary.port)) as proxy:
         connection = Connection(Address.parse(f"mysql://root@127.0.0.1:{proxy.port}"))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -12,8 +13,11 @@ from tailrace.pipeline import Pipeline
 from tailrace.position import LogPosition
 from tailrace.reports import ServiceReport, writer_service
 from tailrace.requests import Request, Requests
+from tailrace.urls import Address
 from tailrace_capture.connection import Connection
+from tailrace_capture.probes import MOST_PROBES
 from tailrace_capture.readers import Inbox
+from tailrace_capture.servers import trails
 from tailrace_capture.state import Progress
 
 SAMPLE_SECONDS = 1.0
@@ -43,6 +47,8 @@ class Lookout:
     ) -> None:
         self.copying = False
         self._targets = list(pipeline.targets)
+        self._addresses = [Address.parse(url) for url in pipeline.source.urls]
+        self._admitted: deque[str] = deque(maxlen=MOST_PROBES)
         self._board = board
         self._connection = connection
         self._pipeline_id = progress.pipeline
@@ -85,10 +91,19 @@ class Lookout:
         if tokens or time.monotonic() - self._sampled > SAMPLE_SECONDS:
             self._sampled = time.monotonic()
             with suppress(TailraceError):
+                tokens = self._admit(tokens)
                 sighting.requests_end = self._requests.end() if tokens else 0
                 sighting.end, sighting.probes = self._connection.position() if self._connection else None, tokens
         if sighting != Sighting(sighting.time):
             self._inbox.post(lambda: self._tell(sighting))
+
+    def _admit(self, tokens: list[str]) -> list[str]:
+        """The end of a replica's binlog is not the source's. A caller that is left out asks again."""
+        if new := [token for token in tokens if token not in self._admitted]:
+            if self._connection and trails(self._connection, self._addresses):
+                return [token for token in tokens if token not in new]
+            self._admitted.extend(new)
+        return tokens
 
     def _applied(self, report: ServiceReport) -> int:
         current = report.pipeline == self._pipeline_id

@@ -99,6 +99,15 @@ def choose(addresses: Sequence[Address], progress: Progress | None) -> Choice:
     return Choice(chosen, fingerprints)
 
 
+def trails(connection: Connection, addresses: Sequence[Address]) -> bool:
+    """Whether this is a read-only server that lacks something which a writable one of the list has committed."""
+    if len(addresses) < 2 or connection.variables("read_only")["read_only"] == "OFF":
+        return False
+    writable = [candidate for candidate in _survey(addresses)[0] if candidate.writable]
+    had = Server.of(connection).had(connection)
+    return not all(had.covers(candidate.had.runs()) for candidate in writable)
+
+
 def _survey(addresses: Sequence[Address]) -> tuple[list[Candidate], list[TailraceError]]:
     found, errors = [], []
     for looking in [in_background(lambda address=address: Candidate.at(address)) for address in addresses]:  # type: ignore[misc]
