@@ -16,11 +16,11 @@ def least_privileged(source):
 
 
 class Deployment(Rig):
-    """`targets` maps names to databases, and `each` is laid over every target's settings."""
+    """`targets` maps names to databases, and `each` is laid over their settings. `others` are further sections."""
 
-    def __init__(self, folder, source, tables, targets, each=None, **settings):
+    def __init__(self, folder, source, tables, targets, each=None, others=None, **settings):
         self.source, self.targets = source, targets
-        sections = {name: {"url": target.url, **(each or {})} for name, target in targets.items()}
+        sections = {name: {"url": target.url, **(each or {})} for name, target in targets.items()} | (others or {})
         super().__init__(
             folder, source={"url": least_privileged(source), "tables": tables}, targets=sections, **settings
         )

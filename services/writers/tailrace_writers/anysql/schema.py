@@ -54,12 +54,13 @@ class Schema:
         for column in changes.dropped:
             self._op.drop_column(table, old.columns[column.id].name, schema=schema)
         for id in retyped if self._dialect.name != "sqlite" else ():  # whose integers are all alike
-            self._op.alter_column(table, old.columns[id].name, type_=new.types[id].sql, **self._as_it_is(new, id))
+            name, nullable = old.columns[id].name, id not in new.table.key
+            self._op.alter_column(table, name, type_=new.types[id].sql, existing_nullable=nullable, schema=schema)
         renamed = {now.id: f"{OURS}_{now.id}" for _, now in changes.renamed}  # by way of spare names, for swaps
         for id, spare in renamed.items():
-            self._op.alter_column(table, old.columns[id].name, new_column_name=spare, **self._as_it_is(new, id))
+            self._rename((schema, table), spare, column=old.columns[id].name)
         for id, spare in renamed.items():
-            self._op.alter_column(table, spare, new_column_name=new.columns[id].name, **self._as_it_is(new, id))
+            self._rename((schema, table), new.columns[id].name, column=spare)
         for column in changes.added:
             self._op.add_column(table, sa.Column(new.columns[column.id].name, new.types[column.id].sql), schema=schema)
         if fills := {new.columns[c.id].key: value for c in changes.added if (value := fill(c)) is not None}:
@@ -73,11 +74,22 @@ class Schema:
             moves = {"postgresql": "ALTER TABLE {0}.{1} SET SCHEMA {2}", "mssql": "ALTER SCHEMA {2} TRANSFER {0}.{1}"}
             if self._dialect.name not in moves or not (schema and new[0]):
                 raise Refused("target", "it cannot move a table between schemas", "drop the table there")
-            self._op.rename_table(name, spare, schema=schema)
+            self._rename(old, spare)
             move = moves[self._dialect.name].format(quote(schema), quote(spare), quote(new[0]))
             self._op.execute(sa.text(move.replace("%%", "%").replace(":", "\\:")))
             name = spare
-        self._op.rename_table(name, new[1], schema=new[0])
+        self._rename((new[0], name), new[1])
+
+    def _rename(self, place: Place, to: str, *, column: str | None = None) -> None:
+        schema, table = place
+        if self._dialect.name == "mssql":  # Alembic puts the names between quotes without escaping them
+            path = ".".join(f"[{part.replace(']', ']]')}]" for part in (schema, table, column) if part)
+            rename = sa.text("EXEC sp_rename :path, :name" + (", 'COLUMN'" if column else ""))
+            self._op.execute(rename.bindparams(path=path, name=to))
+        elif column:
+            self._op.alter_column(table, column, new_column_name=to, schema=schema)
+        else:
+            self._op.rename_table(table, to, schema=schema)
 
     def _index(self, model: Model, indexes: Iterable[tuple[int, ...]]) -> None:
         """Names are random, since they are a schema's in most servers, and stay when a table is renamed."""
@@ -87,7 +99,3 @@ class Schema:
 
     def _spelled(self, model: Model, id: int) -> str:
         return model.types[id].sql.compile(self._dialect)
-
-    def _as_it_is(self, model: Model, id: int) -> dict[str, Any]:
-        nullable = id not in model.table.key
-        return {"schema": model.sql.schema, "existing_type": model.types[id].sql, "existing_nullable": nullable}

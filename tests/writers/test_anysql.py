@@ -1,0 +1,159 @@
+"""The SQLAlchemy writer by itself: on SQLite, and as far as compiling goes for Oracle and SQL Server."""
+
+import re
+from contextlib import closing
+from dataclasses import replace
+from io import StringIO
+
+import pytest
+import sqlalchemy as sa
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.encoding import batch_of, delete, insert
+from support.tables import BIGINT, EVERY_TYPE, INT, VARCHAR, index, table_of, text, values_of
+from tailrace.errors import Fenced, Missing, RefusedRow, TailraceError
+from tailrace.table import Column, Kind, TableName
+from tailrace_writers.anysql.model import AnySQLOptions, Model
+from tailrace_writers.anysql.schema import Schema
+from tailrace_writers.anysql.state import state_table
+from tailrace_writers.api import Rows
+from tailrace_writers.drivers import transactional
+
+NAME = TableName("shop", "t")
+EVERY = table_of({"id": INT, **EVERY_TYPE})
+OLD = table_of({"id": INT, "n": INT, "a": VARCHAR, "gone": INT}, (1,), index("u", 3, kind="unique"))
+NEW = table_of({"id": INT, "n": BIGINT, "b": VARCHAR, "new": Column(5, "", INT, fill="7")}, (1,), index("u", 3))
+ROW = st.tuples(st.just(1), *(st.none() | values_of(type) for type in EVERY_TYPE.values()))
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    return f"sqlite:///{tmp_path_factory.mktemp('sqlite')}/t.db"
+
+
+@pytest.fixture(scope="module")
+def target(url):
+    with closing(transactional(url, {}, "p/t")) as target:
+        target.prepare()
+        target.create(NAME, EVERY, "")
+        yield target
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(row=ROW)
+def test_a_row_reads_back_as_it_was_from_sqlite_and_from_arrow(target, row):
+    batch = batch_of(EVERY, [insert(EVERY, row)])
+    target.write(NAME, batch)
+    assert target.select_where(NAME, EVERY, [1], [(1,)], list(EVERY.positions)) == [row]
+    target.rollback()
+    (arrow,) = Rows(batch, removed=False, present=True).arrow().to_pylist()
+    assert tuple(arrow.values()) == row
+
+
+def test_a_change_is_followed_in_place(target, url):
+    name = TableName("shop", "altered")
+    target.create(name, OLD, "")
+    target.write(name, batch_of(OLD, [insert(OLD, (1, 2, "a", 4))]))
+    target.commit()
+    target.alter(name, OLD, NEW, "")
+    assert target.select_where(name, NEW, [1], [(1,)], [1, 2, 3, 5]) == [(1, 2, "a", 7)]
+    target.rollback()
+    found = sa.inspect(sa.create_engine(url, poolclass=sa.NullPool)).get_indexes("shop__altered")
+    assert [(each["column_names"], each["unique"]) for each in found] == [(["b"], 0)]
+    with pytest.raises(Missing):  # so it is copied again
+        target.alter(name, NEW, replace(NEW, key=(1, 2)), "")
+
+
+def test_a_row_with_a_zero_date_is_refused_but_can_be_deleted(target):
+    row = tuple(1 if c.id == 1 else "0000-00-00" if c.type.kind is Kind.DATE else None for c in EVERY.columns)
+    with pytest.raises(RefusedRow, match="zero_dates"):
+        target.write(NAME, batch_of(EVERY, [insert(EVERY, row)]))
+    target.write(NAME, batch_of(EVERY, [delete(EVERY, row)]))
+    target.rollback()
+
+
+def test_a_zombie_is_fenced_with_its_rows(target, url):
+    with closing(transactional(url, {}, "p/t")) as zombie:
+        target.store("channel/0", "new", 0)
+        target.commit()
+        zombie.write(NAME, batch_of(EVERY, [insert(EVERY, (2, *[None] * len(EVERY_TYPE)))]))
+        zombie.store("channel/0", "old", 0)
+        with pytest.raises(Fenced):
+            zombie.commit()
+    assert target.select_where(NAME, EVERY, [1], [(2,)], [1]) == []
+    target.rollback()
+
+
+@pytest.mark.parametrize("bad", ["nosuch://u:secret@host/db", "oracle+oracledb://u:secret@127.0.0.1:1/", "sqlite://"])
+def test_a_url_that_cannot_work_says_why_without_its_password(bad):
+    with pytest.raises(TailraceError) as raised:
+        transactional(bad, {}, "p/t")
+    assert raised.value.remedy and "secret" not in str(raised.value)
+
+
+def compiled(dialect, act):
+    out = StringIO()
+    context = MigrationContext.configure(
+        dialect_name=dialect, opts={"as_sql": True, "literal_binds": True, "output_buffer": out}
+    )
+    act(Schema(Operations(context)), lambda table: Model(NAME, table, context.dialect, AnySQLOptions()))
+    statements = (" ".join(each.split()).removesuffix(";") for each in re.split(r"\n\n(?:/|GO)\n", out.getvalue()))
+    return [re.sub("_tailrace_[0-9a-f]{16}", "IX", each) for each in statements if each]
+
+
+TYPES = {
+    "oracle": ["i8 NUMBER(19)", "d65_30 NVARCHAR2(136)", "datetime6 TIMESTAMP", "text NCLOB", "varbinary RAW(20)"],
+    "mssql": ["u4 BIGINT", "datetime6 DATETIME2(6)", "blob VARBINARY(max)", "text NVARCHAR(max) COLLATE Latin1"],
+}
+CHANGES = {
+    "oracle": """
+        ALTER TABLE shop__t DROP COLUMN gone
+        ALTER TABLE shop__t MODIFY n NUMBER(19)
+        ALTER TABLE shop__t RENAME COLUMN a TO "_tailrace_3"
+        ALTER TABLE shop__t RENAME COLUMN "_tailrace_3" TO b
+        ALTER TABLE shop__t ADD new INTEGER
+        CREATE INDEX "IX" ON shop__t (b)
+        ALTER TABLE "o'l]d" RENAME TO "n'ew"
+    """,
+    "mssql": """
+        ALTER TABLE [shop].t DROP COLUMN gone
+        ALTER TABLE [shop].t ALTER COLUMN n BIGINT NULL
+        EXEC sp_rename '[shop].[t].[a]', '_tailrace_3', 'COLUMN'
+        EXEC sp_rename '[shop].[t].[_tailrace_3]', 'b', 'COLUMN'
+        ALTER TABLE [shop].t ADD new INTEGER NULL
+        CREATE INDEX IX ON [shop].t (b)
+        EXEC sp_rename '[shop].[o''l]]d]', 'n''ew'
+    """,
+}
+
+
+@pytest.mark.parametrize("dialect", TYPES)
+def test_every_type_compiles(dialect):
+    (create,) = compiled(dialect, lambda schema, model: schema.create(model(EVERY)))
+    assert [each for each in TYPES[dialect] if each not in create] == [] and "IDENTITY" not in create
+    assert "PRIMARY KEY (owner, entry)" in str(
+        sa.schema.CreateTable(state_table(dialect)).compile(dialect=sa.make_url(f"{dialect}://").get_dialect()())
+    )
+
+
+@pytest.mark.parametrize("dialect", CHANGES)
+def test_changes_compile(dialect):
+    def change(schema, model):
+        schema.alter(model(OLD), model(NEW), {}, lambda _: None)
+        schema.rename((model(NEW).sql.schema, "o'l]d"), (model(NEW).sql.schema, "n'ew"))
+
+    assert compiled(dialect, change) == [line.strip() for line in CHANGES[dialect].strip().splitlines()]
+
+
+@pytest.mark.parametrize(("dialect", "value"), [("oracle", ""), ("mssql", "a ")])
+def test_what_a_server_would_change_is_refused(dialect, value):
+    table = table_of({"k": VARCHAR})
+    model = Model(NAME, table, sa.make_url(f"{dialect}://").get_dialect()(), AnySQLOptions())
+    assert model.to_target(table.columns[0], "a") == "a"
+    with pytest.raises(RefusedRow):
+        model.to_target(table.columns[0], value)
+    long = table_of({"k": text(size=2000)})
+    assert Model(NAME, long, sa.make_url(f"{dialect}://").get_dialect()(), AnySQLOptions()).obstacle()
