@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from tailrace.patterns import Patterns
 from tailrace.pipeline import Pipeline
 from tailrace.rules import Rule, TargetRule, has_wildcard, renamed, resolve
-from tailrace.table import BINARY, TEXTUAL, Kind, Table, TableName
+from tailrace.table import BINARY, FEED_ENGINE, TEXTUAL, Kind, Table, TableName
 
 _IN_CAPTURE = {"key", "where", "columns", "mask"}
 _IN_WRITERS = {"rename", "rename_columns", "round"}
@@ -67,6 +67,8 @@ def spread_obstacle(table: Table) -> str:
     """Why a table's keys cannot be applied independently of each other, or "" if they can."""
     if not table.key:
         return "it has no key"
+    if table.engine == FEED_ENGINE:
+        return "it comes from a feed, whose key changes may take their values from the old row"
     if second := next((index for index in table.indexes if index.unique and index is not table.key_index), None):
         return f"it has a second unique key, {second.name}, whose values can move between rows"
     if table.foreign_keys:

@@ -34,6 +34,16 @@ def test_goldengate():
         ] * 2
 
 
+def test_a_time_outside_the_calendar_is_left_out():
+    row = {"database": "s", "table": "t"}
+    messages = {
+        "maxwell": row | {"type": "insert", "ts": 10**30, "data": {"id": 1}},
+        "canal": row | {"type": "INSERT", "isDdl": False, "es": 10**30, "data": [{"id": "1"}]},
+        "debezium": {"op": "c", "after": {"id": 1}, "source": {"db": "s", "table": "t", "ts_ms": -(10**30)}},
+    }
+    assert [read(*each)[0].time for each in messages.items()] == [0] * 3
+
+
 def test_maxwell():
     row = {"database": "s", "table": "t", "ts": 1, "data": {"id": 1, "v": 2}}
     assert read("maxwell", row | {"type": "bootstrap-start", "data": {}}) == []

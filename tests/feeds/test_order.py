@@ -39,6 +39,44 @@ def test_equal_changes_at_one_position_are_all_applied():
     assert not any(seen.is_repeat(0, [said(5, 1, value, unique=False)]) for value in "abab")
 
 
+def test_positions_that_go_back_inside_a_batch_are_no_redelivery():
+    """Canal's times are those at which statements began, and Debezium's rows are counted anew in each event."""
+    seen, changes = Redeliveries(), [(5, 1, "a"), (5, 1, "b"), (6, 2, "x"), (5, 1, "a")]
+    first, second = (
+        [Said(NAME, 1, None, {"id": key, "v": v}, (10 * batch + at,), batch=batch) for at, key, v in changes]
+        for batch in (1, 2)
+    )
+    assert [seen.is_repeat(0, [each]) for each in first + second + first] == [False] * 8 + [True] * 4
+
+
+def test_a_key_change_takes_its_turn_with_both_keys():
+    scatter, whole, sparse = Scatter(), [b"2", b"x"], [b"2", None]
+    scatter.judge((1, b"new"), 0, (5,), 0, whole)
+    assert scatter.move(1, (b"old", b"new"), 1, (4,), 0, whole) is Verdict.UNKNOWN
+    assert scatter.move(1, (b"a", b"b"), 1, (7,), 0, whole) is Verdict.IN_ORDER
+    assert scatter.judge((1, b"a"), 0, (6,), 0, whole) is Verdict.OUTDATED
+    assert scatter.judge((1, b"b"), 0, (8,), 0, whole) is Verdict.SCATTERED
+    assert scatter.move(1, (b"c", b"d"), 1, (10,), 0, sparse) is Verdict.IN_ORDER
+    assert scatter.judge((1, b"c"), 0, (9,), 0, whole) is Verdict.UNKNOWN  # d should have had its values
+
+
+def test_a_truncate_takes_its_turn_with_every_key():
+    scatter, row = Scatter(), [b"1"]
+    assert scatter.empty(1, 0, (5,), 50) is Verdict.IN_ORDER
+    assert [scatter.judge((1, key), 1, (4,), 40, row) for key in (b"a", None)] == [Verdict.OUTDATED] * 2
+    assert scatter.judge((1, b"a"), 1, (6,), 60, row) is Verdict.IN_ORDER
+    assert scatter.empty(1, 2, (5,), 50) is Verdict.OUTDATED  # told again, by a topic of DDL
+    assert scatter.judge((1, b"b"), 1, (8,), 80, row) is Verdict.IN_ORDER
+    assert [scatter.empty(1, 0, position, 70) for position in ((7,), ())] == [Verdict.UNKNOWN] * 2
+
+
+def test_positions_that_start_over_never_outdate_a_newer_change():
+    for later, verdict in ((10**6, Verdict.UNKNOWN), (10**9, Verdict.SCATTERED)):
+        scatter = Scatter()
+        scatter.judge((1, b"a"), 0, (900,), 0, [b"1"])
+        assert scatter.judge((1, b"a"), 1, (1,), later, [b"1"]) is verdict
+
+
 def test_a_late_change_is_dropped_merged_or_given_up():
     scatter = Scatter()
 

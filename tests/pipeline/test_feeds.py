@@ -116,7 +116,8 @@ def test_a_new_column_waits_in_the_feed_and_a_gap_for_a_reload(mysql, schema, fe
     assert "copy_from" in deployment.command("recopy", a).stderr + deployment.command("verify").stderr
     deployment.kill("capture")
     insert(4)
-    feed.admin.delete_records([TopicPartition(feed.topic, 0, OFFSET_END)]).popitem()[1].result()
+    for deleted in feed.admin.delete_records([TopicPartition(feed.topic, 0, OFFSET_END)]).values():
+        deleted.result(60)
     insert(5)
     assert len(held := deployment.start().wait().held) == 2 and "has expired" in held[0] and "--from" in held[0]
     mysql.run(f"INSERT INTO {a} (id) VALUES (4)", f"INSERT INTO {bag} VALUES (4)")
@@ -134,7 +135,6 @@ def test_a_lost_target_is_rebuilt_with_its_rules(mysql, schema, fed):
             "mask": {"MAIL": "hash"},
             "where": "KIND = 'a'",
             "types": {"ID": "int"},
-            "channel": "spread",
         }
     }
     feed, deployment = fed("ogg", name, targets=["mysql"], rules=rules)
@@ -156,7 +156,7 @@ def test_an_insert_and_its_delete_never_leave_a_row(mysql, postgres, schema, fed
         f"{schema}.*",
         partitions=partitions,
         channels=8,
-        rules={"*.*": {"key": "ID", "types": {"ID": "int"}}, "*.t0": {"channel": "spread"}},
+        rules={"*.*": {"key": "ID", "types": {"ID": "int"}}},
     )
     chance = random.Random(7)
     deployment.start()
@@ -175,6 +175,66 @@ def test_an_insert_and_its_delete_never_leave_a_row(mysql, postgres, schema, fed
     for target in (mysql, postgres):
         rows = [row for table in range(8) for row in target.run(f"SELECT * FROM {schema}.t{table}")]
         assert sorted(rows) == [(id, "y") for id in range(0, 6000, 50)]
+
+
+@pytest.mark.slow
+def test_a_change_that_comes_late_across_a_restart(mysql, schema, fed):
+    name = f"{schema}.t"
+    feed, deployment = fed("ogg", name, partitions=2, targets=["mysql"], rules={name: {"key": "ID"}})
+    late = [feed.ogg(name, "I", None, {"ID": id, "V": "late"}) for id in (1, 2)]
+    truncate = feed.ogg(name, "T")
+    feed.send(feed.ogg(name, "D", {"ID": 1}), feed.ogg(name, "I", None, {"ID": 2, "V": "new"}))
+    deployment.start().catch_up().kill("capture")
+    feed.send(*late, partition=1)
+    deployment.start().catch_up()
+    assert mysql.run(f"SELECT id, v FROM {name}") == [("2", "new")]
+    feed.send(truncate, partition=1)
+    assert "TRUNCATE" in deployment.wait().held[0]
+    assert mysql.run(f"SELECT id, v FROM {name}") == [("2", "new")]
+
+
+@pytest.mark.slow
+def test_odd_goldengate_messages(mysql, schema, fed):
+    name, rules = f"{schema}.t", {"*.t": {"key": ["A", "B"], "types": {"A": "int", "B": "int"}}}
+    settings = {"targets": ["mysql"], "each": {"on_error": "dead-letter"}, "source": {"on_new_column": "hold"}}
+    feed, deployment = fed("ogg", f"{schema}.*", rules=rules, **settings)
+    feed.send(
+        feed.ogg(name, "I", None, {"A": 1, "B": 2**31 - 1, "V": "kept"}),
+        feed.ogg(name, "U", {"A": 1}, {"A": 2, "B": 2**31 - 1}),
+        feed.ogg(name, "I", None, {"A": 3, "B": 3, "V": "x", "v": "y"}),
+        feed.ogg(f"{schema}.unseen", "I", None, {}),
+    )
+    operations = ({"A": 4, "B": 4, "V": "x"}, {"A": 5, "B": 5, "MORE": "x"})
+    feed.send("\n".join(feed.ogg(name, "I", None, row) for row in operations))
+    assert "new column, MORE" in deployment.start().wait().held[0]
+    assert mysql.run(f"SELECT a, v FROM {name}") == [(2, "kept")]
+    assert sorted(each["offset"] for each in letters(deployment)) == [2, 3]
+
+
+@pytest.mark.slow
+def test_key_changes_across_frames_keep_their_values(mysql, schema, fed):
+    name, rules = f"{schema}.t", {"*.*": {"key": "ID", "types": {"ID": "int"}, "channel": "spread"}}
+    feed, deployment = fed("ogg", name, targets=["mysql"], rules=rules)
+    feed.send(*(feed.ogg(name, "I", None, {"ID": id, "KEPT": f"of {id}", "BULK": ""}) for id in range(100)))
+    deployment.start().catch_up().kill("mysql")
+    bulk = "x" * 400_000
+    feed.send(*(feed.ogg(name, "U", {"ID": id, "BULK": bulk}, {"ID": id + 100}) for id in range(100)))
+    deployment.start().catch_up()
+    assert mysql.run(f"SELECT id, kept FROM {name} ORDER BY id") == [(id + 100, f"of {id}") for id in range(100)]
+
+
+@pytest.mark.slow
+def test_statements_reach_adopted_tables_that_have_had_no_row(mysql, schema, fed):
+    mysql.run(f"CREATE SCHEMA {schema}", f"USE {schema}")
+    for table in "ab":
+        mysql.run(f"CREATE TABLE {table} (id INT PRIMARY KEY, v INT, w INT)", f"INSERT INTO {table} VALUES (1, 2, 3)")
+    feed, deployment = fed("canal", f"{schema}.*", targets=["mysql"], each={"on_existing": "adopt"})
+    head = {"database": schema, "table": "b", "isDdl": True, "type": "ALTER"}
+    statements = "TRUNCATE a", "ALTER TABLE b RENAME COLUMN v TO u", "TRUNCATE unknown"
+    feed.send(*(head | {"sql": sql} for sql in statements))
+    feed.send(head | {"isDdl": False, "type": "UPDATE", "data": [{"id": "1", "w": "4"}]})  # a minimal row image
+    deployment.start().catch_up()
+    assert (mysql.run("SELECT * FROM a"), mysql.run("SELECT id, u, w FROM b")) == ([], [(1, 2, 4)])
 
 
 @pytest.mark.slow

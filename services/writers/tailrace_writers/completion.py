@@ -72,6 +72,12 @@ class Completion:
         self._payloads.append(self._form.rows(payload))
         self._sparse |= sparse
 
+    @property
+    def halved(self) -> bool:
+        """Whether it ends with the first half of a key change, whose row the second may need."""
+        events = split(self._payloads[-1]) if self._payloads else []
+        return bool(events) and take_apart(self._form.layout, events[-1])[2] == 1
+
     def _lifted(self, event: bytes) -> bytes | None:
         """As a sparse change, which the rules can shape. What did not fit is kept beside it."""
         seq, op, _, before, after = take_apart(self._published, event)
@@ -111,17 +117,19 @@ class Completion:
         needed = self._needed(changes)
         rows: dict[bytes, Row | None] = dict(self._fetched(needed, read))
         completed.from_target = set(needed)
-        events, latest, left = [], dict[bytes, _Change](), None
+        events, latest, left = [], dict[bytes, _Change](), dict[bytes, Row | None]()
         for change in changes:
             if change.after is None:
                 key = self.key(change.before or [])
-                left, rows[key] = rows.get(key), None
+                left, rows[key] = {key: rows.get(key)} if change.link else {}, None
                 events.append(put_together(change.event, Op.DELETE, change.before, None))
                 continue
             key = self.key(change.after)
-            old = left if change.link == -1 else rows.get(key)
+            old = rows.get(key)
+            if change.link == -1:
+                old = left.pop(was := self.key(change.before or []), rows.get(was))
             if old and None in change.after:
-                change.after = [was if now is None else now for was, now in zip(old, change.after, strict=True)]
+                change.after = [then if now is None else now for then, now in zip(old, change.after, strict=True)]
                 change.before = old if _is_whole(old) and not change.link else change.before  # type: ignore[assignment]
             rows[key], latest[key] = change.after, change
             if _is_whole(change.after):

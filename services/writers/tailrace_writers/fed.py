@@ -28,6 +28,10 @@ class FedBatch:
     def add(self, payload: bytes) -> None:
         self._completion.add(payload)
 
+    @property
+    def halved(self) -> bool:
+        return self._completion.halved
+
     def write(
         self, target: Target, letters: Letters, record: TableRecord, ask: Callable[[Request], None], *, stale: bool
     ) -> tuple[Batch, Drift]:

@@ -69,8 +69,11 @@ class Pending:
             self.rows += frame.events
         if physicals or frame.cascades:
             self._unwritten += len(frame.payload)
-        if self._unwritten > WRITE_BYTES:
+        if self._unwritten > WRITE_BYTES and not self._is_halved():
             self.write()
+
+    def _is_halved(self) -> bool:
+        return any(isinstance(batch, FedBatch) and batch.halved for batch in self._batches.values())
 
     def _fold(self, record: TableRecord, physical: Physical, payload: bytes) -> None:
         form = self._context.forms.of(record.id, physical)

@@ -1,4 +1,7 @@
-"""Reads a feed's topics. Each partition keeps its order, and a topic's partitions are merged by source position."""
+"""Reads a feed's topics. Each partition keeps its order, and a topic's partitions are merged by source position.
+
+Debezium has its DDL in a topic apart from the rows, so all its topics are merged.
+"""
 
 import heapq
 import time
@@ -9,13 +12,17 @@ from dataclasses import dataclass, field
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from tailrace.errors import Unavailable
-from tailrace.kafka import Kafka, receive
-from tailrace_capture.feeds.formats import Format
+from tailrace.kafka import receive
+from tailrace.moments import zone_of
+from tailrace.pipeline import Source
+from tailrace_capture.feeds.formats import format_of
 from tailrace_capture.feeds.redelivery import Redeliveries
 from tailrace_capture.feeds.said import Malformed, Position, Said
 from tailrace_capture.feeds.state import Offsets
+from tailrace_capture.feeds.topics import Topics
 
 WARMING = 50_000  # the messages of a partition that are read again at a start, to know their redeliveries
+RECALLED = 10_000  # of those, to know the changes that come late in another partition
 GRACE_SECONDS = 0.25  # how long a message waits for an earlier one to show in another partition
 MOST_QUEUED = 20_000
 
@@ -28,7 +35,8 @@ class Partition:
     number: int
     name: str
     start: int  # what lies before is only remembered
-    siblings: bool = False
+    place: int = 0  # among all of the feed's
+    siblings: bool = False  # it is merged with others
     queue: deque[Entry] = field(default_factory=deque)
     end: int = -1  # where it ended, unless more has come since
     read: int = 0  # the offset after the last message that was received
@@ -37,15 +45,22 @@ class Partition:
 
 
 class Intake:
-    def __init__(self, kafka: Kafka, format: Format, partitions: list[Partition], lows: Offsets) -> None:
+    def __init__(self, topics: Topics, source: Source, offsets: Offsets, lows: Offsets) -> None:
+        partitions = [
+            Partition(each.topic, each.partition, name, offsets[name], place)
+            for place, (name, each) in enumerate(topics.partitions.items())
+        ]
         self.partitions = {(each.topic, each.number): each for each in partitions}
-        self._kafka, self._format = kafka, format
-        self._topics: dict[str, list[Partition]] = {}
+        kafka = self._kafka = topics.kafka
+        self._format = format_of(source.format or "", zone_of(source.timezone))
+        self._groups: dict[str, list[Partition]] = {}
         for partition in partitions:
-            self._topics.setdefault(partition.topic, []).append(partition)
+            self._groups.setdefault("" if source.format == "debezium" else partition.topic, []).append(partition)
             partition.read = max(lows[partition.name], partition.start - WARMING)
             partition.cut = partition.read > 0
-        self._redeliveries = {topic: Redeliveries() for topic in self._topics}
+        for partition in (each for group in self._groups.values() if len(group) > 1 for each in group):
+            partition.siblings = True
+        self._redeliveries = {topic: Redeliveries() for topic in topics.names}
         self._consumer = kafka.consumer(ends=True, patience=0.1, strict=True)
         with kafka.faults():
             self._consumer.assign([TopicPartition(each.topic, each.number, each.read) for each in partitions])
@@ -95,20 +110,29 @@ class Intake:
                 )
 
     def release(self, offsets: Offsets) -> Iterator[tuple[Partition, int, list[Said] | Malformed, Message]]:
-        """What is new and in its turn. Each offset moves once the caller has taken the message."""
-        for topic, partitions in self._topics.items():
-            redeliveries = self._redeliveries[topic]
+        """What is in its turn, and no redelivery. Each offset moves once the caller has taken the message.
+
+        Merged partitions begin with their last messages before `start`, which are only to be remembered.
+        """
+        for partitions in self._groups.values():
             for partition, (position, offset, said, message, _) in _merged(partitions):
+                redeliveries = self._redeliveries[partition.topic]
                 if partition.cut and position:
                     partition.cut = False
                     redeliveries.begins_at(partition.number, position)
                 repeat = position and redeliveries.is_repeat(partition.number, said)  # type: ignore[arg-type]
+                if said and not repeat and offset >= partition.start - RECALLED * partition.siblings:
+                    yield partition, offset, said, message
                 if offset >= partition.start:
-                    if said and not repeat:
-                        yield partition, offset, said, message
                     offsets[partition.name] = offset + 1
             for partition in (each for each in partitions if not each.queue and each.end > offsets[each.name]):
                 offsets[partition.name] = partition.end  # past markers of transactions, and holes
+
+
+def _turn(partition: Partition) -> tuple[bool, Position]:
+    """What was taken before this start keeps its place ahead of all that was not."""
+    position, offset, *_ = partition.queue[0]
+    return offset >= partition.start, position
 
 
 def _merged(partitions: list[Partition]) -> Iterator[tuple[Partition, Entry]]:
@@ -117,7 +141,7 @@ def _merged(partitions: list[Partition]) -> Iterator[tuple[Partition, Entry]]:
         while partitions[0].queue:
             yield partitions[0], partitions[0].queue.popleft()
         return
-    heads = [(each.queue[0][0], place) for place, each in enumerate(partitions) if each.queue]
+    heads = [(_turn(each), place) for place, each in enumerate(partitions) if each.queue]
     heapq.heapify(heads)
     settled = time.monotonic() - GRACE_SECONDS
     unknown = any(not each.queue and each.end < 0 for each in partitions)
@@ -127,7 +151,7 @@ def _merged(partitions: list[Partition]) -> Iterator[tuple[Partition, Entry]]:
             return
         yield partition, partition.queue.popleft()
         if partition.queue:
-            heapq.heapreplace(heads, (partition.queue[0][0], place))
+            heapq.heapreplace(heads, (_turn(partition), place))
         else:
             heapq.heappop(heads)
             unknown = partition.end < 0

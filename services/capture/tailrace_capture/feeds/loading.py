@@ -18,8 +18,8 @@ from tailrace.reports import Trouble
 from tailrace_capture.copying.throttle import Throttle
 from tailrace_capture.feeds.database import Database, Key
 from tailrace_capture.feeds.roster import Roster, Unanswered
+from tailrace_capture.feeds.rows import Rows
 from tailrace_capture.feeds.said import DDL, Image, Said
-from tailrace_capture.feeds.translator import Translator
 from tailrace_capture.kernel.events import encode_source
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.rereads import KEYS_A_READ, MOST_KEY_BYTES
@@ -41,14 +41,14 @@ class _Job:
 
 class Loading:
     def __init__(
-        self, pipeline: Pipeline, database: Database, roster: Roster, translator: Translator, publisher: Publisher
+        self, pipeline: Pipeline, database: Database, roster: Roster, rows: Rows, publisher: Publisher
     ) -> None:
         self.settled = False  # the database's tables are known
         self.trouble: Trouble | None = None
         self.delays: dict[Tracked, Trouble] = {}
         self.throttle = Throttle(pipeline, publisher)
         self._database, self._roster, self._tables = database, roster, roster.tables
-        self._translator, self._publisher = translator, publisher
+        self._rows, self._publisher = rows, publisher
         self._chunk_rows = min(MOST_ROWS, pipeline.copying.chunk_rows)
         self._jobs: dict[Tracked, _Job] = {}
         self._retry_at: dict[Tracked | None, float] = {}
@@ -91,7 +91,7 @@ class Loading:
         """A table that never changes is in no message."""
         try:
             for name in self._database.tables(self._tables.patterns):
-                tracked = self._tables.by_name.get(name) or self._roster.track(name, "")
+                tracked = self._tables.by_name.get(name) or self._roster.track(name)
                 if not tracked.defined and not self._roster.fed[tracked].trouble:
                     self._introduce(tracked)
             self.settled, self.trouble = True, None
@@ -127,7 +127,7 @@ class Loading:
 
     def _repair(self, tracked: Tracked) -> None:
         """Each key is deleted first, since the row may be gone, or outside a filter."""
-        codec, spelled = self._translator.opened(tracked).codec, list(islice(tracked.pending, KEYS_A_READ))
+        codec, spelled = self._rows.opened(tracked).codec, list(islice(tracked.pending, KEYS_A_READ))
         columns = codec.definition.table.key_columns
         keys = [tuple(map(values.decode, columns, codec.split_key(bytes.fromhex(key)))) for key in spelled]
         rows = self._database.find(codec.definition.table, keys)
@@ -135,14 +135,14 @@ class Loading:
             del tracked.pending[done]
         for key in keys:
             before = {column.name: value for column, value in zip(columns, key, strict=True)}
-            self._translator.copy(tracked, Said(tracked.name, Op.DELETE, before), self._source(), 0)
+            self._rows.add(self._rows.opened(tracked), Said(tracked.name, Op.DELETE, before), self._source())
         self._publish(tracked, rows, 0)
 
     def _publish(self, tracked: Tracked, rows: list[Image], copy: int) -> None:
         source = self._source()
         for row in rows:
-            self._translator.copy(tracked, Said(tracked.name, Op.COPY, None, row), source, copy)
-        self._translator.flush()
+            self._rows.add(self._rows.opened(tracked), Said(tracked.name, Op.COPY, None, row), source, None, copy)
+        self._rows.flush()
         self._roster.fed[tracked].loaded_at = time.time_ns() // 1000
         self._roster.touch(tracked)
         self._tables.note_mended(tracked)

@@ -77,7 +77,7 @@ def find_gaps(feed: FeedProgress, topics: Topics, lows: Offsets, roster: Roster)
         log.warning("%s", cause)
         for tracked, fed in roster.fed.items():
             missed = for_all or (fed.since is not None and fed.since.get(name, lows[name]) < lows[name])
-            if missed and fed.topic in (topic, "") and tracked.defined and roster.is_real(tracked):
+            if missed and topic in (fed.topics or [topic]) and tracked.defined and roster.is_real(tracked):
                 roster.lose(tracked, cause)
         feed.offsets[name] = lows[name]
         if for_all:

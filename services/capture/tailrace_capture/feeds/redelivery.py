@@ -16,6 +16,7 @@ class Redeliveries:
         self._recent: set[int] = set()
         self._older: set[int] = set()
         self._last: dict[int, Position] = {}  # by partition, of the last message that was new
+        self._batch: dict[int, int | None] = {}  # of that message
         self._edge: dict[int, Position] = {}  # `_last`, as it was when `_recent` began
         self._forgotten: dict[int, Position] = {}  # messages up to here may have been seen and not remembered
 
@@ -28,20 +29,26 @@ class Redeliveries:
         if not (position := first.position):
             return False
         try:
-            mark = hash(
-                tuple([(position, s.time, s.op, s.name, s.sql, *(s.after or s.before or {}).values()) for s in saids])
-            )
-        except TypeError:  # a document among the values
-            mark = hash(repr(saids))
+            values = [(position, s.time, s.op, s.name, s.sql, *(s.after or s.before or {}).values()) for s in saids]
+            mark = hash(tuple(values))
+        except TypeError:  # a document among them
+            try:
+                mark = hash(repr(values))
+            except RecursionError:
+                return False
         seen = mark in self._recent or mark in self._older
-        if seen and (first.unique or position < self._last.get(partition, ())):
+        if seen and (first.unique or self._has_gone_back(partition, first)):
             return True
         if not seen and position <= self._forgotten.get(partition, ()):
             self._recent, self._older = set(), set()
             self._forgotten = self._last | {partition: position}
-        self._last[partition] = position
+        self._last[partition], self._batch[partition] = position, first.batch
         self._recent.add(mark)
         if len(self._recent) >= REMEMBERED:
             self._forgotten |= self._edge
             self._older, self._recent, self._edge = self._recent, set(), dict(self._last)
         return False
+
+    def _has_gone_back(self, partition: int, said: Said) -> bool:
+        in_one_batch = said.batch is not None and said.batch == self._batch.get(partition)
+        return said.position < self._last.get(partition, ()) and not in_one_batch

@@ -73,9 +73,9 @@ class Roster:
 
     # Definitions
 
-    def track(self, name: TableName, topic: str) -> Tracked:
+    def track(self, name: TableName) -> Tracked:
         tracked = self.tables.track(name)
-        self.fed[tracked] = FeedTable(topic)
+        self.fed[tracked] = FeedTable()
         self.touch(tracked)
         return tracked
 
@@ -93,11 +93,22 @@ class Roster:
             raise Refused("pipeline file", trouble.cause, trouble.remedy)
         if self._source.copy_from and not created:
             return False
-        gap = "" if created else gaps.get(fed.topic) or gaps.get("", "")
+        gap = "" if created else next((gaps[topic] for topic in (*(fed.topics or gaps), "") if topic in gaps), "")
         self.tables.skip_copy(tracked, kept=kept or bool(gap) or (not created and self._source.start != "earliest"))
         if gap:
             self.lose(tracked, gap)
         return not gap
+
+    def adopt(self, name: TableName) -> None:
+        """A statement may come before any row, and a target that has the table must follow it."""
+        known = self.tables.by_name.get(name)
+        if known and known.announced:
+            return
+        tracked = known or self.track(name)
+        if self._describe(name)[1]:
+            self.introduce(tracked, Said(name, DDL))
+        elif not tracked.defined:
+            self.drop(tracked)
 
     @staticmethod
     def is_real(tracked: Tracked) -> bool:
@@ -106,7 +117,7 @@ class Roster:
     def unreadable(self) -> Tracked:
         """The table of the messages that name none."""
         if not (tracked := self.tables.by_name.get(UNREADABLE)):
-            tracked = self.track(UNREADABLE, "")
+            tracked = self.track(UNREADABLE)
             self.tables.define(tracked, types.with_column(types.empty_table(UNREADABLE), Column(0, "none", types.TEXT)))
             self.tables.skip_copy(tracked)
         return tracked

@@ -9,6 +9,7 @@ from tailrace.table import TableName
 
 MOST_BYTES = 16 << 20
 MOST_DEPTH = 64
+_YEAR_9999 = 253_370_764_800 * 10**6
 
 Image = dict[str, Any]
 Position = tuple[int, ...]
@@ -34,6 +35,7 @@ class Said(msgspec.Struct, gc=False):
     key: list[str] | None = None
     types: Mapping[str, str] | None = None  # as MySQL spells them
     sql: str = ""
+    batch: int | None = None  # within one, positions may go back without a redelivery
 
 
 class Malformed(Exception):
@@ -60,6 +62,11 @@ def decode(using: "msgspec.json.Decoder[Any]", data: bytes | msgspec.Raw) -> Any
         raise Malformed(f"it is not in this format: {error!s:.200}") from None
     except (msgspec.DecodeError, ValueError):
         raise Malformed("it is not valid JSON in UTF-8") from None
+
+
+def microseconds(count: int | None, unit: int) -> int:
+    """A time only labels a change, so one that is not of the calendar is left out."""
+    return count * unit if count and 0 < count * unit < _YEAR_9999 else 0
 
 
 def log_position(file: str, *rest: int) -> Position:

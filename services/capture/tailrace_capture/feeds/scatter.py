@@ -18,6 +18,9 @@ class Verdict(Enum):
     UNKNOWN = auto()
 
 
+Key = tuple[int, bytes | None]  # a table's id, and a row's key if it has one
+
+
 class _Seen(NamedTuple):
     partition: int
     position: Position
@@ -28,37 +31,67 @@ class _Seen(NamedTuple):
 
 class Scatter:
     def __init__(self) -> None:
-        self._recent: dict[tuple[int, bytes], _Seen] = {}
-        self._older: dict[tuple[int, bytes], _Seen] = {}
+        self._recent: dict[Key, _Seen] = {}
+        self._older: dict[Key, _Seen] = {}
+        self._last: dict[tuple[int, int], tuple[Position, int]] = {}  # by table and partition
+        self._emptied: dict[int, _Seen] = {}
 
-    def forget(self, key: tuple[int, bytes]) -> None:
-        """A key change may be in the partition of either key."""
-        self._recent.pop(key, None)
-        self._older.pop(key, None)
-
-    def judge(self, key: tuple[int, bytes], partition: int, position: Position, time: int, row: Row | None) -> Verdict:
+    def judge(self, key: Key, partition: int, position: Position, time: int, row: Row | None) -> Verdict:
         """`row` is None for a delete."""
+        emptied = self._emptied.get(key[0])
+        is_late = emptied and emptied.partition != partition and () < position <= emptied.position
+        if emptied and is_late and (late := _compare(emptied, position, time, row)) is not Verdict.SCATTERED:
+            return late
+        self._last[key[0], partition] = position, time
+        if key[1] is None:
+            return Verdict.IN_ORDER
         seen, verdict = self._recent.get(key) or self._older.get(key), Verdict.IN_ORDER
-        if seen and (seen.partition != partition or seen.partition < 0):
+        if seen and seen.partition != partition:
             verdict = _compare(seen, position, time, row)
-        if seen and verdict not in (Verdict.IN_ORDER, Verdict.SCATTERED):
-            self._recent[key] = seen._replace(partition=-1, before=max(seen.before, position))
-            return verdict
-        scattered = verdict is Verdict.SCATTERED  # from then on, even its own partition's changes can be late
-        self._recent[key] = _Seen(-1 if scattered else partition, position, time, row, seen.position if seen else ())
+            if verdict is not Verdict.SCATTERED:
+                self._recent[key] = seen._replace(partition=-1, before=max(seen.before, position))
+                return verdict
+            partition = -1  # from now on, even its own partition's changes can be late
+        self._recent[key] = _Seen(partition, position, time, row, seen.position if seen else ())
         if len(self._recent) >= REMEMBERED:
             self._older, self._recent = self._recent, {}
         return verdict
 
+    def move(
+        self, table: int, keys: tuple[bytes, bytes], partition: int, position: Position, time: int, row: Row | None
+    ) -> Verdict:
+        """A key change, which may be in the partition of either key. Nothing can be laid under a sparse one later."""
+        if not position:
+            for key in keys:
+                self._recent.pop((table, key), None)
+                self._older.pop((table, key), None)
+            return Verdict.IN_ORDER
+        rows: list[Row | None] = [[None], [None]] if row and None in row else [None, row]
+        verdicts = {
+            self.judge((table, key), partition, position, time, now) for key, now in zip(keys, rows, strict=True)
+        }
+        return Verdict.IN_ORDER if verdicts <= {Verdict.IN_ORDER, Verdict.SCATTERED} else Verdict.UNKNOWN
+
+    def empty(self, table: int, partition: int, position: Position, time: int) -> Verdict:
+        """A truncate. It is outdated if another partition has told of it."""
+        told = self._emptied.get(table)
+        if told and position and told.partition != partition and told.position == position:
+            return Verdict.OUTDATED if abs(time - told.time) < SKEW_MICROSECONDS else Verdict.UNKNOWN
+        for (id, other), (last, then) in self._last.items():
+            if id == table and other != partition and last >= position and time <= then + SKEW_MICROSECONDS:
+                return Verdict.UNKNOWN
+        self._emptied[table] = _Seen(partition, position, time, None, ())
+        return Verdict.IN_ORDER
+
 
 def _compare(seen: _Seen, position: Position, time: int, row: Row | None) -> Verdict:
-    if not position or not seen.position:
+    if not position:
         return Verdict.UNKNOWN
     if position > seen.position:
-        return Verdict.UNKNOWN if time < seen.time - SKEW_MICROSECONDS else Verdict.SCATTERED
+        return Verdict.UNKNOWN if seen.position and time < seen.time - SKEW_MICROSECONDS else Verdict.SCATTERED
     if time > seen.time + SKEW_MICROSECONDS:  # the positions have started over
         return Verdict.SCATTERED
-    if position == seen.position:
+    if position == seen.position or time > seen.time:  # or they may have
         return Verdict.UNKNOWN
     if seen.row is None or None not in seen.row:
         return Verdict.OUTDATED

@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from confluent_kafka import Message
+
 from tailrace.errors import Unavailable
 from tailrace.kafka import Kafka
-from tailrace.moments import zone_of
 from tailrace.patterns import Patterns
 from tailrace.plan import Plan, Replanned
 from tailrace.position import LogPosition
@@ -21,13 +22,12 @@ from tailrace_capture import obeying
 from tailrace_capture.collations import binary_collation
 from tailrace_capture.copying.baselines import Baselines
 from tailrace_capture.definitions import Definitions
-from tailrace_capture.feeds.conversion import Conversion
 from tailrace_capture.feeds.describing import Describing
-from tailrace_capture.feeds.formats import format_of
-from tailrace_capture.feeds.intake import Intake, Partition
+from tailrace_capture.feeds.intake import Intake
 from tailrace_capture.feeds.opening import find_gaps, open_feed
 from tailrace_capture.feeds.roster import Roster
-from tailrace_capture.feeds.said import Malformed
+from tailrace_capture.feeds.rows import Rows
+from tailrace_capture.feeds.said import Malformed, microseconds
 from tailrace_capture.feeds.spelling import UNICODE
 from tailrace_capture.feeds.state import FEED, Offsets
 from tailrace_capture.feeds.status import FeedStatus
@@ -98,22 +98,17 @@ class FeedCapture:
             pipeline, self._service.board, publisher.stall, database.describe if database else lambda _: None
         )
         roster = self._roster = Roster(pipeline, tables, publisher, feed, opening.entries, self._describing.describe)
-        zone = zone_of(source.timezone)
-        self._translator = Translator(pipeline, roster, publisher, feed, Conversion.of(source))
+        rows = self._rows = Rows(pipeline, roster, publisher)
+        self._translator = Translator(pipeline, roster, rows, publisher, feed)
         if database:
-            self._loading = loading.Loading(pipeline, database, roster, self._translator, publisher)
-            self._translator.read_again = self._loading.add
+            self._loading = loading.Loading(pipeline, database, roster, rows, publisher)
+            rows.read_again = self._loading.add
         self._baselines = Baselines(tables, pipeline.topics)
 
         roster.review()
         find_gaps(feed, topics, lows := topics.lows(), roster)
         roster.rewound = False
-        counts = [each.topic for each in topics.partitions.values()]
-        partitions = [
-            Partition(each.topic, each.partition, name, feed.offsets[name], counts.count(each.topic) > 1)
-            for name, each in topics.partitions.items()
-        ]
-        self._intake = own(closing(Intake(topics.kafka, format_of(source.format or "", zone), partitions, lows)))
+        self._intake = own(closing(Intake(topics, source, feed.offsets, lows)))
         self._publish()  # writers wait for the pipeline's identity, and a table may wait for a writer
         self._probes = Probes(tables, lambda: not self._loading or self._loading.settled, publisher)
         self._status = FeedStatus(roster, publisher, self._loading.delays if self._loading else {})
@@ -140,21 +135,27 @@ class FeedCapture:
     def _translate(self) -> None:
         translator, progress, last = self._translator, self._publisher.progress, None
         translator.uneven = self._roster.tidy() if translator.uneven else False
-        for last in self._intake.release(self._feed.offsets):
-            partition, offset, said, message = last
-            if isinstance(said, Malformed):
-                translator.malformed(partition, offset, said, message.value() or b"", message.timestamp()[1])
+        for partition, offset, saids, message in self._intake.release(self._feed.offsets):
+            if isinstance(saids, Malformed):
+                if offset >= partition.start:
+                    translator.malformed(partition, offset, saids, message.value() or b"", _sent(message))
+                    last = partition, offset, 0, message
+                continue
+            if not saids[0].time:
+                for said in saids:
+                    said.time = _sent(message)
+            if offset < partition.start:
+                self._rows.remember(partition, saids)
             else:
-                translator.take(partition, offset, said, message.timestamp()[1])
-        translator.flush()
+                translator.take(partition, offset, saids)
+                last = partition, offset, saids[-1].time, message
+        self._rows.flush()
         behind = any(each.end < 0 for each in self._intake.partitions.values())
         if last:
-            partition, offset, said, message = last
-            sent, progress.position = message.timestamp()[1], LogPosition(partition.name, offset + 1)
-            progress.commit_time = max(
-                progress.commit_time, 0 if isinstance(said, Malformed) else said[-1].time or sent * 1000
-            )
-            self._publisher.lag = max(0, time.time() - sent / 1000)
+            partition, offset, committed, message = last
+            progress.position = LogPosition(partition.name, offset + 1)
+            progress.commit_time = max(progress.commit_time, committed)
+            self._publisher.lag = max(0, time.time() - _sent(message) / 1e6)
         self._publisher.lag *= behind
 
     def _tend(self) -> bool:
@@ -169,7 +170,7 @@ class FeedCapture:
         self._lookout.copying = bool(self._loading and self._tables.unsettled)
         if self._revision != self._tables.revision:
             self._revision = self._tables.revision
-            self._translator.forget()
+            self._rows.forget()
         return busy
 
     def _look(self) -> None:
@@ -209,7 +210,7 @@ class FeedCapture:
         for request, progress.requests in sighting.requests:
             if request:
                 self._obey(request)
-                self._translator.forget()
+                self._rows.forget()
             self._publisher.store(Part.CAPTURE, PROGRESS, progress)
         if self._loading and sighting.applied is not None:
             throttle = self._loading.throttle
@@ -250,3 +251,7 @@ class FeedCapture:
 
     def close(self) -> None:
         self._resources.close()
+
+
+def _sent(message: Message) -> int:
+    return microseconds(message.timestamp()[1], 1000)

@@ -20,7 +20,7 @@ class FeedProgress:
 
 @dataclass
 class FeedTable:
-    topic: str = ""
+    topics: set[str] = field(default_factory=set)  # that its rows have come in; until they do, it may be any
     inferred: set[int] = field(default_factory=set)  # the columns whose types nothing has declared
     declared: dict[str, str] = field(default_factory=dict)  # the types that the feed gave last
     described: Table | None = None  # as a target that adopts it, or `copy_from`, has it

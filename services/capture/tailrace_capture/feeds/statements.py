@@ -25,11 +25,15 @@ class Statement:
     def empties(self) -> bool:
         return isinstance(self.meaning, meant.TruncateTable)
 
-    def follow(self, topic: str, due: list[Tracked]) -> None:
-        """For those of its tables that are `due`, and any that it makes."""
+    @property
+    def alters(self) -> bool:
+        return isinstance(self.meaning, meant.AlterTable)
+
+    def follow(self, due: list[Tracked]) -> None:
+        """For those of its tables that are `due`, and any that it makes. One that `empties` is left to the caller."""
         match meaning := self.meaning:
             case meant.CreateTable(name) if name in self._tables.patterns:
-                self._create(meaning, topic)
+                self._create(meaning)
             case meant.AlterTable():
                 for tracked in (each for each in due if each.name == meaning.name):
                     self._alter(tracked, meaning)
@@ -39,14 +43,11 @@ class Statement:
             case meant.DropTables() | meant.DropSchema():
                 for tracked in due:
                     self._roster.drop(tracked)
-            case meant.TruncateTable():
-                for tracked in due:
-                    self._tables.truncate(tracked)
             case meant.Unreadable():
                 for tracked in due:
                     self._roster.lose(tracked, "a statement about it could not be followed")
 
-    def _create(self, create: meant.CreateTable, topic: str) -> None:
+    def _create(self, create: meant.CreateTable) -> None:
         """One that is known already is being told of again. One that is not understood is made from its first row."""
         tracked, like = (self._tables.by_name.get(name) if name else None for name in (create.name, create.like))
         if (tracked and tracked.announced) or create.if_not_exists:
@@ -55,7 +56,7 @@ class Statement:
             table = create.define(types.COLLATION, self._roster.raw(like) if like and like.defined else None)
         except NotUnderstood:
             return
-        self._roster.introduce(tracked or self._roster.track(create.name, topic), self._said, types.as_fed(table))
+        self._roster.introduce(tracked or self._roster.track(create.name), self._said, types.as_fed(table))
 
     def _alter(self, tracked: Tracked, alter: meant.AlterTable) -> None:
         """The table may lack the indexes and defaults that a clause names, and then its rows tell what matters."""

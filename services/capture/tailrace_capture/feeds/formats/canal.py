@@ -7,7 +7,7 @@ import msgspec
 
 from tailrace.events import Op
 from tailrace.table import TableName
-from tailrace_capture.feeds.said import DDL, Image, Malformed, Said, decode, decoder
+from tailrace_capture.feeds.said import DDL, Image, Malformed, Said, decode, decoder, microseconds
 
 _OPS = {"INSERT": int(Op.INSERT), "INIT": int(Op.INSERT), "UPDATE": int(Op.UPDATE), "DELETE": int(Op.DELETE)}
 
@@ -33,7 +33,7 @@ class Canal:
     def read(self, value: bytes, key: bytes | None) -> list[Said]:
         message: _Message = decode(_DECODER, value)
         name = TableName(message.database or "", message.table or "")
-        position, time = (message.es, message.id) if message.es else (), message.es * 1000
+        position, time = (message.es, message.id) if message.es else (), microseconds(message.es, 1000)
         if message.is_ddl or message.type in ("TRUNCATE", "QUERY"):
             return [Said(name, DDL, position=position, time=time, sql=message.sql or "")]
         if message.type == "TIDB_WATERMARK":
@@ -50,7 +50,8 @@ class Canal:
             _respell(row, types)
             before = row | _respell(old or {}, types) if op != Op.INSERT else None
             after = None if op == Op.DELETE else row
-            found.append(Said(name, op, before, after, position, False, time, message.pk_names, message.mysql_type))
+            told = message.pk_names, message.mysql_type
+            found.append(Said(name, op, before, after, position, False, time, *told, batch=message.id))
         return found
 
 

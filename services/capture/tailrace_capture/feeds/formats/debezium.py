@@ -18,6 +18,7 @@ from tailrace_capture.feeds.said import (
     decode,
     decoder,
     log_position,
+    microseconds,
 )
 
 _OPS = {"c": int(Op.INSERT), "r": int(Op.INSERT), "u": int(Op.UPDATE), "d": int(Op.DELETE), "t": TRUNCATE}
@@ -69,21 +70,11 @@ class Debezium:
             if payload.op is None and payload.after is None and (payload.status or payload.ts_ms):
                 return []
             raise Malformed("it has no `op` and `source`")
-        name, time = TableName(source.schema or source.db or "", source.table or ""), (source.ts_ms or 0) * 1000
+        name, time = TableName(source.schema or source.db or "", source.table or ""), microseconds(source.ts_ms, 1000)
         if payload.ddl is not None:
             mysql = source.connector in ("mysql", "mariadb") and not _is_snapshot(source)  # that begins with DROP TABLE
-            return [
-                Said(
-                    TableName(payload.database or "", ""),
-                    DDL,
-                    None,
-                    None,
-                    _position(source),
-                    False,
-                    time,
-                    sql=payload.ddl,
-                )
-            ] * mysql
+            database = TableName(payload.database or "", "")
+            return [Said(database, DDL, position=_position(source), time=time, sql=payload.ddl)] if mysql else []
         if payload.op == "m":
             return []
         if (op := _OPS.get(payload.op or "")) is None or not all(name):
@@ -94,7 +85,8 @@ class Debezium:
         if before and columns and source.connector == "postgresql":  # it fills in what its log lacks
             before = {column: value for column, value in before.items() if column in columns}
         position = () if payload.op == "r" or _is_snapshot(source) else _position(source)
-        return [Said(name, op, before, after, position, False, time, columns, schema.types if schema else None)]
+        types = schema.types if schema else None
+        return [Said(name, op, before, after, position, False, time, columns, types, batch=source.pos)]
 
 
 def _plain(image: Image | None, schema: RowSchema | None, name: TableName, unavailable: bool) -> Image | None:

@@ -4,7 +4,17 @@ import msgspec
 
 from tailrace.events import Op
 from tailrace.table import TableName
-from tailrace_capture.feeds.said import DDL, Image, Malformed, Position, Said, decode, decoder, log_position
+from tailrace_capture.feeds.said import (
+    DDL,
+    Image,
+    Malformed,
+    Position,
+    Said,
+    decode,
+    decoder,
+    log_position,
+    microseconds,
+)
 
 _OPS = {"insert": Op.INSERT, "bootstrap-insert": Op.INSERT, "update": Op.UPDATE, "delete": Op.DELETE}
 _LAST = 1 << 62  # the offset of the row that ends a transaction
@@ -33,7 +43,9 @@ class Maxwell:
         message: _Message = decode(_DECODER, value)
         name = TableName(message.database, message.table)
         if message.type.startswith(("table-", "database-")):
-            return [Said(name, DDL, time=message.ts * 1000, sql=message.sql or "")]  # its ts is in milliseconds
+            return [
+                Said(name, DDL, time=microseconds(message.ts, 1000), sql=message.sql or "")
+            ]  # its ts is in milliseconds
         if message.type in ("bootstrap-start", "bootstrap-complete"):
             return []
         if (op := _OPS.get(message.type)) is None or message.data is None or not message.table:
@@ -43,7 +55,7 @@ class Maxwell:
         before = None if op is Op.INSERT else message.data | (message.old or {})
         after, position = None if op is Op.DELETE else message.data, _position(message)
         columns = message.primary_key_columns or _key_columns(key)
-        return [Said(name, int(op), before, after, position, True, message.ts * 10**6, columns)]
+        return [Said(name, int(op), before, after, position, True, microseconds(message.ts, 10**6), columns)]
 
 
 def _position(message: _Message) -> Position:

@@ -7,7 +7,7 @@ import msgspec
 
 from tailrace.events import Op
 from tailrace.table import TableName
-from tailrace_capture.feeds.said import TRUNCATE, Image, Malformed, Said, decode, decoder
+from tailrace_capture.feeds.said import TRUNCATE, Image, Malformed, Said, decode, decoder, microseconds
 
 _OPS = {"I": int(Op.INSERT), "U": int(Op.UPDATE), "D": int(Op.DELETE), "T": TRUNCATE}
 _OPS |= {"INSERT": _OPS["I"], "UPDATE": _OPS["U"], "DELETE": _OPS["D"], "TRUNCATE": TRUNCATE}
@@ -53,14 +53,15 @@ class GoldenGate:
         if message.op_ts != self._last[0]:
             self._last = message.op_ts, self._time(message.op_ts)
         known = type(pos) is int or (type(pos) is str and pos.isdecimal() and len(pos) < 100)
-        position = (int(pos or 0),) if known else ()
+        position = (number,) if known and (number := int(pos or 0)) > 0 else ()  # an initial load has none
         return Said(name, op, before, after, position, True, self._last[1], message.primary_keys)
 
     def _time(self, text: str | int | None) -> int:
         """It only labels the change, so one that cannot be read is left out."""
         try:
             moment = datetime.fromisoformat(str(text))
-            return round((moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp() * 1e6)
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
+            return microseconds(round(moment.timestamp() * 1e6), 1)
         except (ValueError, OverflowError):
             return 0
 

@@ -1,0 +1,199 @@
+"""Turns a feed's rows into events. One that cannot be applied is passed on too, marked unreadable."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from tailrace.events import Op
+from tailrace.pipeline import Pipeline
+from tailrace.routing import Routing
+from tailrace.table import Kind, TableName
+from tailrace_capture.feeds import types
+from tailrace_capture.feeds.conversion import Conversion
+from tailrace_capture.feeds.intake import Partition
+from tailrace_capture.feeds.roster import Roster
+from tailrace_capture.feeds.said import TRUNCATE, Said
+from tailrace_capture.feeds.scatter import Scatter, Verdict
+from tailrace_capture.feeds.spelling import NULL, Spelling
+from tailrace_capture.feeds.state import FeedTable
+from tailrace_capture.kernel.codec import TableCodec
+from tailrace_capture.kernel.events import Change, Events, Row
+from tailrace_capture.kernel.shaping import shape_events
+from tailrace_capture.outlet import let_out
+from tailrace_capture.publisher import Publisher
+from tailrace_capture.state import Tracked
+
+_INSERT, _UPDATE, _DELETE = int(Op.INSERT), int(Op.UPDATE), int(Op.DELETE)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Opened:
+    tracked: Tracked
+    fed: FeedTable
+    codec: TableCodec
+    spelling: Spelling
+    told: object = None  # the types and the key, as the feed declared them last
+
+
+class Rows:
+    """`read_again` is given the keys whose rows a feed cannot tell, if there is a database to read them from."""
+
+    def __init__(self, pipeline: Pipeline, roster: Roster, publisher: Publisher) -> None:
+        self.open: dict[TableName, Opened | None] = {}  # None: not selected
+        self.read_again: Callable[[Tracked, list[bytes]], None] | None = None
+        self._roster, self._tables, self._publisher = roster, roster.tables, publisher
+        self._format, self._conversion = pipeline.source.format, Conversion.of(pipeline.source)
+        self._routings = [Routing(pipeline, name) for name in pipeline.targets]
+        self._events = Events()
+        self._spellings: WeakKeyDictionary[Tracked, Spelling] = WeakKeyDictionary()
+        self._scatter, self._scattered = Scatter(), set[Tracked]()
+
+    def flush(self) -> None:
+        """Before anything changes a table."""
+        events, self._events = self._events, Events()
+        let_out(self._tables, self._publisher, events)
+
+    def forget(self) -> None:
+        """After something has."""
+        self.open.clear()
+
+    def opened(self, tracked: Tracked) -> Opened:
+        if not (table := self.open.get(tracked.name)) or table.codec.definition.version != tracked.version:
+            self._tables.refresh()
+            spelling, ruling = self._spellings.get(tracked), self._tables.ruling(tracked)
+            if not spelling or spelling.table is not ruling.keyed:
+                rules = [routing.rule(tracked.name) for routing in self._routings if tracked.name in routing.wanted]
+                spelling = self._spellings[tracked] = Spelling(ruling, self._conversion, rules, self._format)
+            fed, codec = self._roster.fed[tracked], self._tables.codecs[tracked.id]
+            table = self.open[tracked.name] = Opened(tracked, fed, codec, spelling)
+        return table
+
+    def add(self, table: Opened, said: Said, source: bytes, partition: Partition | None = None, copy: int = 0) -> bool:
+        """False if a field has no column. Without a partition, it was read from the database."""
+        spelling, codec = table.spelling, table.codec
+        if (images := spelling.images(said, fed=partition is not None)) is None:
+            return False
+        before, after = images
+        change, row = Change(table.tracked.id, said.op, before, after, source), before if said.op == _DELETE else after
+        key = codec.key(row) if row else None
+        if spelling.misfits or spelling.unchanged or not (key and row) or _has_null(row, spelling.key):
+            if self._widened(table):
+                return self.add(self.opened(table.tracked), said, source, partition, copy)
+            if cause := self._flaw(table, change):
+                self.spoil(table.tracked, source, cause)
+                return True
+        if before and after and key and (old := codec.key(before)) and old != key:
+            self._move(table, change, (old, key), said, partition)
+        elif not (partition and partition.siblings) or self._is_in_order(table, key, after, said, partition):
+            self._append(table, change, copy)
+        return True
+
+    def truncate(self, tracked: Tracked, said: Said, partition: Partition) -> None:
+        verdict = self._scatter.empty(tracked.id, partition.place, said.position, said.time)
+        if verdict is Verdict.UNKNOWN:
+            self._roster.lose(tracked, "a TRUNCATE came after rows of another partition that may be newer")
+        elif verdict is Verdict.IN_ORDER:
+            self._tables.truncate(tracked)
+
+    def remember(self, partition: Partition, saids: list[Said]) -> None:
+        """What was taken before this start, so that a change which comes late is still known for that."""
+        for said in saids:
+            if not (tracked := self._tables.by_name.get(said.name)) or not tracked.flowing:
+                continue
+            if said.op == TRUNCATE:
+                self._scatter.empty(tracked.id, partition.place, said.position, said.time)
+            elif said.op >= 0 and (images := (table := self.opened(tracked)).spelling.images(said)):
+                old, new = (image and table.codec.key(image) for image in images)
+                if old and new and old != new:
+                    self._scatter.move(tracked.id, (old, new), partition.place, said.position, said.time, images[1])
+                else:
+                    key = tracked.id, new or old or None
+                    self._scatter.judge(key, partition.place, said.position, said.time, images[1])
+
+    def spoil(self, tracked: Tracked | None, source: bytes, cause: str, message: bytes = b"") -> None:
+        """A message that has no row to apply. It names no column, so the rules have nothing to do."""
+        self.flush()
+        tracked = tracked if tracked and tracked.flowing else self._roster.unreadable()
+        self._tables.refresh()
+        events = Events()
+        events.append(self._tables.codecs.of(self._tables.published(tracked)), Change(0, _INSERT, None, None, source))
+        self._publisher.add(events.spoilt(cause, message))
+
+    def _widened(self, table: Opened) -> bool:
+        """A type that was only inferred gives way to text."""
+        for column in table.spelling.misfits:
+            if column.id in table.fed.inferred and column.type.kind not in (Kind.TEXT, Kind.VARCHAR):
+                self.flush()
+                self._roster.alter(table.tracked, types.with_type(self._roster.raw(table.tracked), column, types.TEXT))
+                return True
+        return False
+
+    def _flaw(self, table: Opened, change: Change) -> str:
+        """Why it names no row that a target could find, if it does not."""
+        spelling, name = table.spelling, table.tracked.name
+        row = change.before if change.op == _DELETE else change.after
+        images = [row, change.before] if change.op == _UPDATE else [row]
+        if spelling.key and (row is None or any(row[place] in (None, NULL) for place in spelling.key)):
+            return spelling.problem(change.op)[0] if spelling.misfits else f"it lacks the key of {name}"
+        if not spelling.key and any(image is None or None in image for image in images):
+            return (
+                spelling.problem(change.op)[0] if spelling.misfits else f"{name} has no key, and it is not a whole row"
+            )
+        if spelling.unchanged and change.op == _INSERT and row:
+            if not self.read_again:
+                return "it inserts a row of which Debezium did not have every value"
+            row[:] = [cell or NULL for cell in row]
+            self.read_again(table.tracked, [table.codec.key(row) or b""])
+        return ""
+
+    def _is_in_order(self, table: Opened, key: bytes | None, row: Row | None, said: Said, partition: Partition) -> bool:
+        tracked = table.tracked
+        verdict = self._scatter.judge((tracked.id, key or None), partition.place, said.position, said.time, row)
+        if verdict is Verdict.IN_ORDER:
+            return True
+        if tracked not in self._scattered:
+            log.warning("one key of %s comes on several partitions, which are merged by source position", said.name)
+            self._scattered.add(tracked)
+        if verdict is Verdict.UNKNOWN:
+            self._give_up(tracked, [key] if key else [])
+        return verdict in (Verdict.SCATTERED, Verdict.MERGED)
+
+    def _give_up(self, tracked: Tracked, keys: list[bytes]) -> None:
+        if self.read_again and keys:
+            self.read_again(tracked, keys)
+        else:
+            self._roster.lose(tracked, "changes of one key came on several partitions, in an order that cannot be told")
+            self.open.pop(tracked.name, None)
+
+    def _move(
+        self, table: Opened, change: Change, keys: tuple[bytes, bytes], said: Said, partition: Partition | None
+    ) -> None:
+        """The writer completes a sparse row from the old one, which may be newer than the feed if it was copied."""
+        tracked, before, after = table.tracked, change.before, change.after
+        if partition and partition.siblings:
+            verdict = self._scatter.move(tracked.id, keys, partition.place, said.position, said.time, after)
+            if verdict is not Verdict.IN_ORDER:
+                self._give_up(tracked, list(keys))
+                return
+        if self.read_again and after and None in after:
+            self.read_again(tracked, [keys[1]])
+        leaving = Change(tracked.id, _DELETE, before, None, change.source, 1)
+        self._append(table, Change(tracked.id, _INSERT, before, after, change.source, -1), 0, leaving)
+
+    def _append(self, table: Opened, change: Change, copy: int, leaving: Change | None = None) -> None:
+        spelling = table.spelling
+        if spelling.misfits:
+            self.flush()
+        if leaving:
+            self._events.append(table.codec, leaving)
+        self._events.append(table.codec, change, copy)
+        if spelling.misfits:
+            events, self._events = shape_events(self._events, self._tables.codecs.shapers), Events()
+            self._publisher.add(events.spoilt(*spelling.problem(change.op)))
+
+
+def _has_null(row: Row, places: list[int]) -> bool:
+    return row[places[0]] == NULL if len(places) == 1 else any(row[place] == NULL for place in places)
