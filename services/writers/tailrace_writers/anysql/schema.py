@@ -85,7 +85,7 @@ class Schema:
         if self._dialect.name == "mssql":  # Alembic puts the names between quotes without escaping them
             path = ".".join(f"[{part.replace(']', ']]')}]" for part in (schema, table, column) if part)
             rename = sa.text("EXEC sp_rename :path, :name" + (", 'COLUMN'" if column else ""))
-            self._op.execute(rename.bindparams(path=path, name=to))
+            self._op.execute(rename.bindparams(path=path, name=str(to)))
         elif column:
             self._op.alter_column(table, column, new_column_name=to, schema=schema)
         else:
