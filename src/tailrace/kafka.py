@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from confluent_kafka import (
+    OFFSET_INVALID,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -177,7 +178,12 @@ class Kafka:
         def ask() -> list[Any]:
             wanted = dict.fromkeys(partitions, spec)
             answers = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=ASK_SECONDS)
-            return [answers[partition].result() for partition in partitions]
+            found = [answers[partition].result() for partition in partitions]
+            if any(each.offset == OFFSET_INVALID for each in found):
+                # The client reports no error for a dead leader, and does not look for its successor.
+                self.admin.list_topics(timeout=ASK_SECONDS)
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+            return found
 
         with self.faults():
             return of_the_leader(ask) if partitions else []

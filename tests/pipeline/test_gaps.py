@@ -1,14 +1,19 @@
 """Messages that are gone before they were read are noticed, and made up for by new copies."""
 
+from contextlib import suppress
+
 import pytest
+from confluent_kafka import TopicPartition
 
 from support.bank import open_accounts
-from support.brokers import delete_topic, expire, log_sizes, lose_tails
+from support.brokers import cluster, delete_topic, expire, log_sizes, lose_tails
 from support.waiting import eventually
 from tailrace.board import Board
+from tailrace.errors import Unavailable
 from tailrace.kafka import Kafka
 from tailrace.reports import writer_service
 from tailrace_control.local.kafka import KafkaServer
+from tailrace_control.local.server import start_together
 
 
 def seq_of(deployment):
@@ -54,3 +59,24 @@ def test_a_broker_that_has_forgotten_a_table_and_a_copy(source, schema, deploy, 
         assert "Kafka has lost marks that the target postgres has applied" in deployment.log
         assert seq_of(deployment) > seq
         deployment.kill()
+
+
+@pytest.mark.slow
+def test_no_end_is_made_up_for_a_partition_whose_leader_has_died(deploy, tmp_path):
+    brokers = cluster(tmp_path, 3)
+    try:
+        for started in start_together(brokers):
+            started.result()
+        kafka = Kafka(deploy("any.*", kafka=",".join(broker.address for broker in brokers)).pipeline)
+        kafka.create_own_topics()
+        leader = kafka.admin.list_topics(timeout=30).topics[kafka.marks].partitions[0].leader
+        brokers[leader].kill()
+
+        def ends():
+            with suppress(Unavailable):
+                return kafka.true_ends([TopicPartition(kafka.marks, 0)])
+
+        assert eventually(ends) == [0]
+    finally:
+        for broker in brokers:
+            broker.kill()
