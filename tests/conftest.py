@@ -4,6 +4,7 @@ import pytest
 
 from tailrace_control.conformance.servers import kafka_server, redis_server, serve, source_server
 from tailrace_control.local.mysql import MySQLServer
+from tailrace_control.local.opensearch import OpenSearchServer
 from tailrace_control.local.postgresql import PostgreSQLServer
 
 __all__ = ["kafka_server", "redis_server", "source_server"]
@@ -19,3 +20,8 @@ def target_server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres_server(tmp_path_factory):
     yield from serve(PostgreSQLServer(tmp_path_factory.mktemp("postgres")))
+
+
+@pytest.fixture(scope="session")
+def opensearch_server(tmp_path_factory):
+    yield from serve(OpenSearchServer(tmp_path_factory.mktemp("opensearch")))

@@ -15,6 +15,7 @@ from tailrace.errors import Unavailable
 from tailrace.marks import Mark, Notice, NoticeKind
 from tailrace.requests import Reached, Request
 from tailrace.routed import ChannelMark, Frame, Step
+from tailrace_writers.adapter.base import Adapter
 from tailrace_writers.context import Context, TableTrouble
 from tailrace_writers.drivers import flush_seconds, is_adapted
 from tailrace_writers.entries import Changes, Position, Relation, TableRecord, table_key
@@ -28,6 +29,7 @@ FLUSH_BYTES = 128 << 20  # in its place, for a target with a `flush` period
 COPY_FLUSH_SECONDS = 1.0  # copies wait for the target, so they cannot wait for its period
 STORE_SECONDS = 30.0  # a position is stored this often even with no rows, so that it never expires
 SHARED_STORE_SECONDS = 1.0  # other processes read it from the target
+OVERTAKEN_SECONDS = 20.0  # the longest that a flush waits for rows that the target has already
 LOST = "messages expired or were lost on their way"
 
 log = logging.getLogger(__name__)
@@ -104,7 +106,7 @@ class Lane(ABC):
                 if self.finished and (not delivery.item.mark.finished or self.pending.size > most):
                     self.commit()
                 self._apply(delivery)
-            if self.finished and self._is_due():
+            if self.finished and self._is_due() and not self._is_overtaken():
                 self.commit()
         except TableTrouble as trouble:
             self.roll_back()
@@ -120,6 +122,13 @@ class Lane(ABC):
         waited = time.monotonic() - self._flushed
         copying = (record.copy for record in list(self.context.ledger.tables.values()))
         return waited > self._flush_seconds or (waited > COPY_FLUSH_SECONDS and any(copying))
+
+    def _is_overtaken(self) -> bool:
+        """Whether the target has later changes of some pending rows, which should be on their way again."""
+        if not isinstance(self.target, Adapter) or self.ended:
+            return False
+        self.pending.write()
+        return self.target.writer.ahead > self.position.seq and time.monotonic() - self._flushed < OVERTAKEN_SECONDS
 
     def between_marks(self) -> None:
         """With no transaction open."""
@@ -195,9 +204,14 @@ class Lane(ABC):
         self.position = replace(self.position, seq=max(self.position.seq, item.mark.seq))
         if item.mark.awaited:
             self._store_at = 0
+            self._reveal()
             if self.finished:
                 self.end_awaited_mark()
         self._inside_mark = False
+
+    def _reveal(self) -> None:
+        if isinstance(self.target, Adapter):
+            self.target.awaited = True
 
     def _take_frames(self, item: ChannelMark, frames: list[Frame], applied: int) -> None:
         """A replay may have stopped inside this mark, at `applied`."""
@@ -283,6 +297,8 @@ class Lane(ABC):
         self.stage(changes)
         if step.notice:
             self._void_letters(step.notice)
+            if step.notice.kind is NoticeKind.COPY_DONE:  # `wait` waits for that too
+                self._reveal()
         self.position = replace(self.position, seq=step.seq)
         self.commit(store=bool(changes or step.moving or not step.notice))
 

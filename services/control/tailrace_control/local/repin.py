@@ -18,6 +18,7 @@ CONDA = {
     "mysql-8.0": ["mysql-server=8.0", "mysql-client=8.0"],
     "mysql-8.4": ["mysql-server=8.4", "mysql-client=8.4"],
     "mysql-9": ["mysql-server=9", "mysql-client=9"],
+    "opensearch": ["opensearch=3"],
     "postgresql": ["postgresql=18"],
     "redis": ["redis-server=8"],
 }
@@ -30,7 +31,8 @@ MAVEN_ARCHIVES = {
 }
 
 # A broker draws nothing, so Java does without its fonts, X11, sound and printing.
-ONLY = {"java": {"openjdk", "libgcc", "libstdcxx", "libzlib"}}
+_JAVA = {"openjdk", "libgcc", "libstdcxx", "libzlib"}
+ONLY = {"java": _JAVA, "opensearch": {"opensearch", *_JAVA}}
 OLDEST_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
 

@@ -30,6 +30,7 @@ class Adapter(Generic[AnyWriter]):
         self._table_options = table_options
         self._staged: dict[str, Entry] = {}
         self._written = False  # since the last commit
+        self.awaited = False  # somebody may be waiting for the next commit
 
     def close(self) -> None:
         try:
@@ -65,7 +66,12 @@ class Adapter(Generic[AnyWriter]):
 
     def commit(self) -> None:
         staged, self._staged = self._staged, {}
+        if self.writer.ahead and self._store is not self.writer.store:
+            self._store.commit({f"{STAMPS}none": Entry(None, new_revision(), 0)})  # which a zombie cannot
         self.writer.flush()
+        if self.awaited:
+            self.writer.reveal()
+            self.awaited = False
         if self._written:
             reach(Point.WRITER_AFTER_FLUSH)
         self._written = False

@@ -64,7 +64,7 @@ class MirrorTarget(Adapter[Writer]):
                 raise Missing("target", f"{name} cannot be altered in the target")
 
     def swap(self, shadow: TableName, name: TableName, old: Table, new: Table, stamp: str) -> None:
-        with self._changing(name, stamp):
+        with self._changing(name, stamp), self._changing(shadow, stamp):  # the old rows may pass through its name
             self.writer.swap(shadow, name)
         self.set_stamps({shadow: None})
 

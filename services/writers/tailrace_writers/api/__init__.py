@@ -11,6 +11,7 @@ from tailrace_writers.api.spelling import (
     ZeroDates,
     as_json,
     fill_of,
+    from_json,
     irregular_for,
     parse_time,
     refuse_irregular,
@@ -23,6 +24,6 @@ from tailrace_writers.target import Stored
 __all__ = [
     "Blocked", "Changes", "Column", "Convert", "Entry", "Event", "Events", "Fenced", "HistoryWriter", "Kind", "Missing",
     "Notice", "Op", "Options", "RawText", "Refused", "RefusedRow", "Rows", "Store", "Stored", "Table", "TableName",
-    "TailraceError", "Type", "Unavailable", "Writer", "ZeroDates", "as_json", "fill_of", "irregular_for", "parse_time",
-    "refuse_irregular", "time_text",
+    "TailraceError", "Type", "Unavailable", "Writer", "ZeroDates", "as_json", "fill_of", "from_json", "irregular_for",
+    "parse_time", "refuse_irregular", "time_text",
 ]  # fmt: skip

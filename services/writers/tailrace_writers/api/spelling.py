@@ -1,6 +1,6 @@
 """Values as JSON can hold them without loss, and what to do with those that few targets can hold."""
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -20,6 +20,12 @@ ZeroDates = Annotated[Literal["hold", "null"], BeforeValidator(lambda choice: ch
 def as_json(column: Column) -> Convert | None:
     """A `convert` that leaves numbers, booleans and text. Decimals are text, moments ISO 8601, and bytes base64."""
     return _AS_JSON.get(column.type.kind)
+
+
+def from_json(column: Column, value: Any) -> Any:
+    """The inverse of `as_json`."""
+    parse = _FROM_JSON.get(column.type.kind)
+    return parse(value) if parse and value is not None else value
 
 
 def refuse_irregular(column: Column, value: RawText | str) -> str:
@@ -79,6 +85,13 @@ _AS_JSON: dict[Kind, Convert] = {
     Kind.TIMESTAMP: lambda moment: moment.isoformat().replace("+00:00", "Z"),
     Kind.TIME: time_text,
     **dict.fromkeys(BINARY, lambda data: b64encode(data).decode()),
+}
+_FROM_JSON: dict[Kind, Convert] = {
+    **dict.fromkeys((Kind.DECIMAL, Kind.NUMBER), Decimal),
+    **dict.fromkeys((Kind.DATETIME, Kind.TIMESTAMP), datetime.fromisoformat),
+    **dict.fromkeys(BINARY, b64decode),
+    Kind.DATE: date.fromisoformat,
+    Kind.TIME: parse_time,
 }
 _FILLS: dict[Kind, Convert] = {
     **dict.fromkeys((Kind.INTEGER, Kind.YEAR), int),

@@ -35,6 +35,13 @@ class BaseWriter(ABC):
     Otherwise the position is in a Kafka topic, and after a crash the rows since the last flush come again.
     """
 
+    ahead = 0
+    """For a target that refuses a write older than what it has: the highest seq that has stood in the way of one.
+
+    After a crash that seq comes again, so the flush is put off until it has. If it does not, seqs have gone back. Then
+    the runtime proves that this writer is no zombie, and `flush` must write those rows after all.
+    """
+
     def __init__(self, url: str, options: Any, owner: str) -> None:
         """Change nothing yet: `check` makes one too. `options` is an `Options`, and `owner` is PIPELINE/TARGET."""
         self.url = url
@@ -51,6 +58,9 @@ class BaseWriter(ABC):
 
     def flush(self) -> None:  # noqa: B027
         """Make all that was accepted durable. Not needed if a write is durable when it returns."""
+
+    def reveal(self) -> None:  # noqa: B027
+        """Somebody waits, so let readers see all that was flushed, by any connection. For what is too dear to flush."""
 
     def discard(self) -> None:  # noqa: B027
         """Forget what was accepted since the last flush; it will come again. With a `store`, roll back."""
