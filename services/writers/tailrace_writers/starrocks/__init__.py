@@ -1,0 +1,5 @@
+"""The writer for StarRocks."""
+
+from tailrace_writers.starrocks.writer import StarRocksWriter
+
+__all__ = ["StarRocksWriter"]

@@ -1,0 +1,229 @@
+"""The StarRocks writer meets each status and fault, from a stand-in."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+
+import pytest
+
+from support.starrocks import StandIn
+from support.tables import BIGINT, INT, VARCHAR, table_of, text
+from support.writing import put, remove, write
+from tailrace.errors import Blocked, Missing, Refused, RefusedRow, TailraceError, Unavailable
+from tailrace.table import Column, Kind, TableName, Type
+from tailrace_writers.starrocks import StarRocksWriter, loading
+from tailrace_writers.starrocks.options import LayoutOptions, StarRocksOptions
+
+NAME, TABLE = TableName("shop", "t"), table_of({"id": INT, "v": VARCHAR})
+MOMENT = Type(Kind.DATETIME, scale=6)
+
+
+class Bench:
+    def __init__(self, stack, table, version, layout, options):
+        self.cluster, self.table = stack.enter_context(closing(StandIn(version))), table
+        self.loads, self.catalog, target = self.cluster.loads, self.cluster.catalog, self.cluster.target
+        options = StarRocksOptions(**target["options"] | options)
+        self.writer = stack.enter_context(closing(StarRocksWriter(target["url"], options, "pipeline/target")))
+        self.writer.create(NAME, table, LayoutOptions(**layout))
+
+    def put(self, seq, *row):
+        write(self.writer, NAME, self.table, put(self.table, seq, *row))
+
+    def alter(self, new):
+        old, self.table = self.table, new
+        return self.writer.alter(NAME, old, new, LayoutOptions())
+
+    def rows(self, name=NAME):
+        return [tuple(row.values()) for row in self.catalog.tables[name].rows.values()]
+
+    @property
+    def statuses(self):
+        return [status for _, status in self.loads.answers]
+
+
+@pytest.fixture
+def start():
+    with ExitStack() as stack:
+        yield lambda table=TABLE, version=(3, 5, 0), layout=(), **options: Bench(
+            stack, table, version, dict(layout), options
+        )
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(loading, "RETRY_SECONDS", 0)
+
+
+def test_one_load_upserts_and_deletes(start):
+    bench = start()
+    bench.put(1, 1, "one")
+    write(bench.writer, NAME, TABLE, remove(TABLE, 2, 1, "one"), put(TABLE, 3, 2, "\\N"), put(TABLE, 4, 3, None))
+    assert bench.rows() == [("2", "\\N"), ("3", None)]
+    assert bench.statuses == ["Success"] * 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "statuses"),
+    [
+        ("publish", ["Publish Timeout"]),
+        ("lost", [None]),
+        ("slow", [None]),
+        ("unheard", [None, "Success"]),
+        ("Memory limit exceeded", ["Fail", "Success"]),
+        ("Too many versions. tablet_id: 1", ["Fail", "Success"]),
+    ],
+)
+def test_a_load_goes_in_once_and_is_visible_whatever_befalls_it(start, fault, statuses):
+    bench = start()
+    bench.loads.faults.append(fault)
+    bench.put(1, 1, "one")
+    assert (bench.rows(), bench.statuses, bench.catalog.tables[NAME].versions) == ([("1", "one")], statuses, 1)
+    assert len({label for label, _ in bench.loads.answers}) == 1
+
+
+@pytest.mark.parametrize("fault", ["lost", "slow"])
+def test_a_label_that_a_late_request_has_taken_is_waited_for(start, monkeypatch, fault):
+    bench = start()
+    load = bench.loads.load
+    monkeypatch.setattr(bench.loads, "load", lambda *request: load(*request) or load(*request))
+    bench.loads.faults.append(fault)
+    bench.put(1, 1, "one")
+    assert (bench.rows(), bench.statuses) == ([("1", "one")], [None, "Label Already Exists"])
+
+
+def test_a_label_that_once_succeeded_never_swallows_a_replay(start):
+    bench = start()
+    for seq, value in ((2, "new"), (1, "old"), (2, "new")):
+        bench.put(seq, 1, value)
+    first, _, again = (label for label, _ in bench.loads.answers)
+    assert bench.rows() == [("1", "new")] and again == first.removesuffix("0") + "1"
+
+
+def test_too_many_versions_make_the_table_step_aside_until_compaction(start, impatient):
+    bench = start()
+    bench.loads.most_versions = 1
+    bench.put(1, 1, "one")
+    with pytest.raises(Blocked, match="compaction"):
+        bench.put(2, 1, "two")
+    bench.catalog.tables[NAME].versions = 0
+    bench.put(2, 1, "two")
+    assert bench.rows() == [("1", "two")]
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        ("short", Refused),
+        ("Access denied; secret", Refused),
+        ("Data quality error: secret", RefusedRow),
+        ("unheard of: secret", Blocked),
+        ("unheard", Unavailable),
+    ],
+)
+def test_a_failure_has_its_kind_and_quotes_no_row(start, impatient, fault, error):
+    bench = start()
+    bench.loads.faults.append(fault)
+    with pytest.raises(TailraceError) as raised:
+        bench.put(1, 1, "secret")
+    assert raised.type is error and "secret" not in str(raised.value)
+
+
+def test_a_frontend_without_backends_is_unavailable(start, impatient):
+    bench = start()
+    bench.cluster.backends_alive = False
+    with pytest.raises(Unavailable, match="FAILED"):
+        bench.put(1, 1, "one")
+
+
+def test_strict_mode_refuses_what_would_be_null(start):
+    bench = start()
+    bench.catalog.tables[NAME].columns["v"] = "INT"
+    with pytest.raises(RefusedRow):
+        bench.put(1, 1, "one")
+    assert bench.rows() == []
+
+
+def test_a_dropped_table_or_database_is_missing(start):
+    bench = start()
+    for gone in (bench.catalog.tables, bench.catalog.databases):
+        gone.clear()
+        with pytest.raises(Missing):
+            bench.put(1, 1, "one")
+
+
+def test_redirects_lead_only_to_the_clusters_hosts(start):
+    bench, named = start(), start(backends=["local*"])
+    for each in (bench, named):
+        each.cluster.backend_host, each.catalog.listed_backends = "localhost", None
+    with pytest.raises(Refused, match="backends"):
+        bench.put(1, 1, "one")
+    assert bench.statuses == []
+    bench.catalog.listed_backends = ["localhost"]
+    for each in (bench, named):
+        each.put(1, 1, "one")
+        assert each.rows() == [("1", "one")]
+
+
+def test_options_shape_the_table(start):
+    table = table_of({"v": INT, "at": Type(Kind.DATE), "id": INT}, (3, 2))
+    layout = {"buckets": 4, "partition": {"column": "at", "by": "month"}}
+    bench = start(table, layout=layout, buckets=9, replicas=1, properties={"enable_persistent_index": True})
+    assert bench.catalog.tables[NAME].sql == (
+        "CREATE TABLE `shop`.`t` (`id` INT NOT NULL, `at` DATE NOT NULL, `v` INT NULL) PRIMARY KEY (`id`, `at`)"
+        " PARTITION BY date_trunc('month', `at`) DISTRIBUTED BY HASH (`id`, `at`) BUCKETS 4"
+        " PROPERTIES ('enable_persistent_index' = 'true', 'replication_num' = '1')"
+    )
+    with pytest.raises(Refused, match="not in its key"):
+        start(table, layout={"partition": {"column": "v"}})
+
+
+@pytest.mark.parametrize("version", [(3, 2, 16), (3, 5, 0)])
+@pytest.mark.parametrize(
+    ("type", "key"),
+    [
+        (MOMENT, datetime(2020, 1, 2, 3, 4, 5, 6)),
+        (Type(Kind.DECIMAL, 5, 2), Decimal("1.50")),
+        (text(size=200), "é'" * 99),
+    ],
+)
+def test_any_key_finds_its_row_again(start, version, type, key):
+    bench = start(table := table_of({"k": type, "名 *": MOMENT}), version)
+    row = key, datetime(1999, 1, 1, microsecond=1)
+    bench.put(1, *row)
+    assert bench.writer.read(NAME, table, [(key,)]) == [row]
+    write(bench.writer, NAME, table, remove(table, 2, *row))
+    assert bench.rows() == []
+
+
+def test_alters_are_waited_for_one_at_a_time(start):
+    bench = start(table_of({"id": INT, "gone": INT, "n": INT}))
+    bench.put(1, 1, 2, 3)
+    assert bench.alter(table_of({"id": INT, "n": Column(3, "", BIGINT), "gone": Column(4, "", VARCHAR, fill="it's")}))
+    bench.put(2, 2, 1 << 40, None)
+    assert bench.rows() == [("1", "3", "it's"), ("2", str(1 << 40), None)]
+    bench.catalog.cancel_alters = True
+    assert not bench.alter(replace(bench.table, columns=bench.table.columns[:2]))
+
+
+@pytest.mark.parametrize(("version", "in_place"), [((3, 2, 16), False), ((3, 3, 2), True)])
+def test_only_later_versions_rename_a_column(start, version, in_place):
+    bench = start(version=version)
+    assert bench.alter(table_of({"id": INT, "w": VARCHAR})) is in_place
+    assert any("RENAME" in sql for sql in bench.catalog.statements) is in_place
+    assert not bench.alter(table_of({"id": BIGINT, "w": VARCHAR}))
+
+
+def test_a_table_moves_to_another_database(start):
+    bench, new = start(), TableName("other", "u")
+    bench.put(1, 1, "one")
+    bench.writer.rename(NAME, new)
+    assert list(bench.catalog.tables) == [new] and bench.rows(new) == [("1", "one")]
+
+
+def test_an_old_server_and_a_wrong_password_are_named(start):
+    with pytest.raises(TailraceError, match=r"older than StarRocks 3\.2"):
+        start(version=(3, 1, 9))
+    with pytest.raises(TailraceError, match="user and password") as raised:
+        start(password="secret").put(1, 1, "one")
+    assert "secret" not in str(raised.value)
