@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 
 from tailrace.errors import TailraceError
+from tailrace.fetching.cache import built
+from tailrace.fetching.download import CONDA_FORGE, MAVEN_CENTRAL, Pin
+from tailrace.fetching.programs import read_pins
 from tailrace_control.local import programs
-from tailrace_control.local.cache import built
-from tailrace_control.local.download import CONDA_FORGE, MAVEN_CENTRAL, Pin
 from tailrace_control.local.mysql import VERSIONS
-from tailrace_control.local.repin import CONDA, MAVEN, MAVEN_ARCHIVES
+from tailrace_control.local.repin import CONDA, MAVEN, MAVEN_ARCHIVES, folder_of
 
 JAR = b"the jar's bytes"
 
@@ -117,6 +118,6 @@ def test_every_program_is_pinned_to_its_public_repository() -> None:
     maven = MAVEN | MAVEN_ARCHIVES
     for names, subfolder, repository in ((CONDA, "linux-64", CONDA_FORGE), (maven, "maven", MAVEN_CENTRAL)):
         for name in names:
-            pins = programs.read_pins(programs.PINS / subfolder / f"{name}.txt")
+            pins = read_pins(folder_of(name) / subfolder / f"{name}.txt")
             assert pins
             assert all(re.fullmatch("[0-9a-f]{64}", pin.sha256) and pin.url.startswith(repository.url) for pin in pins)

@@ -5,7 +5,7 @@ import os
 import tarfile
 from urllib.request import ProxyHandler, build_opener
 
-from tailrace_control.local.cache import built, fingerprint, user_cache
+from tailrace.fetching.cache import built, fingerprint, user_cache
 from tailrace_control.local.process import Child, log_tail
 from tailrace_control.local.programs import conda_prefix, jars
 from tailrace_control.local.server import HOST, free_port

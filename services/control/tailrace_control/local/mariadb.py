@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from tailrace.errors import TailraceError
-from tailrace_control.local.cache import built, user_cache
+from tailrace.fetching.cache import built, user_cache
 from tailrace_control.local.process import run
 
 _PACKAGES = ["mariadb-server-core", "mariadb-client-core"]

@@ -11,7 +11,7 @@ import pymysql
 from pymysql.cursors import Cursor
 
 from tailrace.errors import TailraceError
-from tailrace_control.local.cache import built, fingerprint, user_cache
+from tailrace.fetching.cache import built, fingerprint, user_cache
 from tailrace_control.local.mariadb import mariadb_prefix
 from tailrace_control.local.process import Child, run
 from tailrace_control.local.programs import conda_prefix

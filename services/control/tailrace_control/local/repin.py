@@ -9,11 +9,13 @@ from pathlib import Path
 from rattler import BuildString, GenericVirtualPackage, PackageName, Subdir, Version, solve
 from rattler.exceptions import SolverError
 
-from tailrace_control.local.download import CONDA_FORGE, MAVEN_CENTRAL, Pin, sha256_of
+from tailrace.fetching.download import CONDA_FORGE, MAVEN_CENTRAL, Pin, sha256_of
 from tailrace_control.local.programs import PINS
+from tailrace_writers import hudi
 
 CONDA = {
     "java": ["openjdk=25"],
+    "java-17": ["openjdk=17"],
     "mysql-5.7": ["mysql=5.7"],
     "mysql-8.0": ["mysql-server=8.0", "mysql-client=8.0"],
     "mysql-8.4": ["mysql-server=8.4", "mysql-client=8.4"],
@@ -27,13 +29,18 @@ MAVEN = {
     "connect": ["org.apache.kafka:connect-runtime:4.4.0", "org.slf4j:slf4j-simple:1.7.36"],
 }
 MAVEN_ARCHIVES = {
-    "debezium": [f"io.debezium:debezium-connector-{name}:3.6.0.Final:tar.gz:plugin" for name in ("mysql", "jdbc")]
+    "hudi": ["org.apache.hudi:hudi-spark4.0-bundle_2.13:1.2.1:jar"],
+    "debezium": [f"io.debezium:debezium-connector-{name}:3.6.0.Final:tar.gz:plugin" for name in ("mysql", "jdbc")],
 }
 
 # A broker draws nothing, so Java does without its fonts, X11, sound and printing.
 _JAVA = {"openjdk", "libgcc", "libstdcxx", "libzlib"}
-ONLY = {"java": _JAVA, "opensearch": {"opensearch", *_JAVA}}
+ONLY = {"java": _JAVA, "java-17": _JAVA, "opensearch": {"opensearch", *_JAVA}}
 OLDEST_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+
+
+def folder_of(name: str) -> Path:
+    return Path(hudi.__file__).with_name("pins") if name in ("java-17", "hudi") else PINS
 
 
 def solve_conda(name: str, platform: str) -> list[Pin]:
@@ -74,10 +81,10 @@ def find_archives(name: str) -> list[Pin]:
     pins = []
     with tempfile.TemporaryDirectory() as folder:
         for spec in MAVEN_ARCHIVES[name]:
-            group, artifact, version, suffix, classifier = spec.split(":")
+            group, artifact, version, suffix, *classifier = spec.split(":")
             options = [f"-Dartifact={spec}", f"-DoutputDirectory={folder}"]
             subprocess.run(["mvn", "-q", "-B", "dependency:copy", *options], cwd=folder, check=True)
-            file = Path(folder, f"{artifact}-{version}-{classifier}.{suffix}")
+            file = Path(folder, "-".join([artifact, version, *classifier]) + f".{suffix}")
             url = "/".join([MAVEN_CENTRAL.url, *group.split("."), artifact, version, file.name])
             pins.append(Pin(sha256_of(file), file.stat().st_size, url))
     return pins
@@ -87,7 +94,7 @@ def write(listing: Path, specs: list[str], pins: list[Pin]) -> None:
     header = f"# {' '.join(specs)}: SHA-256, bytes, URL. Written by `python -m tailrace_control.local.repin`."
     listing.parent.mkdir(parents=True, exist_ok=True)
     listing.write_text("".join(f"{line}\n" for line in [header, *sorted(pins, key=lambda pin: pin.url)]))
-    print(f"{listing.relative_to(PINS)}: {len(pins)} files")
+    print(f"{listing.parent.name}/{listing.name}: {len(pins)} files")
 
 
 def main(names: list[str]) -> None:
@@ -96,11 +103,15 @@ def main(names: list[str]) -> None:
         sys.exit(f"the names are {', '.join(known)}")
     for name in names or known:
         if specs := (MAVEN | MAVEN_ARCHIVES).get(name):
-            write(PINS / "maven" / f"{name}.txt", specs, solve_maven(name) if name in MAVEN else find_archives(name))
+            write(
+                folder_of(name) / "maven" / f"{name}.txt",
+                specs,
+                solve_maven(name) if name in MAVEN else find_archives(name),
+            )
             continue
         for platform in ("linux-64", "linux-aarch64"):
             try:
-                write(PINS / platform / f"{name}.txt", CONDA[name], solve_conda(name, platform))
+                write(folder_of(name) / platform / f"{name}.txt", CONDA[name], solve_conda(name, platform))
             except SolverError as error:
                 print(f"{platform}/{name}.txt: left as it is. {str(error).strip()}", file=sys.stderr)
 

@@ -1,0 +1,1 @@
+"""Apache Hudi tables, written by Spark. Only `writer` and what it alone imports need PySpark."""

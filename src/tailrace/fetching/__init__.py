@@ -1,0 +1,1 @@
+"""Fetches pinned programs and jars into the user cache."""
