@@ -6,6 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 WITH_TESTS := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH}
 COMPILE := build/uv/bin/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--generate-hashes --no-annotate --custom-compile-command "make lock"
+BEYOND_DEV := --constraints requirements.lock $$(sed -n 's/==.*//p' requirements.lock | sed 's/^/--no-emit-package=/')
 
 .PHONY: setup demo test smoke test-all test-matrix bench chaos fuzz lint lock
 
@@ -19,16 +20,16 @@ demo: setup
 test: setup
 	$(BIN)/pytest -m "not slow and not toolkit and not smoke" $(ARGS)
 
-smoke: setup
+smoke: setup .venv/.hudi
 	$(BIN)/pytest -m smoke $(ARGS)
 
-test-all: setup
+test-all: setup .venv/.hudi
 	$(BIN)/pytest $(ARGS)
 
 test-matrix: setup
 	$(WITH_TESTS) $(BIN)/python -m matrix $(ARGS)
 
-bench: setup
+bench: setup $(if $(filter hudi all,$(ARGS)),.venv/.hudi)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup
@@ -45,8 +46,8 @@ lint: .venv/.packages
 # Keeps the versions that are locked already. `make lock ARGS=--upgrade` moves them.
 lock: build/uv/bin/uv
 	$(COMPILE) --extra dev --output-file requirements.lock $(ARGS)
-	$(COMPILE) --extra fuzz --constraints requirements.lock --output-file requirements-fuzz.lock \
-		$$(sed -n 's/==.*//p' requirements.lock | sed 's/^/--no-emit-package=/') $(ARGS)
+	$(COMPILE) --extra fuzz $(BEYOND_DEV) --output-file requirements-fuzz.lock $(ARGS)
+	$(COMPILE) --extra dev-hudi $(BEYOND_DEV) --output-file requirements-hudi.lock $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
@@ -59,6 +60,10 @@ $(BIN)/pip:
 
 .venv/.fuzz: requirements-fuzz.lock .venv/.packages
 	$(INSTALL) --require-hashes --requirement $<
+	@touch $@
+
+.venv/.hudi: requirements-hudi.lock .venv/.packages
+	$(INSTALL) --no-build-isolation --no-compile --require-hashes --requirement $<
 	@touch $@
 
 # The kernels come first, so that a missing compiler is reported plainly rather than from inside pip.

@@ -7,12 +7,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks import adding, channels, feeds, selection, tables, throughput, verifying
+from benchmarks import adding, channels, feeds, hudi, selection, tables, throughput, verifying
 from benchmarks.rig import rig_in
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (throughput, selection, channels, tables, adding, verifying, feeds)
+    for module in (throughput, selection, channels, tables, adding, verifying, feeds, hudi)
 }
 
 

@@ -1,0 +1,68 @@
+"""What Hudi itself does to a table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa  # type: ignore[import-untyped]
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from tailrace_writers.hudi import spark
+from tailrace_writers.hudi.layout import Layout
+from tailrace_writers.hudi.model import KEY, SEQ
+from tailrace_writers.hudi.options import HudiOptions
+
+# By default these run scores of tasks, however few the cores.
+_PARALLELISM = ("hoodie.global.simple.index.parallelism", "hoodie.global.index.reconcile.parallelism")
+
+
+class Engine:
+    def __init__(self, options: HudiOptions) -> None:
+        self._options = options
+
+    def create(self, folder: str, layout: Layout) -> None:
+        """With no Spark job and no commit."""
+        session, model = spark.session(self._options), layout.model
+        with spark.faults(f"create {folder}"):
+            hudi = session._jvm.org.apache.hudi
+            columns = session._jsparkSession.parseDataType(from_arrow_schema(model.schema).json())
+            schema = hudi.HoodieSchemaConversionUtils.convertStructTypeToHoodieSchema(
+                columns, f"{layout.name}_record", f"hoodie.{layout.name}"
+            )
+            (
+                hudi.common.table.HoodieTableMetaClient.newTableBuilder()
+                .setTableName(layout.name)
+                .setTableType(layout.options.type.upper())
+                .setTableCreateSchema(schema.toString())
+                .setRecordKeyFields(KEY)
+                .setOrderingFields(SEQ)
+                .setRecordMergeMode(hudi.common.config.RecordMergeMode.EVENT_TIME_ORDERING)
+                .setKeyGeneratorClassProp(layout.key_generator)
+                .setPartitionFields(",".join(model.partitions) or None)
+                .setHiveStylePartitioningEnable(True)
+                .setUrlEncodePartitioning(True)
+                .setCommitTimezone(hudi.common.model.HoodieTimelineTimeZone.UTC)
+                .initTable(
+                    hudi.hadoop.fs.HadoopFSUtils.getStorageConfWithCopy(session._jsc.hadoopConfiguration()), folder
+                )
+            )
+
+    def commit(self, folder: str, layout: Layout, rows: Any, metadata: dict[str, str]) -> None:
+        """Compaction and cleaning follow, when they are due.
+
+        Without rows it records their schema, and compacts at once, since not all readers take logs of an older one.
+        """
+        session = spark.session(self._options)
+        with spark.faults(f"commit to {folder}", rows=True):
+            frame = session.createDataFrame(rows, from_arrow_schema(rows.schema))
+            settings = dict.fromkeys(_PARALLELISM, session.sparkContext.defaultParallelism) | layout.settings(
+                self._options
+            )
+            settings |= {} if len(rows) else {"hoodie.compact.inline.max.delta.commits": "1"}
+            frame.write.format("hudi").options(**settings, **metadata).mode("append").save(folder)
+
+    def read(self, folder: str, schema: Any, keys: Sequence[str]) -> Any:
+        session = spark.session(self._options)
+        with spark.faults(f"read {folder}", rows=True):
+            wanted = session.createDataFrame(pa.table({KEY: keys}))
+            found = session.read.format("hudi").load(folder).join(wanted.hint("broadcast"), KEY, "semi")
+            return found.select(*schema.names).toArrow().cast(schema)
