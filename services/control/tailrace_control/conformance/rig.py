@@ -86,7 +86,8 @@ class Rig:
 
     def command(self, name: str, *arguments: str, **environment: str) -> subprocess.CompletedProcess[str]:
         argv = [*TAILRACE, name, str(self.file), *arguments]
-        return subprocess.run(argv, capture_output=True, text=True, env=os.environ | environment, timeout=300)
+        seconds = max(300, self.patience)
+        return subprocess.run(argv, capture_output=True, text=True, env=os.environ | environment, timeout=seconds)
 
     def wait(self, seconds: float | None = None) -> waiting.Outcome:
         return waiting.wait(lambda: self.pipeline, self.patience if seconds is None else seconds)
