@@ -10,6 +10,8 @@ from typing import Any, Protocol
 import faust
 from confluent_kafka import Message
 
+from tailrace import pulse
+
 logging.getLogger(__name__).setLevel(logging.WARNING)  # Faust narrates its start and stop here
 
 
@@ -47,7 +49,8 @@ class _App(faust.App):
 
 def run_agents(name: str, stages: Sequence[Stage], interrupted: threading.Event) -> None:
     """Until `interrupted` is set. The first failure of a stage sets it, and is raised once all have stopped."""
-    asyncio.run(_run(name, stages, interrupted))
+    with pulse.excused():  # each stage takes turns of its own
+        asyncio.run(_run(name, stages, interrupted))
 
 
 async def _run(name: str, stages: Sequence[Stage], interrupted: threading.Event) -> None:
@@ -72,7 +75,7 @@ class _Agent:
         async def handle(batches: AsyncIterable[tuple[list[Message], "asyncio.Future[None]"]]) -> None:
             async for batch, handled in batches:
                 try:
-                    await asyncio.wrap_future(self._thread.submit(stage.handle, batch))
+                    await asyncio.wrap_future(self._thread.submit(pulse.turn()(stage.handle), batch))
                     handled.set_result(None)
                 except Exception as failure:
                     handled.set_exception(failure)
@@ -83,7 +86,7 @@ class _Agent:
     async def feed(self, interrupted: threading.Event) -> None:
         try:
             while not interrupted.is_set():
-                batch = await asyncio.wrap_future(self._thread.submit(self._stage.poll))
+                batch = await asyncio.wrap_future(self._thread.submit(pulse.turn()(self._stage.poll)))
                 handled = asyncio.get_running_loop().create_future()
                 await self._channel.put((batch, handled))  # type: ignore[arg-type]
                 await handled

@@ -1,7 +1,7 @@
 """Redis: reports, offsets, leases and the probes of `wait`. What is stale or gone is written again."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -14,10 +14,12 @@ from tailrace import stored
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
 from tailrace.plan import Plan
-from tailrace.reports import Description, ServiceReport, TableReport, rank
+from tailrace.reports import Description, SchemaChange, ServiceReport, TableReport, rank
 from tailrace.table import TableName
 from tailrace.urls import Address
 from tailrace.verdicts import LastVerify
+
+MOST_CHANGES = 200
 
 # Each member's value is when it came and when its lease ends, by Redis's clock.
 _JOIN = """
@@ -142,6 +144,17 @@ class Board:
         with self._faults():
             text = self._redis.get(f"{self._prefix}verify")
         return stored.load(LastVerify, text) if text else None
+
+    def post_schema_changes(self, changes: Sequence[SchemaChange]) -> None:
+        key = f"{self._prefix}schema-changes"
+        with self._faults():
+            self._redis.pipeline().lpush(key, *map(stored.dump, changes)).ltrim(key, 0, MOST_CHANGES - 1).execute()
+
+    def schema_changes(self) -> list[SchemaChange]:
+        """The latest, newest first."""
+        with self._faults():
+            texts = self._redis.lrange(f"{self._prefix}schema-changes", 0, -1)
+        return [stored.load(SchemaChange, text) for text in texts]
 
     # Capture asks a writer what its target has of a feed's table.
 

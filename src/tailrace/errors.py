@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Side = Literal["source", "target", "kafka", "redis", "pipeline file", "tailrace"]
+Side = Literal["source", "target", "kafka", "redis", "schema registry", "pipeline file", "tailrace"]
 
 
 class TailraceError(Exception):

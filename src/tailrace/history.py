@@ -1,5 +1,6 @@
 """The schema history: every version of every table, and the Avro schemas of their events."""
 
+import json
 import threading
 import time
 from contextlib import closing
@@ -17,6 +18,7 @@ from tailrace.table import Definition
 class AvroSchema:
     id: int
     text: str
+    outside: bool = False  # the id is that of the user's registry
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ def collation_key(name: str) -> str:
 
 def schema_key(schema_id: int) -> str:
     return f"schema/{schema_id}"
+
+
+def subject_of(pipeline: str, schema: str) -> str:
+    """What a registry files it under."""
+    record = json.loads(schema)
+    return ".".join(filter(None, [pipeline, record.get("namespace"), record["name"]]))
 
 
 class History:

@@ -63,6 +63,12 @@ def _zone(text: str) -> str:
     return text
 
 
+def _http(url: str) -> str:
+    if not url.startswith(("http://", "https://", "${")):  # a variable that this command has no use for
+        raise ValueError("it begins with http:// or https://")
+    return url
+
+
 def _kafka(value: object) -> object:
     if isinstance(value, list):
         value = ",".join(map(str, value))
@@ -152,6 +158,28 @@ class Target(Section):
     on_existing: Literal["refuse", "adopt", "replace"] = "refuse"
 
 
+class Endpoint(Section):
+    url: Annotated[str, AfterValidator(_http)] = Field(repr=False)
+    ca_file: str | None = None
+
+
+WebAddress = Annotated[
+    Endpoint | None, BeforeValidator(lambda given: {"url": given} if isinstance(given, str) else given)
+]
+
+
+class Console(Section):
+    listen: Annotated[str | None, BeforeValidator(str)] = None
+    token: str = Field(default="", repr=False)
+
+
+class Alerts(Section):
+    webhook: WebAddress = None
+    stall: Seconds = 60
+    lag: Seconds = 600
+    retention_left: Seconds = 6 * 3600
+
+
 class Pipeline(Section):
     name: Name
     source: Source
@@ -163,6 +191,9 @@ class Pipeline(Section):
     topics: Topics = Topics()
     rules: dict[Glob, Rule] = Field(default={})
     mask_secret: str = Field(default="", repr=False)
+    schema_registry: WebAddress = None
+    console: Console = Console()
+    alerts: Alerts = Alerts()
 
     @field_validator("rules")
     @classmethod

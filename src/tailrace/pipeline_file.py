@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tailrace.errors import TailraceError
-from tailrace.pipeline import Copy, Pipeline, Source, Target, Topics
+from tailrace.pipeline import Alerts, Console, Copy, Endpoint, Pipeline, Source, Target, Topics
 from tailrace.rules import Rule, TargetRule
 from tailrace.sections import Section
 
@@ -27,19 +27,29 @@ _SECTIONS: dict[str | int, type[Section]] = {
     "copy": Copy,
     "topics": Topics,
     "rules": Rule,
+    "schema_registry": Endpoint,
+    "console": Console,
+    "alerts": Alerts,
 }
 _MAX_DEPTH = 20
 
 
 def read_pipeline(
-    path: Path, *, source: bool = True, targets: Collection[str] | None = None, environ: Mapping[str, str] = os.environ
+    path: Path,
+    *,
+    source: bool = True,
+    targets: Collection[str] | None = None,
+    console: bool = False,
+    environ: Mapping[str, str] = os.environ,
 ) -> Pipeline:
-    """`source` and `targets` (None: all) say whose connections the caller makes. The others' variables may be unset."""
+    """`source`, `targets` (None: all) and `console` say which parts the caller uses. The rest may have unset variables."""
     document = _Document(path, environ)
     content = document.read()
     for location, variable in document.unset:
         match location:
-            case ("source", "url" | "kafka" | "copy_from", *_) if not source:
+            case ("source", "url" | "kafka" | "copy_from", *_) | ("schema_registry", *_) if not source:
+                continue
+            case ("console" | "alerts", *_) if not console:
                 continue
             case ("mask_secret",) if not source and targets is not None and not targets:
                 continue
@@ -93,7 +103,7 @@ class _Document:
             return self._mapping(node, location)
         if not node.tag.startswith("tag:yaml.org"):
             raise self.error(location, "YAML reads a value that begins with ! as a tag", "put it in quotes")
-        if node.tag.endswith((":str", ":timestamp")) or location in (("name",), ("mask_secret",)):
+        if node.tag.endswith((":str", ":timestamp")) or location in (("name",), ("mask_secret",), ("console", "token")):
             return self._expanded(node.value, location)
         return self._scalars.construct_object(node)
 

@@ -58,6 +58,18 @@ class Description:
 
 
 @dataclass(frozen=True)
+class SchemaChange:
+    """For people; the schema history has the versions."""
+
+    time: int  # in milliseconds
+    kind: str
+    name: TableName
+    table_id: int
+    version: int
+    previous: int = 0
+
+
+@dataclass(frozen=True)
 class Retention:
     binlog: int | None = None  # seconds; None: without end, or unknown
     topics: int | None = None

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import Protocol
 
-from tailrace import stored
+from tailrace import pulse, stored
 from tailrace.board import Board
 from tailrace.errors import Fenced, TailraceError, Unavailable
 from tailrace.kafka import Kafka
@@ -52,6 +52,8 @@ class Service:
         self.seat: Seat | None = None
         self.plan: Plan | None = None  # for the board, where the commands find it
         self.interrupted = threading.Event()  # told to stop, or the seat has changed
+        self.has_joined = False  # as a standby at least
+        self.faults = 0
         self._read = read
         self._stopping = threading.Event()
         self._report_now = threading.Event()
@@ -71,7 +73,8 @@ class Service:
         while not self._stopping.wait(pause):
             started = time.monotonic()
             try:
-                self._attempt(begin)
+                with pulse.turn():
+                    self._attempt(begin)
                 pause = 0
             except Replanned:
                 pause = 0
@@ -92,6 +95,12 @@ class Service:
     def report_now(self) -> None:
         self._report_now.set()
 
+    def latest(self) -> tuple[ServiceReport, dict[int, TableReport]]:
+        """From any thread, and without Redis."""
+        report, tables = work.report() if (work := self._work) else (ServiceReport(), {})
+        report.trouble = self._trouble or report.trouble
+        return report, tables
+
     def read_again(self) -> Pipeline:
         """A file that is half edited changes nothing."""
         with suppress(TailraceError):
@@ -101,7 +110,7 @@ class Service:
 
     def _attempt(self, begin: Callable[["Service"], Work]) -> None:
         self.interrupted = threading.Event()  # a new one, since threads of the last attempt may still watch theirs
-        self.seat = self.seats.renew()
+        self.seat, self.has_joined = self.seats.renew(), True
         if not self.seat:
             raise Fenced("tailrace", f"standing by: another {self.name} is active")
         if self._stopping.is_set():
@@ -124,6 +133,7 @@ class Service:
         if self._trouble != Trouble.of(error):
             log.log(logging.INFO if isinstance(error, Fenced) else logging.WARNING, "%s", error)
         self._trouble = Trouble.of(error)
+        self.faults += not isinstance(error, Fenced)
         self.report_now()
 
     def _keep_reporting(self) -> None:

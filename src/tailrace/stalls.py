@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tailrace import pulse
 from tailrace.reports import Trouble
 
 STALL_SECONDS = 10.0
@@ -17,7 +18,8 @@ class Stall:
     def waiting_for(self, what: str) -> Iterator[None]:
         self._waits.append((time.monotonic(), what))
         try:
-            yield
+            with pulse.excused():
+                yield
         finally:
             self._waits.pop()
 

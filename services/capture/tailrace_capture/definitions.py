@@ -1,20 +1,18 @@
 """Table definitions: reading one from the catalog, and writing the schema history."""
 
-import json
 from dataclasses import replace
-from hashlib import sha256
 
 from tailrace import stored
-from tailrace.avro import Schema, load_schema
 from tailrace.errors import Missing, Refused
 from tailrace.events import key_schema, value_schema
-from tailrace.history import AvroSchema, definition_key, schema_key
+from tailrace.history import definition_key
 from tailrace.state import Part
 from tailrace.table import Definition, Table, TableName
 from tailrace_capture import catalog
 from tailrace_capture.connection import Connection
 from tailrace_capture.ddl.statements import NotUnderstood
 from tailrace_capture.publisher import Publisher
+from tailrace_capture.registry import Registry
 from tailrace_capture.rulebook import Rulebook, Ruling
 from tailrace_capture.state import Tracked
 
@@ -34,19 +32,22 @@ class Definitions:
     """`latest` has each table as it is read: under its rule's key, but with all its columns."""
 
     def __init__(
-        self, publisher: Publisher, history: dict[str, bytes], tables: list[Tracked], rulebook: Rulebook
+        self,
+        publisher: Publisher,
+        registry: Registry,
+        history: dict[str, bytes],
+        tables: list[Tracked],
+        rulebook: Rulebook,
     ) -> None:
         self.rulebook = rulebook
         self.latest: dict[int, Definition] = {}
         self.rulings: dict[int, Ruling] = {}
         self._publisher = publisher
-        schemas = (stored.load(AvroSchema, text) for key, text in history.items() if key.startswith("schema/"))
-        self._schema_ids = {sha256(schema.text.encode()).digest(): schema.id for schema in schemas}
+        self._schema_id = registry.id_of
         for tracked in (table for table in tables if table.version):
             published = stored.load(Definition, history[definition_key(tracked.id, tracked.version)])
             ruling = self.rulings[tracked.id] = self.rule_on(tracked, published.source or published.table)
             self.latest[tracked.id] = replace(published, table=ruling.keyed, source=None)
-        publisher.fragment_schema_id = self._schema_id(load_schema("fragment"))
 
     def rule_on(self, tracked: Tracked, table: Table) -> Ruling:
         return self.rulebook.rule_on(table, tracked.hidden) if tracked.selected else Ruling(table, table)
@@ -64,12 +65,3 @@ class Definitions:
     def forget(self, table_id: int) -> None:
         self.latest.pop(table_id, None)
         self.rulings.pop(table_id, None)
-
-    def _schema_id(self, schema: Schema) -> int:
-        """By the whole text: Avro's own fingerprint leaves out scales and units."""
-        text = json.dumps(schema, separators=(",", ":"))
-        digest = sha256(text.encode()).digest()
-        if digest not in self._schema_ids:
-            schema_id = self._schema_ids[digest] = len(self._schema_ids) + 1
-            self._publisher.store(Part.HISTORY, schema_key(schema_id), AvroSchema(schema_id, text))
-        return self._schema_ids[digest]

@@ -4,6 +4,7 @@ import logging
 from contextlib import ExitStack, closing
 from functools import partial
 
+from tailrace import pulse
 from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
 from tailrace.plan import Plan, Replanned
@@ -36,6 +37,7 @@ from tailrace_capture.probes import Probes
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.readers import Inbox, Readers
 from tailrace_capture.reads import Reads
+from tailrace_capture.registry import Registry
 from tailrace_capture.rereads import Rereads
 from tailrace_capture.rulebook import Rulebook
 from tailrace_capture.start import keep_rows
@@ -81,7 +83,7 @@ class Capture:
             publisher.store(part, key, value)
         keep = partial(publisher.store, Part.HISTORY)
         self._rulebook = Rulebook(pipeline, history, partial(read_collation, connection.query), keep)
-        definitions = Definitions(publisher, history, state.tables, self._rulebook)
+        definitions = Definitions(publisher, Registry(file, history, publisher), history, state.tables, self._rulebook)
         patterns = Patterns(pipeline.source.tables, ignore_case=interpreter.server.lower_case_names)
         tables = Tables(state.tables, patterns, definitions, publisher, charsets, hidden_cascades=server.hides_cascades)
         self._tables, self._publish = tables, partial(let_out, tables, publisher)
@@ -131,6 +133,7 @@ class Capture:
     def run(self) -> None:
         drained = True
         while not self._service.interrupted.is_set():
+            pulse.beat()
             if drained:
                 self._receive()
             drained = self._reader.read()

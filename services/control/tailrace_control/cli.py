@@ -1,17 +1,17 @@
 """The command line. Exit codes: 0 done, 1 the answer is no, 2 could not run."""
 
+import logging
 import sys
 
 import typer
 
 from tailrace.errors import TailraceError, Unavailable
 from tailrace_control.commands import destroy, letters, promote, replay, services, steering, trace, verify
-from tailrace_control.logs import start_logging
+from tailrace_control.logs import start_logging, wants_json
 
 app = typer.Typer(
     help="Keeps other stores equal to a MySQL database, through Kafka.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, which hold rows and passwords
 )
 
@@ -23,6 +23,7 @@ for command in (
     services.capture,
     services.router,
     services.writer,
+    services.console,
     steering.wait,
     steering.status,
     steering.apply,
@@ -46,5 +47,8 @@ def main() -> None:
     except TailraceError as error:
         if isinstance(error, Unavailable) and error.side in ("kafka", "redis"):
             error.remedy += "; a private one is up only while tailrace run is"
-        print(error, file=sys.stderr)
+        if wants_json():
+            logging.error("%s", error)
+        else:
+            print(error, file=sys.stderr)
         sys.exit(2)

@@ -14,6 +14,7 @@ from tailrace.board import Board
 from tailrace.errors import Unavailable
 from tailrace.pipeline import Pipeline
 from tailrace_control.display import render
+from tailrace_control.logs import wants_json
 from tailrace_control.status import Status, read_status
 
 REFRESH_SECONDS = 0.5
@@ -27,7 +28,7 @@ class Monitor:
     def __init__(self, console: Console) -> None:
         self.output: int | None = None  # where services should log, so that their lines stay above the live view
         self._console = console
-        self._live = Live(console=console, auto_refresh=False) if console.is_terminal else None
+        self._live = Live(console=console, auto_refresh=False) if console.is_terminal and not wants_json() else None
         self._board: tuple[Pipeline, Board] | None = None
         self._due = time.monotonic() + (0 if self._live else LOG_SECONDS)
 

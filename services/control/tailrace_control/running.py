@@ -8,12 +8,15 @@ from pathlib import Path
 
 from rich.console import Console
 
+from tailrace.background import in_background
 from tailrace.errors import TailraceError
 from tailrace.findings import Severity
 from tailrace.pipeline import Pipeline
+from tailrace_control.logs import wants_json
 from tailrace_control.monitor import Monitor
 from tailrace_control.preflight import Preflight, has_run
 from tailrace_control.supervisor import Supervisor
+from tailrace_control.waiting import wait
 
 TEND_SECONDS = 0.1
 
@@ -35,6 +38,15 @@ class Running:
             self._monitor.show(self.pipeline)
             time.sleep(TEND_SECONDS)
 
+    def catch_up(self) -> bool:
+        """Whether every target then has all that the source had at the call."""
+        waited = in_background(lambda: wait(lambda: self.pipeline, float("inf")))
+        self.until(waited.done)
+        for held in waited.result().held:
+            log.error("%s", held)
+        log.info("every target has caught up" if waited.result().equal else "all the other tables have caught up")
+        return waited.result().equal
+
 
 @contextmanager
 def running(file: Path, pipeline: Pipeline, console: Console) -> Iterator[Running]:
@@ -43,7 +55,10 @@ def running(file: Path, pipeline: Pipeline, console: Console) -> Iterator[Runnin
         first = not has_run(supervisor.pipeline)
         preflight = Preflight(pipeline, first=first)
         for finding in preflight.findings:
-            console.out(str(finding), highlight=False)
+            if wants_json():
+                log.info("%s", finding)
+            else:
+                console.out(str(finding), highlight=False)
         supervisor.await_servers()
         if preflight.worst >= (Severity.PROBLEM if first else Severity.UNSAFE):
             raise TailraceError("tailrace", f"{pipeline.name} was not started", "apply the fixes above")

@@ -60,6 +60,8 @@ class Status:
     router: ServiceStatus
     targets: dict[str, TargetStatus]
     binlog_seconds_left: int | None = None  # likewise, for capture
+    capture_lag_seconds: float | None = None
+    router_lag_seconds: float | None = None
 
 
 def read_status(file: Pipeline, board: Board) -> Status:
@@ -103,6 +105,8 @@ def read_status(file: Pipeline, board: Board) -> Status:
         upstream["router"],
         targets,
         _left(capture.retention.binlog, capture.read_to),
+        _lag_at(capture, capture.mark, 0) if capture.pipeline else None,
+        _lag_at(capture, router.mark, router.read_to) if capture.pipeline and router.pipeline else None,
     )
 
 
@@ -167,9 +171,14 @@ def _lag(capture: ServiceReport, writer: ServiceReport) -> float | None:
     """The age of the oldest commit that the slowest channel may lack."""
     if not writer.channels or writer.pipeline != capture.pipeline:
         return None
-    now, slowest = time.time(), min(writer.channels, key=lambda channel: channel.mark)
+    slowest = min(writer.channels, key=lambda channel: channel.mark)
+    return _lag_at(capture, slowest.mark, slowest.time)
+
+
+def _lag_at(capture: ServiceReport, mark: int, mark_time: int) -> float | None:
+    now = time.time()
     silence = now - capture.at if capture.silent else 0
-    if slowest.mark >= capture.mark:
+    if mark >= capture.mark:
         return round(capture.lag + silence, 3)
-    reached = dict(capture.recent_marks).get(slowest.mark + 1, slowest.time)
+    reached = dict(capture.recent_marks).get(mark + 1, mark_time)
     return round(max(capture.lag, now - reached / 1000), 3) if reached else None

@@ -3,10 +3,14 @@
 from datetime import UTC, datetime, timedelta
 
 
+def printable(text: str) -> str:
+    """It stays one line, and nothing in it can move the cursor or change the colours."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def say(*lines: object) -> None:
-    """Each stays one line, and nothing in it can move the cursor or change the colours."""
     for line in lines:
-        print("".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(line)), flush=True)
+        print(printable(str(line)), flush=True)
 
 
 def moment(microseconds: int) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,11 +11,12 @@ from confluent_kafka import Message
 from tailrace import routed, state, stored
 from tailrace.agents import run_agents
 from tailrace.crash_points import Point, reach
+from tailrace.errors import Unavailable
 from tailrace.history import History
 from tailrace.kafka import Kafka, send, transaction
-from tailrace.marks import Mark
+from tailrace.marks import Mark, NoticeKind
 from tailrace.pipeline import Pipeline
-from tailrace.reports import ServiceReport, TableReport
+from tailrace.reports import SchemaChange, ServiceReport, TableReport
 from tailrace.requests import Requests
 from tailrace.routed import ChannelMark, Frame
 from tailrace.service import Service
@@ -27,6 +28,8 @@ from tailrace_router.intake import Intake
 from tailrace_router.placement import Placed
 
 EVENTS_A_TRANSACTION = 50_000
+
+_OF_SCHEMAS = {NoticeKind.ALTERED, NoticeKind.RENAMED, NoticeKind.TRUNCATED, NoticeKind.DROPPED}
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +51,7 @@ class Router:
         self._rows = 0
         self._skipping = False
         self._stall = Stall()
+        self._changes: list[SchemaChange] = []  # for the console, once they are routed
         self._reports: dict[int, TableReport] = {}
         with ExitStack() as self._resources:
             self._assemble()
@@ -111,6 +115,10 @@ class Router:
                         ready = self._intake.take() if self._rows < most else None
                     self._store()
                     reach(Point.ROUTER_BEFORE_COMMIT)
+        if changes := self._changes:
+            self._changes = []
+            with suppress(Unavailable):
+                self._service.board.post_schema_changes(changes)
 
     def _route(self, mark: Mark, events: list[bytes] | None, offset: int) -> None:
         if self._has_passed(mark):
@@ -131,6 +139,12 @@ class Router:
         self._skipping = False
         self._send(self._dispatch.route(mark, events), mark)
         self._rows += len(events)
+        self._changes += [
+            SchemaChange(mark.time, notice.kind, each.name, each.table_id, each.version, each.previous)
+            for notice in mark.notices
+            if notice.kind in _OF_SCHEMAS
+            for each in notice.subjects
+        ]
 
     def _has_passed(self, mark: Mark) -> bool:
         """A consumer whose offset is gone begins at the earliest."""
@@ -168,6 +182,7 @@ class Router:
         progress, spanning = self._progress, self._dispatch.spanning
         report = ServiceReport(progress.pipeline, plan=self._requests.plan.version, trouble=self._stall.trouble())
         report.mark, report.rows = progress.order.last.number if progress.order.last else 0, self._rows
+        report.read_to = progress.order.last.time if progress.order.last else 0
         report.transactions, report.spanning = spanning.transactions, spanning.spanning
         report.together = spanning.together(self._dispatch.placement.tables)
         return report, self._reports

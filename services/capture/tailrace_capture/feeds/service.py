@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from confluent_kafka import Message
 
+from tailrace import pulse
 from tailrace.errors import Unavailable
 from tailrace.kafka import Kafka
 from tailrace.patterns import Patterns
@@ -38,6 +39,7 @@ from tailrace_capture.lookout import Lookout, Sighting
 from tailrace_capture.probes import Probes
 from tailrace_capture.publisher import Publisher
 from tailrace_capture.readers import Inbox
+from tailrace_capture.registry import Registry
 from tailrace_capture.rulebook import Rulebook
 from tailrace_capture.state import PROGRESS
 from tailrace_capture.tables import Tables
@@ -82,7 +84,8 @@ class FeedCapture:
         for (part, key), value in opening.changes.items():
             publisher.store(part, key, value)
         self._rulebook = Rulebook(pipeline, opening.history, binary_collation, partial(publisher.store, Part.HISTORY))
-        definitions = Definitions(publisher, opening.history, opening.state.tables, self._rulebook)
+        registry = Registry(self._service.file, opening.history, publisher)
+        definitions = Definitions(publisher, registry, opening.history, opening.state.tables, self._rulebook)
         patterns = Patterns(source.tables)
         tables = self._tables = Tables(
             opening.state.tables, patterns, definitions, publisher, UNICODE, hidden_cascades=False
@@ -121,6 +124,7 @@ class FeedCapture:
     def run(self) -> None:
         busy = False
         while not self._service.interrupted.is_set():
+            pulse.beat()
             patience = 0.02 if self._intake.waiting or self._tables.unsettled else 0.1
             self._intake.receive(0 if busy else max(0, min(patience, self._publisher.due_in())))
             self._translate()

@@ -21,8 +21,8 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print it for programs.")]
 
 
-def located(file: Path, *, source: bool = False, targets: Collection[str] = ()) -> Pipeline:
-    return PrivateServers(file, read_pipeline(file, source=source, targets=targets)).located()
+def located(file: Path, *, source: bool = False, targets: Collection[str] = (), console: bool = False) -> Pipeline:
+    return PrivateServers(file, read_pipeline(file, source=source, targets=targets, console=console)).located()
 
 
 def interrupt_on_signals() -> None:

@@ -1,11 +1,15 @@
 """The commands that start a pipeline, or one of its services."""
 
-from contextlib import suppress
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
+from tailrace.errors import TailraceError
 from tailrace.pipeline import Pipeline
 from tailrace.pipeline_file import read_pipeline
 from tailrace.reports import writer_service
@@ -14,6 +18,12 @@ from tailrace_control import requesting
 from tailrace_control.commands.arguments import File, Target, interrupt_on_signals, located
 from tailrace_control.logs import start_logging
 from tailrace_control.private import PrivateServers
+
+Listen = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz here."),
+]
+ConsoleAt = Annotated[str | None, typer.Option("--listen", metavar="HOST:PORT", help="The console's address.")]
 
 
 def demo(seconds: Annotated[float, typer.Option(min=0, help="How long to keep the source busy.")] = 10) -> None:
@@ -29,7 +39,7 @@ def check(file: File) -> None:
     """Look for what would stop the pipeline, and print the fix for each problem."""
     from tailrace_control.preflight import Preflight, has_run
 
-    pipeline = read_pipeline(file)
+    pipeline = read_pipeline(file, console=True)
     private = PrivateServers(file, pipeline)
     first = not private.have_data and not (pipeline.redis and has_run(pipeline))
     preflight = Preflight(pipeline, first=first, folder=private.folder)
@@ -40,20 +50,64 @@ def check(file: File) -> None:
     print(f"{pipeline.name} is ready: {len(preflight.tables)} tables to {', '.join(pipeline.targets)}")
 
 
-def run(file: File) -> None:
-    """Run all the services on this machine, until SIGINT or SIGTERM."""
+def run(
+    file: File,
+    once: Annotated[bool, typer.Option("--once", help="Copy, catch up, and exit: with 1 if a table is held.")] = False,
+    listen: ConsoleAt = None,
+) -> None:
+    """Run all the services and the console on this machine, until SIGINT or SIGTERM."""
+    from tailrace_control.console.server import Console as WebConsole
     from tailrace_control.running import running
 
     start_logging("run")
     interrupt_on_signals()
-    with suppress(KeyboardInterrupt), running(file, read_pipeline(file), Console(stderr=True)) as pipeline:
-        pipeline.until(lambda: False)
+    pipeline = read_pipeline(file, console=True)
+    with (
+        suppress(KeyboardInterrupt),
+        closing(WebConsole(_rereading(file), listen)),
+        running(file, pipeline, Console(stderr=True)) as services,
+    ):
+        if once:
+            raise typer.Exit(0 if services.catch_up() else 1)
+        services.until(lambda: False)
+    raise typer.Exit(int(once))  # it was interrupted
 
 
-def capture(file: File) -> None:
+def console(file: File, listen: ConsoleAt = None) -> None:
+    """Serve the console, the pipeline's metrics and its schemas, and send its alerts."""
+    from tailrace_control.console.server import Console as WebConsole
+
+    start_logging("console")
+    interrupt_on_signals()
+    with suppress(KeyboardInterrupt), closing(WebConsole(_rereading(file), listen)):
+        threading.Event().wait()
+
+
+def _rereading(file: Path) -> Callable[[], Pipeline]:
+    """A file that is half edited changes nothing."""
+    latest = located(file, console=True)
+
+    def read() -> Pipeline:
+        nonlocal latest
+        with suppress(TailraceError):
+            latest = located(file, console=True)
+        return latest
+
+    return read
+
+
+def _exposed(service: Service, listen: str | None) -> Service:
+    if listen:
+        from tailrace.metrics import expose
+
+        expose(service, listen)
+    return service
+
+
+def capture(file: File, listen: Listen = None) -> None:
     """Run the capture service alone."""
     start_logging("capture")
-    service = Service(lambda: located(file, source=True), "capture")
+    service = _exposed(Service(lambda: located(file, source=True), "capture"), listen)
     if service.file.source.format:
         from tailrace_capture.feeds.service import FeedCapture
 
@@ -64,15 +118,15 @@ def capture(file: File) -> None:
         service.serve(Capture)
 
 
-def router(file: File) -> None:
+def router(file: File, listen: Listen = None) -> None:
     """Run the router alone."""
     from tailrace_router.service import Router
 
     start_logging("router")
-    Service(lambda: located(file), "router").serve(Router)
+    _exposed(Service(lambda: located(file), "router"), listen).serve(Router)
 
 
-def writer(file: File, target: Target) -> None:
+def writer(file: File, target: Target, listen: Listen = None) -> None:
     """Run one target's writer alone."""
     from tailrace_writers.drivers import is_adapted
     from tailrace_writers.service import Writer
@@ -85,4 +139,5 @@ def writer(file: File, target: Target) -> None:
 
     settings = read().targets[target]
     shared = settings.commit != "two-phase" and not is_adapted(settings)  # these need all channels in one process
-    Service(read, writer_service(target), shared=shared).serve(lambda service: Writer(service, target))
+    service = _exposed(Service(read, writer_service(target), shared=shared), listen)
+    service.serve(lambda service: Writer(service, target))

@@ -1,0 +1,203 @@
+// Names and causes are users' text: they enter the page only as text nodes.
+
+const STATES = ["held", "incomplete", "stale", "copying", "live"];
+const TITLES = { held: "is held", stall: "is not moving", retention: "will expire", dead_letters: "has dead letters", drift: "has drifted" };
+const PAGE = 50, MOST_ALERTS = 5, MOST_COPIES = 12;
+
+const $ = (id) => document.getElementById(id);
+const view = { state: "", shown: PAGE, rows: [], samples: [], drawn: new Map() };
+
+function make(tag, attributes, ...children) {
+  const drawn = ["svg", "line", "path", "text"].includes(tag);
+  const element = drawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name === "tone") element.style.setProperty("--tone", value);
+    else element.setAttribute(name, value);
+  }
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+// What has not changed stays, with its selection and focus.
+function fill(id, children, otherwise = "") {
+  const next = make("div", {}, ...(children.length || !otherwise ? children : [make("li", { class: "quiet" }, otherwise)]));
+  if (view.drawn.get(id) === next.innerHTML) return;
+  view.drawn.set(id, next.innerHTML);
+  $(id).replaceChildren(...next.childNodes);
+}
+
+const count = (number) => number.toLocaleString("en");
+const quiet = (text) => text && make("p", { class: "quiet" }, text);
+const clock = (at) => new Date(at * 1000).toLocaleTimeString([], { hourCycle: "h23" });
+const moment = (at) => `${new Date(at * 1000).toLocaleDateString()} ${clock(at)}`;
+
+function span(seconds) {
+  if (seconds === null) return "unknown";
+  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
+
+// Targets that agree about a table share a row. The worst states come first.
+function tableRows(state) {
+  const rows = new Map();
+  for (const [target, { tables }] of Object.entries(state.targets)) {
+    for (const [name, table] of Object.entries(tables)) {
+      const key = JSON.stringify([name, table.state, table.cause, table.drift, table.dead_letters, table.dropped_letters]);
+      if (!rows.has(key)) rows.set(key, { ...table, name, targets: [] });
+      rows.get(key).targets.push(target);
+    }
+  }
+  return [...rows.values()].sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || (a.name < b.name ? -1 : 1));
+}
+
+function alertCard(tone, title, cause, remedy) {
+  const fix = remedy && make("p", {}, make("strong", {}, "Fix: "), remedy);
+  return make("div", { class: `card alert ${tone}` }, make("h2", {}, title), make("p", {}, cause), fix);
+}
+
+function showAttention({ alerts, targets }) {
+  const cards = alerts.slice(0, MOST_ALERTS).map(({ kind, subject, target, cause, remedy }) =>
+    alertCard(kind === "drift" ? "stale" : "held", `${subject} ${TITLES[kind]}${target && ` in ${target}`}`, cause, remedy));
+  if (alerts.length > MOST_ALERTS) cards.push(quiet(`and ${count(alerts.length - MOST_ALERTS)} more, listed under Tables`));
+  fill("attention", cards);
+  const worst = view.rows[0]?.state ?? "copying";
+  const paused = Object.keys(targets).filter((name) => targets[name].paused);
+  const calm = { live: "Every table is live", copying: "Copying", stale: "Catching up", incomplete: "Rows are missing" }[worst];
+  $("verdict").className = alerts.length ? "held" : worst;
+  $("verdict").textContent = alerts.length ? `${count(alerts.length)} to look at` : paused.length ? `Paused: ${paused.join(", ")}` : calm;
+}
+
+function showPicture(state) {
+  const box = (stage, title, tone, ...lines) =>
+    make("div", { class: `stage ${tone} ${stage === state.bottleneck.stage ? "slowest" : ""}` }, make("strong", {}, title), ...lines.map(quiet));
+  const service = (stage, title, { up, cause, rows_per_second }, lag, paused = false) =>
+    box(stage, title, !up ? "held" : cause ? "stale" : "live",
+      !up ? "down" : paused ? "paused" : cause ? "not moving" : `${count(rows_per_second)} rows/s`, `lag ${span(lag)}`);
+  const columns = [
+    [box("source", `source: ${state.source}`, "", state.position)],
+    [service("capture", "capture", state.capture, state.capture_lag_seconds)],
+    [service("router", "router", state.router, state.router_lag_seconds)],
+    Object.entries(state.targets).map(([name, t]) => service(`writer ${name}`, name, t.writer, t.lag_seconds, t.paused)),
+  ];
+  fill("picture", columns.map((boxes) => make("div", { class: "stages" }, ...boxes)));
+  const { stage, why } = state.bottleneck;
+  $("bottleneck").textContent = stage ? `The bottleneck is ${stage}: ${why}.` : `No bottleneck: ${why}.`;
+}
+
+function showChart(id, spell) {
+  const { samples } = view, width = $(id).clientWidth, [left, top, bottom] = [44, 8, 124];
+  if (!samples.length) return;
+  const names = [...new Set(samples.flatMap((sample) => Object.keys(sample[id])))];
+  const peak = Math.max(1, ...samples.flatMap((sample) => Object.values(sample[id])));
+  const unit = 10 ** Math.floor(Math.log10(peak)), most = [1, 2, 4, 6, 8, 10].find((step) => step * unit >= peak) * unit;
+  const last = samples.at(-1), first = Math.min(samples[0].at, last.at - 60);
+  const x = (at) => (left + ((at - first) / (last.at - first)) * (width - left - 2)).toFixed(1);
+  const y = (value) => (bottom - (value / most) * (bottom - top)).toFixed(1);
+  const tone = (place) => `var(--series-${place % 6})`;
+  const path = (name) => samples.map((sample, place) => {
+    const value = sample[id][name] ?? null, joined = (samples[place - 1]?.[id][name] ?? null) !== null;
+    return value === null ? "" : `${joined ? "L" : "M"}${x(sample.at)} ${y(value)}h0`;
+  }).join("");
+  const grid = [0, most / 2, most].flatMap((value) => [
+    make("line", { x1: left, x2: width, y1: y(value), y2: y(value) }),
+    make("text", { x: left - 6, y: +y(value) + 4, "text-anchor": "end" }, value.toLocaleString("en", { notation: "compact" })),
+  ]);
+  fill(id, [
+    make("svg", { role: "img", "aria-label": `${id} by target since ${clock(first)}` }, ...grid,
+      make("text", { x: left, y: 141 }, clock(first)), make("text", { x: width, y: 141, "text-anchor": "end" }, clock(last.at)),
+      ...names.map((name, place) => make("path", { d: path(name), tone: tone(place) }))),
+    ...names.map((name, place) => make("span", { class: "key", tone: tone(place) }, `${name} ${spell(last[id][name] ?? null)}`)),
+  ]);
+}
+
+function showCharts() {
+  showChart("lag", span);
+  showChart("rate", (rate) => count(rate ?? 0));
+}
+
+function showCopies() {
+  const copies = [...new Map(view.rows.filter((row) => row.copied_rows).map((row) => [row.name, row])).values()];
+  $("copying").hidden = !copies.length;
+  fill("copies", copies.slice(0, MOST_COPIES).map((row) => {
+    const total = Math.max(row.estimated_rows, row.copied_rows), left = row.seconds_left === null ? "" : `, ${span(row.seconds_left)} left`;
+    return make("div", { class: "copy" }, make("span", {}, row.name), make("progress", { max: total, value: row.copied_rows, "aria-label": row.name }),
+      quiet(`${count(row.copied_rows)} of about ${count(total)} rows, ${count(row.rows_per_second)}/s${left}`));
+  }));
+}
+
+function showTables() {
+  const text = $("search").value.toLowerCase();
+  const found = view.rows.filter((row) => row.name.toLowerCase().includes(text));
+  const inState = (state) => found.filter((row) => !state || row.state === state);
+  const tables = (state) => count(new Set(inState(state).map((row) => row.name)).size);
+  fill("states", ["", ...STATES].filter((state) => !state || state === view.state || inState(state).length).map((state) =>
+    make("button", { value: state, class: state && `state ${state}`, "aria-pressed": state === view.state }, `${state || "all"} ${tables(state)}`)));
+  const rows = inState(view.state);
+  fill("tables", rows.slice(0, view.shown).map((row) => make("tr", {},
+    make("td", {}, row.name), make("td", { class: `state ${row.state}` }, row.state), make("td", {}, row.targets.join(", ")),
+    make("td", { class: "wide" }, row.channel),
+    make("td", { class: "wide" }, row.cause, quiet(row.remedy && `Fix: ${row.remedy}`), quiet(row.drift && `${count(row.drift)} rows had drifted`)))));
+  $("more").hidden = rows.length <= view.shown;
+  $("more").textContent = `Show more of ${count(rows.length)}`;
+}
+
+function showLetters() {
+  const lettered = view.rows.filter((row) => row.dead_letters || row.dropped_letters);
+  fill("letters", lettered.slice(0, PAGE).map((row) => make("li", {},
+    `${row.name} in ${row.targets.join(", ")}: ${count(row.dead_letters)} open, ${count(row.dropped_letters)} dropped`, quiet(row.cause))), "None.");
+}
+
+function showVerify({ verify }) {
+  const line = (label, names) => quiet(names.length && `${label}: ${names.slice(0, 10).join(", ")}`);
+  const targets = Object.entries(verify?.targets ?? {}).map(([name, { equal, different, undecided, source_rows }]) => make("li", {},
+    make("span", { class: `state ${different.length ? "held" : undecided.length ? "stale" : "live"}` }, name),
+    ` ${count(equal)} of ${count(equal + different.length + undecided.length)} tables equal, ${count(source_rows)} rows`,
+    line("Different", different), line("Undecided", undecided)));
+  const when = verify && make("li", { class: "quiet" }, moment(verify.at) + (verify.partial ? ", of some tables" : ""));
+  fill("verify", verify ? [when, ...targets] : [], "None yet. Run tailrace verify.");
+}
+
+function showChanges(changes) {
+  fill("changes", changes.map(({ at, kind, table, what }) =>
+    make("li", {}, make("strong", {}, table), ` ${kind}${what && `: ${what}`}`, quiet(moment(at)))), "None yet.");
+}
+
+function showState(state) {
+  view.rows = tableRows(state);
+  $("name").textContent = state.pipeline;
+  document.title = `${state.alerts.length ? "(!) " : ""}${state.pipeline} - Tailrace`;
+  document.body.classList.remove("lost");
+  for (const show of [showAttention, showPicture, showCopies, showTables, showLetters, showVerify]) show(state);
+}
+
+// Old figures must not pass for new ones.
+function showLoss({ message, remedy }) {
+  document.body.classList.add("lost");
+  $("verdict").className = "held";
+  $("verdict").textContent = "State unknown";
+  fill("attention", [alertCard("held", "The pipeline's state cannot be read", message, remedy)]);
+}
+
+async function keepAsking(path, seconds, show, fail = () => {}) {
+  for (;;) {
+    try {
+      const answer = await fetch(new URL(`api/${path}`, location.origin + location.pathname), { signal: AbortSignal.timeout(15000) });
+      (answer.ok ? show : fail)(await answer.json());
+    } catch {
+      fail({ message: "The console does not answer." });
+    }
+    do await new Promise((wake) => setTimeout(wake, seconds * 1000)); while (document.hidden);
+  }
+}
+
+$("search").addEventListener("input", showTables);
+$("more").addEventListener("click", () => { view.shown += 4 * PAGE; showTables(); });
+$("states").addEventListener("click", ({ target }) => {
+  if (target.value === undefined) return;
+  Object.assign(view, { state: target.value, shown: PAGE });
+  showTables();
+});
+addEventListener("resize", showCharts);
+keepAsking("state", 2, showState, showLoss);
+keepAsking("samples", 5, (samples) => { view.samples = samples; showCharts(); });
+keepAsking("schema-changes", 5, showChanges);

@@ -1,0 +1,69 @@
+"""The schema history, as far as it has been read, for the page and for the registry's calls."""
+
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from tailrace import stored
+from tailrace.changes import Changes
+from tailrace.history import AvroSchema, definition_key, subject_of
+from tailrace.kafka import Kafka
+from tailrace.pipeline import Pipeline
+from tailrace.reports import SchemaChange
+from tailrace.state import Part, StateReader
+from tailrace.table import Definition, Table, Type
+
+
+class Schemas:
+    def __init__(self, locate: Callable[[], Pipeline]) -> None:
+        self.by_id: dict[int, str] = {}
+        self.subjects: dict[str, list[int]] = {}  # the ids of each one's versions
+        self._locate = locate
+        self._definitions: dict[str, bytes] = {}
+        self._place: tuple[str | None, int] = None, 0  # the topic's id, and the offset that it is read to
+        self._lock = threading.Lock()
+
+    def refresh(self) -> None:
+        with self._lock:
+            kafka = Kafka(pipeline := self._locate())
+            if (topic := kafka.topic_ids([kafka.state])[kafka.state]) != self._place[0]:
+                self.by_id, self.subjects, self._definitions, self._place = {}, {}, {}, (topic, 0)
+            if topic is None:
+                return
+            with closing(StateReader(kafka, Part.HISTORY, self._place[1], patience=0.01)) as reader:
+                texts, end = reader.read_committed()
+            self._place = topic, end
+            self._definitions |= {key: text for key, text in texts.items() if key.startswith("definition/")}
+            schemas = (stored.load(AvroSchema, text) for key, text in texts.items() if key.startswith("schema/"))
+            for schema in (each for each in schemas if each.id not in self.by_id):
+                self.by_id[schema.id] = schema.text
+                self.subjects.setdefault(subject_of(pipeline.name, schema.text), []).append(schema.id)
+
+    def has(self, change: SchemaChange) -> bool:
+        return not change.previous or definition_key(change.table_id, change.version) in self._definitions
+
+    def describe(self, change: SchemaChange) -> str:
+        """No default is shown: it is a value."""
+        old, new = (self._table(change.table_id, version) for version in (change.previous, change.version))
+        if not (old and new):
+            return ""
+        columns = Changes.between(old, new)
+        parts = [f"from {old.name}"] * (old.name != new.name)
+        parts += [f"add {column.name} {_spelled(column.type)}" for column in columns.added]
+        parts += [f"drop {column.name}" for column in columns.dropped]
+        parts += [f"rename {was.name} to {now.name}" for was, now in columns.renamed]
+        parts += [f"{now.name} becomes {_spelled(now.type)}" for _, now in columns.retyped]
+        parts += [f"key ({', '.join(column.name for column in new.key_columns)})"] * columns.key_changed
+        parts += [f"index {name}" for name in sorted({index.name for index in set(old.indexes) ^ set(new.indexes)})]
+        return ", ".join(parts)
+
+    def _table(self, table_id: int, version: int) -> Table | None:
+        text = self._definitions.get(definition_key(table_id, version))
+        return stored.load(Definition, text).table if text else None
+
+
+def _spelled(type: Type) -> str:
+    if type.kind == "integer":
+        return f"{'u' * type.unsigned}int{8 * type.size}"
+    sizes = ",".join(str(number) for number in (type.size, type.scale) if number)
+    return f"{type.kind}({sizes})" if sizes else type.kind
