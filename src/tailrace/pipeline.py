@@ -8,18 +8,19 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from tailrace.moments import zone_of
 from tailrace.position import LogPosition
 from tailrace.rules import Rule, TargetRule
-from tailrace.sections import Section, listed
+from tailrace.sections import LISTED, Section
 
 MOST_CHANNELS = 256
 FORMATS = ("ogg", "debezium", "canal", "maxwell")
 
 _OF_A_FEED = {"topics", "timezone", "kafka", "on_new_column", "copy_from"}
 _GTIDS = re.compile(r"(?:(?:[0-9a-fA-F-]{36}(?::(?:\d+(?:-\d+)?|[A-Za-z_]\w*))+|\d+-\d+-\d+)(?:,|$))+")
+_DURATION = r"([1-9]\d*) ?([smhd])"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def _duration(text: object) -> int:
-    if not (found := re.fullmatch(r"([1-9]\d*) ?([smhd])", str(text))):
+    if not (found := re.fullmatch(_DURATION, str(text))):
         raise ValueError("a duration is a number and a unit (s, m, h or d), such as 7d")
     return int(found[1]) * _SECONDS[found[2]]
 
@@ -79,23 +80,30 @@ def _kafka(value: object) -> object:
     return value
 
 
-Seconds = Annotated[int, BeforeValidator(_duration)]
+Seconds = Annotated[
+    int, BeforeValidator(_duration, json_schema_input_type=Annotated[str, Field(pattern=f"^{_DURATION}$")])
+]
 Name = Annotated[str, AfterValidator(_name)]
 Glob = Annotated[str, AfterValidator(_glob)]
-Globs = Annotated[list[Glob], BeforeValidator(listed), Field(min_length=1)]
+Globs = Annotated[list[Glob], LISTED, Field(min_length=1)]
 KafkaSettings = dict[str, str | int | bool]
+Brokers = Annotated[
+    KafkaSettings | None, BeforeValidator(_kafka, json_schema_input_type=str | list[str] | KafkaSettings | None)
+]
 
 
 class Source(Section):
     """A database, by its `url`, or a feed, by its `format`."""
 
     format: Literal["ogg", "debezium", "canal", "maxwell"] | None = None
-    urls: Annotated[list[str], BeforeValidator(listed)] = Field(default=[], alias="url", min_length=1, repr=False)
+    urls: Annotated[list[str], LISTED] = Field(default=[], alias="url", min_length=1, repr=False)
     tables: Globs
-    start: Annotated[str, BeforeValidator(_offsets)] = Field(default="", validate_default=True)
-    topics: Annotated[list[Annotated[str, AfterValidator(_topic)]], BeforeValidator(listed)] = Field(default=[])
+    start: Annotated[str, BeforeValidator(_offsets, json_schema_input_type=str | dict[str, dict[str, int]])] = Field(
+        default="", validate_default=True
+    )
+    topics: Annotated[list[Annotated[str, AfterValidator(_topic)]], LISTED] = Field(default=[])
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
-    kafka: Annotated[KafkaSettings | None, BeforeValidator(_kafka)] = Field(default=None, repr=False)
+    kafka: Brokers = Field(default=None, repr=False)
     on_new_column: Literal["add", "hold"] = "add"
     copy_from: str | None = Field(default=None, repr=False)
 
@@ -163,13 +171,15 @@ class Endpoint(Section):
     ca_file: str | None = None
 
 
-WebAddress = Annotated[
-    Endpoint | None, BeforeValidator(lambda given: {"url": given} if isinstance(given, str) else given)
-]
+def _endpoint(value: object) -> object:
+    return {"url": value} if isinstance(value, str) else value
+
+
+WebAddress = Annotated[Endpoint | None, BeforeValidator(_endpoint, json_schema_input_type=str | Endpoint | None)]
 
 
 class Console(Section):
-    listen: Annotated[str | None, BeforeValidator(str)] = None
+    listen: Annotated[str | None, BeforeValidator(str, json_schema_input_type=str | int)] = None
     token: str = Field(default="", repr=False)
 
 
@@ -185,7 +195,7 @@ class Pipeline(Section):
     source: Source
     targets: dict[Name, Target] = Field(min_length=1)
     channels: int = Field(default=4, ge=1, le=MOST_CHANNELS)
-    kafka: Annotated[KafkaSettings | None, BeforeValidator(_kafka)] = Field(default=None, repr=False)
+    kafka: Brokers = Field(default=None, repr=False)
     redis: str | None = Field(default=None, repr=False)
     copying: Copy = Field(default=Copy(), alias="copy")
     topics: Topics = Topics()

@@ -42,7 +42,7 @@ def read_pipeline(
     console: bool = False,
     environ: Mapping[str, str] = os.environ,
 ) -> Pipeline:
-    """`source`, `targets` (None: all) and `console` say which parts the caller uses. The rest may have unset variables."""
+    """`source`, `targets` (None: all) and `console` name the parts in use. The rest may have unset variables."""
     document = _Document(path, environ)
     content = document.read()
     for location, variable in document.unset:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from tailrace.sections import Section, listed
+from tailrace.sections import LISTED, Section
 from tailrace.table import UNREADABLE, TableName
 
 Mask = Literal["hash", "null", "redact"]
@@ -42,7 +42,7 @@ def _mask(value: object) -> object:
     return "null" if value is None else value  # YAML reads a bare null as no value
 
 
-Names = Annotated[list[str], BeforeValidator(listed), Field(min_length=1)]
+Names = Annotated[list[str], LISTED, Field(min_length=1)]
 
 
 class TargetRule(Section):
@@ -50,7 +50,7 @@ class TargetRule(Section):
 
     where: Annotated[str, AfterValidator(_where)] | None = None
     columns: Names | None = None
-    mask: dict[str, Annotated[Mask, BeforeValidator(_mask)]] | None = None
+    mask: dict[str, Annotated[Mask, BeforeValidator(_mask, json_schema_input_type=Mask | None)]] | None = None
     rename: Annotated[str, AfterValidator(_rename)] | None = None
     rename_columns: dict[str, Annotated[str, Field(min_length=1, max_length=64)]] | None = None
     round: dict[str, Annotated[int, Field(ge=0, le=30)]] | None = None

@@ -1,12 +1,15 @@
 """What the sections of a pipeline file share."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
-def listed(value: object) -> object:
+def _listed(value: object) -> object:
     """One item may stand without its brackets."""
     return [value] if isinstance(value, str) else value
+
+
+LISTED = BeforeValidator(_listed, json_schema_input_type=str | list[str])

@@ -1,6 +1,12 @@
+import json
+from pathlib import Path
+
+import jsonschema
 import pytest
+import yaml
 
 from tailrace.errors import TailraceError
+from tailrace.json_schema import json_schema
 from tailrace.pipeline_file import read_pipeline
 from tailrace.urls import Address
 
@@ -78,3 +84,21 @@ def test_a_password_cut_short_is_not_taken_for_a_host():
     with pytest.raises(TailraceError) as raised:
         Address.parse("mysql://app:hun/ter2@db")
     assert "ter2" not in str(raised.value)
+
+
+def test_the_published_json_schema_is_current_and_agrees_with_the_reader(read):
+    published = json.loads((Path(__file__).parents[2] / "schemas" / "pipeline.schema.json").read_text())
+    assert published == json_schema(), "run: tailrace schema > schemas/pipeline.schema.json"
+    is_valid = jsonschema.Draft202012Validator(published).is_valid
+    good = [
+        "kafka: a:1",
+        "kafka: {bootstrap.servers: a:1, linger.ms: 1}",
+        "topics: {retention: 36h}",
+        "rules: {shop.t: {key: id, channel: spread, mask: {a: null}}}",
+        "alerts: {webhook: 'https://example.com/x', lag: 5m}",
+        "console: {listen: 8000}",
+    ]
+    for more in good:
+        assert read(FILE + more) and is_valid(yaml.safe_load(FILE + more)), more
+    for more in ("chanels: 2", "channels: 0", "topics: {retention: 7}", "    on_drop: never"):
+        assert not is_valid(yaml.safe_load(FILE + more)), more

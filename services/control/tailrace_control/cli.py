@@ -6,7 +6,7 @@ import sys
 import typer
 
 from tailrace.errors import TailraceError, Unavailable
-from tailrace_control.commands import destroy, letters, promote, replay, services, steering, trace, verify
+from tailrace_control.commands import destroy, letters, promote, replay, services, starting, steering, trace, verify
 from tailrace_control.logs import start_logging, wants_json
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
 
 for command in (
     services.demo,
+    starting.init,
+    starting.schema,
     services.check,
     services.run,
     services.capture,

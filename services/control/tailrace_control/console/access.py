@@ -21,7 +21,7 @@ def refusal(request: Request, token: str) -> Response | None:
         named = host if host.endswith("]") or ":" not in host else host.rpartition(":")[0]
         return None if is_loopback(named) else Response(403, b"set console.token to reach it by another name\n")
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    secret = given.encode(errors="replace")
+    secret = given.encode("latin-1", "replace")  # as it was sent
     if scheme.lower() == "basic":
         with suppress(ValueError):
             secret = b64decode(secret).partition(b":")[2]

@@ -1,0 +1,42 @@
+"""The commands for writing a pipeline file."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tailrace.errors import TailraceError
+from tailrace.json_schema import json_schema
+from tailrace.pipeline_file import read_pipeline
+from tailrace_control.terminal import say
+
+
+def init(
+    source_url: Annotated[str, typer.Argument(help="mysql://user:password@host:port, with /database for just one.")],
+    target_urls: Annotated[list[str], typer.Argument(metavar="TARGET_URL...")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("pipeline.yaml"),
+    name: Annotated[str | None, typer.Option(help="By default, the database's.")] = None,
+) -> None:
+    """Look at the source, and write a pipeline file. Passwords become variables."""
+    from tailrace_control.drafting import draft
+    from tailrace_control.preflight import Preflight
+
+    made = draft(source_url, target_urls, name)
+    try:
+        with output.open("x", encoding="utf-8") as file:
+            file.write(made.text)
+    except OSError as error:
+        raise TailraceError(
+            "pipeline file", f"cannot write {output}: {error.strerror}", "name another --output"
+        ) from None
+    say(f"wrote {output}")
+    for finding in Preflight(read_pipeline(output, environ=os.environ | made.passwords), first=True).findings:
+        print(finding)
+    say("next:", *(f"  export {variable}=..." for variable in made.passwords), f"  tailrace run {output}")
+
+
+def schema() -> None:
+    """Print the JSON Schema of the pipeline file, for an editor."""
+    print(json.dumps(json_schema(), indent=2))

@@ -1,0 +1,73 @@
+"""`init`: a first pipeline file, from a look at the source."""
+
+import glob
+import json
+import re
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field
+from urllib.parse import quote, urlsplit
+
+from tailrace.errors import TailraceError
+from tailrace.urls import Address
+from tailrace_capture import catalog
+from tailrace_capture.connection import Connection
+from tailrace_control.terminal import printable
+
+
+@dataclass
+class Draft:
+    text: str = ""
+    passwords: dict[str, str] = field(default_factory=dict, repr=False)  # by the variables that stand for them
+
+    def hide(self, url: str, variable: str) -> str:
+        """The URL as YAML, with a variable for its password."""
+        if "@" in url and (password := Address.parse(url).password):
+            parts = urlsplit(url)
+            self.passwords[variable] = password
+            login = f"{quote(Address.parse(url).user, safe='')}:${{{variable}}}"
+            url = url.replace(parts.netloc, f"{login}@{parts.netloc.rpartition('@')[2]}", 1)
+        return json.dumps(url, ensure_ascii=False)
+
+
+def draft(source_url: str, target_urls: list[str], name: str | None) -> Draft:
+    schemas = _schemas(source_url)
+    made = Draft()
+    own = re.sub(r"[^A-Za-z0-9_-]+", "-", min(schemas)).strip("-_")[:48] if len(schemas) == 1 else ""
+    lines = [
+        f"name: {json.dumps(name or own or 'pipeline')}",
+        "source:",
+        f"  url: {made.hide(source_url, 'SOURCE_PASSWORD')}",
+    ]
+    lines.append('  tables:  # schema.table globs; one that begins with ! excludes, as in "!shop.tmp_*"')
+    lines += [f"    - {_pattern(schema)}  # {count:,} tables" for schema, count in sorted(schemas.items())]
+    lines.append("targets:")
+    taken: Counter[str] = Counter()
+    for url in target_urls:
+        taken[kind := re.split(r"\W", url)[0].lower() or "target"] += 1
+        target = f"{kind}{taken[kind]}" if taken[kind] > 1 else kind
+        variable = f"{target.upper()}_PASSWORD" if len(target_urls) > 1 else "TARGET_PASSWORD"
+        lines += [f"  {target}:", f"    url: {made.hide(url, variable)}"]
+    lines += [
+        "# Without these two, tailrace run starts private ones, for this machine alone.",
+        "# kafka: broker-1:9092",
+        "# redis: redis://redis.internal:6379/0",
+    ]
+    made.text = "\n".join(lines) + "\n"
+    return made
+
+
+def _schemas(url: str) -> Counter[str]:
+    """How many tables each has: of the URL's database, or else of all."""
+    address = Address.parse(url)
+    with closing(Connection(address)) as connection, connection.faults():
+        names = catalog.list_tables(connection.link)
+    if schemas := Counter(name.schema for name in names if address.database in ("", name.schema)):
+        return schemas
+    remedy = "correct the URL, or GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* to its user"
+    raise TailraceError("source", f"{printable(str(address))} shows this user no tables", remedy)
+
+
+def _pattern(schema: str) -> str:
+    escaped = re.sub(r"^!|\.", "?", glob.escape(schema)).replace("${", "$${")
+    return json.dumps(f"{escaped}.*", ensure_ascii=False)
