@@ -23,6 +23,7 @@ from tailrace_writers.feed import Delivery, Feed
 from tailrace_writers.names import Names
 from tailrace_writers.pending import Pending
 from tailrace_writers.retrying import retry
+from tailrace_writers.target import Bounded
 
 COMMIT_BYTES = 16 << 20
 FLUSH_BYTES = 128 << 20  # in its place, for a target with a `flush` period
@@ -50,7 +51,8 @@ class Lane(ABC):
         self.pending = Pending(context, self.target, lambda record: self.has(record, self.position.seq), self.recopy)
         self.pending.letters.mark = position.number
         self._stored = position
-        self._feed = Feed(context.kafka, whole=is_adapted(context.settings))
+        self._bounded = self.target if isinstance(self.target, Bounded) and self.target.most_bytes() else None
+        self._feed = Feed(context.kafka, whole=is_adapted(context.settings) or bool(self._bounded))
         self._flush_seconds = flush_seconds(context.settings)
         self._flushed = time.monotonic()
         self._changes: Changes = {}
@@ -103,7 +105,8 @@ class Lane(ABC):
                 self.between_marks()
             most = FLUSH_BYTES if self._flush_seconds else COMMIT_BYTES
             for delivery in self.deliveries(batch):
-                if self.finished and (not delivery.item.mark.finished or self.pending.size > most):
+                ends = self.finished and (not delivery.item.mark.finished or self.pending.size > most)
+                if ends or self._would_overflow(delivery):
                     self.commit()
                 self._apply(delivery)
             if self.finished and self._is_due() and not self._is_overtaken():
@@ -114,6 +117,12 @@ class Lane(ABC):
             self.rewind()
         except Rewind:
             self.rewind()
+
+    def _would_overflow(self, delivery: Delivery) -> bool:
+        """The position commits with each part of a source transaction, so that too is applied exactly once."""
+        if not (self._bounded and self.pending.size):
+            return False
+        return self.pending.size + sum(len(frame.payload) for frame in delivery.frames) > self._bounded.most_bytes()
 
     def _is_due(self) -> bool:
         """Rows wait for the flush period to end, unless somebody waits for them."""

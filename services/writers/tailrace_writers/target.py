@@ -194,6 +194,14 @@ class Target(Protocol):
 
 
 @runtime_checkable
+class Bounded(Protocol):
+    """A target whose transactions may have a limit."""
+
+    def most_bytes(self) -> int:
+        """Of events in one transaction, or 0. A larger source transaction goes in parts, once it has committed."""
+
+
+@runtime_checkable
 class Describing(Protocol):
     """A target that can tell a feed the keys and types of a table that is to be adopted."""
 

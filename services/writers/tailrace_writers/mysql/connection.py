@@ -11,7 +11,7 @@ import mysql.connector
 
 from tailrace.errors import TailraceError
 from tailrace.urls import Address
-from tailrace_writers.mysql.dialect import Dialect
+from tailrace_writers.mysql.dialect import OLDEST_TIDB, Dialect
 from tailrace_writers.mysql.errors import Rejected, connection_error, translated
 from tailrace_writers.sql.silence import Socket, Watchdog, sockets_to
 from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS
@@ -42,6 +42,10 @@ _WHERE_KNOWN = {
     "max_execution_time": "0",
     "max_statement_time": "0",
 }
+# A duplicate must fail its own statement, not the commit.
+_TIDB = (
+    "tidb_txn_mode = 'pessimistic', tidb_constraint_check_in_place_pessimistic = ON, tidb_allow_remove_auto_inc = ON"
+)
 _READ_ONLY_VARIABLE = 1238
 _TOO_MANY = {1040, 1203, 1226}  # connections
 _ON_THE_LINK = {"Sending to client", "Writing to net", "Receiving from client", "Reading from net"}
@@ -163,10 +167,14 @@ class Connection:
         if self.greeting:
             self.run(self.greeting)
         version, packet, session = self.rows("SELECT VERSION(), @@max_allowed_packet, CONNECTION_ID()")[0]
-        listing = "cluster_processlist" if "tidb" in version.lower() else "processlist"  # any node may answer
+        dialect = Dialect.of(version)
+        if dialect.tidb and dialect.tidb < OLDEST_TIDB:
+            raise TailraceError("target", f"{self.address} is older than TiDB 6.5", "upgrade it")
+        if dialect.tidb:
+            self.run(f"SET SESSION {_TIDB}")
+        listing = "cluster_processlist" if dialect.tidb else "processlist"  # any node may answer
         self._whereabouts = f"information_schema.{listing} WHERE id = {int(session)}"
         self.max_packet = int(packet)
-        dialect = Dialect.of(version)
         column = "FULL_COLLATION_NAME" if dialect.mariadb and dialect.version >= (10, 10) else "COLLATION_NAME"
         collations = self.rows(f"SELECT {column} FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY")
         self.dialect = Dialect.of(version, [name for (name,) in collations])

@@ -35,19 +35,19 @@ def alter_statements(
     changes = Changes.between(old, new)
     before = {now.id: was for was, now in changes.kept}
     clauses = [f"DROP COLUMN {quoted(column.name)}" for column in changes.dropped]
-    defaults = []
+    defaults, reordered = [], changes.reordered and not dialect.tidb  # which cannot name a column twice
     for place, column in enumerate(new.columns):
         where = f" AFTER {quoted(new.columns[place - 1].name)}" if place else " FIRST"
         sql = column_sql(column, dialect)
         if was := before.get(column.id):
-            if changes.reordered or sql != column_sql(was, dialect):
-                clauses.append(f"CHANGE COLUMN {quoted(was.name)} {sql}{where if changes.reordered else ''}")
+            if reordered or sql != column_sql(was, dialect):
+                clauses.append(f"CHANGE COLUMN {quoted(was.name)} {sql}{where if reordered else ''}")
         else:
             filling = column_sql(_filling(column, dialect), dialect)
-            clauses.append(f"ADD COLUMN {filling}{where}")
+            clauses.append(f"ADD COLUMN {filling}{'' if dialect.tidb else where}")
             if filling != sql:
                 defaults.append(f"MODIFY COLUMN {sql}")
-    clauses += _index_clauses(old, new, dialect, set(present))
+    clauses += index_clauses(old, new, dialect, set(present))
     if new.collation and new.collation != old.collation:
         clauses.append(f"DEFAULT COLLATE={new.collation}")
     clauses.append(f"COMMENT={literal(stamp)}")
@@ -73,7 +73,7 @@ def adopted_alter_statements(
             clauses.append(f"CHANGE COLUMN {quoted(was.name)} {quoted(now.name)} {fitting[now.id]}")
     added = [(column_sql(_filling(column, dialect), dialect), column_sql(column, dialect)) for column in changes.added]
     clauses += [f"ADD COLUMN {filling}" for filling, _ in added]
-    clauses += [*_index_clauses(old, new, dialect, set(present)), f"COMMENT={literal(stamp)}"]
+    clauses += [*index_clauses(old, new, dialect, set(present)), f"COMMENT={literal(stamp)}"]
     defaults = [f"MODIFY COLUMN {sql}" for filling, sql in added if filling != sql]
     return [f"ALTER TABLE {qualified(name)} {', '.join(part)}" for part in (clauses, defaults) if part]
 
@@ -83,7 +83,7 @@ def spare_name(index: Index) -> str:
     return f"{OURS}_{digest(index.name.lower())}"
 
 
-def _index_clauses(old: Table, new: Table, dialect: Dialect, present: set[str]) -> list[str]:
+def index_clauses(old: Table, new: Table, dialect: Dialect, present: set[str]) -> list[str]:
     clauses = []
     for index in old.indexes:
         if index not in new.indexes:

@@ -11,6 +11,8 @@ _WIDTHS = {
     **dict.fromkeys(("utf8mb3", "utf8", "ujis", "eucjpms"), 3),
     **dict.fromkeys(("ucs2", "big5", "gbk", "gb2312", "sjis", "cp932", "euckr"), 2),
 }
+_TIDB_CHARSETS = ("utf8mb4", "utf8", "ascii", "binary")  # its latin1 holds UTF-8
+OLDEST_TIDB = (6, 5)
 
 
 def charset_of(collation: str) -> str:
@@ -32,11 +34,18 @@ class Dialect:
     version: tuple[int, ...]
     mariadb: bool
     collations: frozenset[str]
+    tidb: tuple[int, ...] = ()  # its own version; `version` is then that of the MySQL that it passes for
 
     @classmethod
     def of(cls, version: str, collations: Iterable[str] = ()) -> "Dialect":
         numbers = re.findall(r"\d+", version.removeprefix("5.5.5-"))[:3]
-        return cls(tuple(map(int, numbers)), "mariadb" in version.lower(), frozenset(collations))
+        if "tidb" not in version.lower():
+            return cls(tuple(map(int, numbers)), "mariadb" in version.lower(), frozenset(collations))
+        own = re.search(r"tidb-v(\d+)\.(\d+)", version.lower())
+        sound = frozenset(each for each in collations if charset_of(each) in _TIDB_CHARSETS)
+        return cls(
+            min(tuple(map(int, numbers)), (8, 0, 11)), False, sound, (int(own[1]), int(own[2])) if own else OLDEST_TIDB
+        )
 
     def since(self, mysql: tuple[int, ...] | None, mariadb: tuple[int, ...] | None = None) -> bool:
         """Whether the server has what came in these versions; None means never."""

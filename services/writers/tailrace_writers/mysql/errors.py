@@ -12,28 +12,48 @@ _PASSING = {
         *(1047, 1053, 1152, 1154, 1156, 1158, 1159, 1160, 1161, 1184, 1317, 1927, 3032, 3169, 4031),
         *(2002, 2003, 2005, 2006, 2012, 2013, 2027, 2048, 2055),
     },
-    "is out of connections or memory": {1037, 1038, 1040, 1041, 1129, 1135, 1203, 1226, 1637},
+    "is out of connections or memory": {1037, 1038, 1040, 1041, 1129, 1135, 1203, 1226, 1637, 8176},
     "is read-only": {1036, 1223, 1290, 1792, 1836, 1874},
     "is full, or cannot write to its disk": {3, 1004, 1021, 1026, 1030, 1114, 1180, 1598, 1878, 3675},
-    "undid the transaction": {1020, 1213, 1412, 3058, 3100, 3101, 8002, 8005, 8022, 8028, *range(9001, 9008)},
+    "undid the transaction": {
+        1020,
+        1213,
+        1412,
+        3058,
+        3100,
+        3101,
+        8002,
+        8005,
+        8022,
+        8027,
+        8028,
+        8229,
+        *range(9001, 9011),
+    },
 }
 _BLOCKED = {1205, 3572}
+_OVERSIZED = {8004, 8175}
+_ENTRY_TOO_LARGE = 8025
 _MISSING = {1017, 1049, 1051, 1146}
 _DENIED = {1044, 1142, 1143, 1227}
 _DUPLICATE = {1022, 1062, 1586}
 _OF_A_ROW = {
     *(1048, 1118, 1242, 1263, 1264, 1265, 1292, 1300, 1365, 1366, 1367, 1406, 1411, 1416, 1451, 1452, 1526, 1644),
-    *(1690, 3037, 3140, 3141, 3156, 3157, 3643, 3751, 3752, 3819, 3854, 3903, 3904, 3988, 4025, 8025),
+    *(1690, 3037, 3140, 3141, 3156, 3157, 3643, 3751, 3752, 3819, 3854, 3903, 3904, 3988, 4025),
 }
 # Their messages hold names and limits only.
 _QUOTABLE = {
     *(1005, 1025, 1048, 1050, 1054, 1060, 1061, 1067, 1069, 1071, 1072, 1074, 1075, 1091, 1103, 1117, 1118, 1138),
-    *(1153, 1166, 1170, 1197, 1263, 1264, 1265, 1301, 1347, 1364, 1406, 1416, 1665, 3105, 3730, 3750, 3819),
+    *(1153, 1166, 1170, 1197, 1263, 1264, 1265, 1301, 1347, 1364, 1406, 1416, 1665, 3105, 3730, 3750, 3819, 8200),
 }
 
 
 class Denied(Refused):
     """A privilege is missing."""
+
+
+class Oversized(Blocked):
+    """A transaction has outgrown TiDB's limit. The table steps aside, and catches up in smaller ones."""
 
 
 class Collision(RefusedRow):
@@ -58,6 +78,12 @@ def translated(error: Error, server: str) -> TailraceError:
             return Unavailable("target", f"{server} {what} ({label})")
     if code in _BLOCKED:
         return Blocked("target", "another session holds a lock on the table", "end that session's transaction")
+    if code in _OVERSIZED:
+        remedy = "if it persists, raise TiDB's tidb_mem_quota_query and txn-total-size-limit"
+        return Oversized("target", f"a transaction is too large for {server} ({label})", remedy)
+    if code == _ENTRY_TOO_LARGE:
+        remedy = "raise TiDB's txn-entry-size-limit and TiKV's raft-entry-max-size, or leave the column out"
+        return RefusedRow("target", f"a row is too large for {server} ({label})", remedy)
     if code in _MISSING:
         return Missing("target", f"{error.msg}", "run `tailrace recopy`")
     if code in _DENIED:

@@ -27,6 +27,8 @@ _VARIABLES = "'read_only', 'log_bin', 'binlog_format', 'lower_case_table_names',
 
 def problems(connection: Connection, tables: Sequence[Table]) -> Iterator[TailraceError]:
     settings = {row[0]: row[1] for row in connection.rows(f"SHOW VARIABLES WHERE Variable_name IN ({_VARIABLES})")}
+    if connection.dialect.tidb:  # these mean nothing there
+        settings |= {"log_bin": "OFF", "read_only": "OFF"}
     yield from _settings(settings, tables)
     try:
         has_state = connection.rows(f"SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = '{OURS}'")

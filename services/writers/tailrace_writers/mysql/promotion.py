@@ -13,6 +13,7 @@ from tailrace_writers.sql.tables import carried_indexes, parts_of
 LOB_SIZES = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1, "long": 2**32 - 1}
 LOBS = frozenset({Kind.TEXT, Kind.BLOB, Kind.JSON, Kind.GEOMETRY})
 _STRINGS = frozenset({Kind.CHAR, Kind.VARCHAR, Kind.BINARY, Kind.VARBINARY})
+_SPECIAL = ("fulltext", "spatial")
 _ROW_BYTES = 65_535
 _PAGE_BYTES = 8_126 - 24  # less InnoDB's own fields
 _INDEX_BYTES = 3_072
@@ -22,7 +23,7 @@ _TEMPORAL_BYTES = {Kind.DATETIME: 5, Kind.TIMESTAMP: 4, Kind.TIME: 3}
 
 
 def promoted(table: Table, dialect: Dialect) -> Table:
-    indexes = carried_indexes(table)
+    indexes = [index for index in carried_indexes(table) if not dialect.tidb or index.kind not in _SPECIAL]
     unique = {column for index in indexes if index.unique for column in index.columns}
     types = {column.id: _available(column.type, dialect, column.id in unique) for column in table.columns}
     _narrow_row(types, unique)
@@ -57,6 +58,8 @@ def _available(type: Type, dialect: Dialect, unique: bool) -> Type:
             return Type(Kind.TEXT, LOB_SIZES["long"], charset="utf8mb4", collation="utf8mb4_bin")
         case Kind.VECTOR if not dialect.since((9,), (11, 7)):
             return Type(Kind.BLOB, longest(type))
+        case Kind.GEOMETRY if dialect.tidb:
+            return Type(Kind.BLOB, LOB_SIZES["long"])
         case Kind.GEOMETRY if not dialect.since((8,)):
             return replace(type, srid=None)
         case Kind.BINARY if not dialect.since(None, (10, 10)):
@@ -124,7 +127,7 @@ def _page_bytes(type: Type) -> int:
 def _fitted(index: Index, types: dict[int, Type], *, is_key: bool) -> Index:
     """With prefixes where it is too long. Only the key stays unique then: a clash there is refused, never merged."""
     index = replace(index, invisible=index.invisible and not index.unique)  # the writer's own statements need those
-    if index.kind in ("fulltext", "spatial"):
+    if index.kind in _SPECIAL:
         searchable = index.kind == "spatial" or all(types[id].kind in TEXTUAL for id in index.columns)
         if searchable:
             return replace(index, parts=tuple(IndexPart(id) for id in index.columns))

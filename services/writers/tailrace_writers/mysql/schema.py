@@ -4,11 +4,12 @@ import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from tailrace.changes import Changes
 from tailrace.errors import Blocked, Missing, Refused
 from tailrace.table import Table, TableName
-from tailrace_writers.mysql import catalog
+from tailrace_writers.mysql import catalog, tidb
 from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.definitions import adopted_alter_statements, alter_statements, create_statement, spare_name
 from tailrace_writers.mysql.errors import Rejected
@@ -16,6 +17,7 @@ from tailrace_writers.mysql.names import fitted, in_catalog, literal, qualified,
 from tailrace_writers.mysql.promotion import promoted
 from tailrace_writers.sql.capacity import cannot_adopt
 from tailrace_writers.sql.tables import OURS, align, digest
+from tailrace_writers.stamps import MERGED, Stamp
 from tailrace_writers.target import Found
 
 log = logging.getLogger(__name__)
@@ -65,17 +67,42 @@ class Schema:
         dialect = self.connection.dialect
         present = catalog.index_names(self.connection, name)
         old, new = promoted(old, dialect), promoted(new, dialect)
-        if adopted:
-            fitting = catalog.fitting(self.connection, name, old, new)
-            first, *rest = adopted_alter_statements(name, old, new, stamp, dialect, present, fitting)
+        fitting = catalog.fitting(self.connection, name, old, new) if adopted else None
+        if dialect.tidb:
+            rest = self._alter_in_tidb(name, old, new, stamp, present, fitting)
         else:
-            first, *rest = alter_statements(name, old, new, stamp, dialect, present)
-        self.connection.run(first)
+            first, *rest = (
+                alter_statements(name, old, new, stamp, dialect, present)
+                if fitting is None
+                else adopted_alter_statements(name, old, new, stamp, dialect, present, fitting)
+            )
+            self.connection.run(first)
         for statement in rest:
             try:
                 self.connection.run(statement)
-            except (Blocked, Refused) as error:  # the change is made, and rows never use a default
-                log.warning("%s keeps an outdated default on its new columns: %s", name, error.cause)
+            except (Blocked, Refused) as error:  # the change is made, and rows need neither
+                log.warning("%s lacks a default or an index of its changed columns: %s", name, error.cause)
+
+    def _alter_in_tidb(
+        self, name: TableName, old: Table, new: Table, stamp: str, present: set[str], fitting: dict[int, str] | None
+    ) -> list[str]:
+        """Returns the statements that remain. A table that cannot follow is stamped as lost, and so is copied again."""
+        try:
+            needed, rest = tidb.alter_steps(name, old, new, stamp, self.connection.dialect, present, fitting)
+            for statement in needed:
+                self.connection.run(statement)
+        except Refused as refusal:
+            if type(refusal) is not Refused and getattr(refusal, "code", 0) != tidb.UNSUPPORTED_DDL:
+                raise
+            if (ours := Stamp.parse(stamp)) is None or ours.adopted or ours.table_id == MERGED:
+                raise Refused(
+                    "target", refusal.cause, "drop the table in the target, and run `tailrace recopy`"
+                ) from None
+            log.info("%s cannot be altered in place: %s", name, refusal.cause)
+            lost = replace(ours, pipeline="unfinished").onto(stamp)
+            self.connection.run(f"ALTER TABLE {qualified(name)} COMMENT={literal(lost)}")
+            raise Missing("target", f"{name} cannot be altered in the target") from None
+        return rest
 
     def rename(self, moves: Sequence[tuple[TableName, TableName]]) -> None:
         for schema in {to.schema for _, to in moves}:

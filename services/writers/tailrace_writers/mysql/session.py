@@ -23,6 +23,8 @@ class Session:
         self._prepared = False
 
     def begin(self, *, two_phase: bool = False) -> None:
+        if two_phase and self._connection.dialect.tidb:
+            raise _no_xa()
         self._branch, self._prepared = new_branch(self._owner) if two_phase else "", False
         self._connection.run(f"XA START '{self._branch}'" if two_phase else "BEGIN")
         self._connection.in_transaction = True
@@ -56,6 +58,8 @@ class Session:
         return self._branch
 
     def in_doubt(self) -> list[str]:
+        if self._connection.dialect.tidb:
+            return []
         return [name for *_, name in self._connection.rows("XA RECOVER") if name.startswith(branch_prefix(self._owner))]
 
     def settle(self, name: str, *, commit: bool) -> None:
@@ -68,6 +72,8 @@ class Session:
                 raise
 
     def two_phase_problems(self, channels: int) -> list[TailraceError]:
+        if self._connection.dialect.tidb:
+            return [_no_xa()]
         try:
             self.in_doubt()
         except Refused:
@@ -77,10 +83,14 @@ class Session:
         return []
 
     def wear(self, badge: str) -> None:
+        if self._connection.dialect.tidb:  # it does not tell who holds a lock
+            return
         self._connection.greeting = f"DO GET_LOCK({self._lock(badge)}, {LOCK_SECONDS})"
         self._connection.run(self._connection.greeting)
 
     def evict(self, badge: str) -> None:
+        if self._connection.dialect.tidb:
+            return
         if wearer := self._connection.value(f"SELECT IS_USED_LOCK({self._lock(badge)})"):
             with suppress(Refused):  # it has just gone, or is another user's
                 self._connection.run(f"KILL {int(wearer)}")
@@ -99,3 +109,7 @@ class Session:
 
     def _lock(self, name: str) -> str:
         return literal(f"{OURS}_{sha256(f'{self._owner}/{name}'.encode()).hexdigest()[:40]}")
+
+
+def _no_xa() -> TailraceError:
+    return TailraceError("pipeline file", "TiDB has no XA, so it cannot commit in two phases", "remove `commit`")

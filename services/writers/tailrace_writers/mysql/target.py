@@ -1,15 +1,16 @@
-"""`tailrace_writers.target.Target` for MySQL and MariaDB."""
+"""`tailrace_writers.target.Target` for MySQL, MariaDB and TiDB."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from tailrace.errors import Blocked, Missing, TailraceError
+from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
 from tailrace.table import Column, Table, TableName
 from tailrace.urls import Address
 from tailrace_writers.kernel.fold import Batch
-from tailrace_writers.mysql import catalog, preflight, refilling, where
+from tailrace_writers.mysql import catalog, preflight, refilling, tidb, where
 from tailrace_writers.mysql.connection import Connection
-from tailrace_writers.mysql.errors import Collision
+from tailrace_writers.mysql.errors import Collision, Oversized
 from tailrace_writers.mysql.names import literal, qualified
 from tailrace_writers.mysql.rows import RowWriter
 from tailrace_writers.mysql.schema import Schema
@@ -38,6 +39,8 @@ class MySQLTarget(Session):
         self._connection.close()
 
     def identity(self) -> str:
+        if self._connection.dialect.tidb:  # which is never a source, and has no UUID
+            return str(self._connection.address)
         if self._connection.dialect.mariadb:
             return self._connection.value("SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir)")
         return self._connection.value("SELECT @@server_uuid")
@@ -73,6 +76,8 @@ class MySQLTarget(Session):
                 stored = run(f"INSERT INTO {state} VALUES ({fields})").rows == 1
         except (Collision, Missing):
             stored = False
+        except Oversized as error:
+            raise self._shrunk(error, Unavailable) from None
         except Blocked:
             raise state_locked(key) from None
         if not stored:
@@ -86,7 +91,26 @@ class MySQLTarget(Session):
         self._schema.sweep()
 
     def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> Drift:
-        return RowWriter(self._connection, name, batch.layout).write(batch, stale)
+        with self._oversized_as(Blocked):
+            return RowWriter(self._connection, name, batch.layout).write(batch, stale)
+
+    def commit(self) -> None:
+        with self._oversized_as(Unavailable):
+            super().commit()
+
+    def most_bytes(self) -> int:
+        return tidb.budget(self._owner) if self._connection.dialect.tidb else 0
+
+    @contextmanager
+    def _oversized_as(self, kind: type[TailraceError]) -> Iterator[None]:
+        try:
+            yield
+        except Oversized as error:
+            raise self._shrunk(error, kind) from None
+
+    def _shrunk(self, error: Oversized, kind: type[TailraceError]) -> TailraceError:
+        tidb.halve_budget(self._owner)
+        return kind(error.side, error.cause, error.remedy)
 
     def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
         return where.compares_like_source(table, columns, self._connection.dialect)
@@ -117,7 +141,8 @@ class MySQLTarget(Session):
         where.Among(self._connection, name, table, columns, among).update(to)
 
     def refill(self, name: TableName, source: TableName, table: Table, origin: str | None = None) -> None:
-        refilling.refill(self._connection, name, source, table, origin)
+        with self._oversized_as(Refused):
+            refilling.refill(self._connection, name, source, table, origin)
 
     def has_shard(self, name: TableName, origin: str) -> bool:
         return refilling.has_shard(self._connection, name, origin)
@@ -125,7 +150,8 @@ class MySQLTarget(Session):
     def rewrite_shard(
         self, name: TableName, table: Table, origin: str, values: Sequence[tuple[Column, Column | None]]
     ) -> None:
-        refilling.rewrite_shard(self._connection, name, table, origin, values)
+        with self._oversized_as(Refused):
+            refilling.rewrite_shard(self._connection, name, table, origin, values)
 
     def stamp(self, name: TableName) -> str | None:
         entry = self._schema.entry(name)
