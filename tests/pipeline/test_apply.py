@@ -53,6 +53,7 @@ def test_tables_and_rules_come_and_go_and_an_old_file_undoes_nothing(
     assert (deployment.status().version, deployment.status().file_differs) == (3, True)
 
 
+@pytest.mark.slow
 def test_a_targets_tables_narrow_and_widen_while_it_is_down(source, schema, deploy, tables):
     deployment = deploy(f"{schema}.*", targets=["postgres"]).start().catch_up()
     deployment.kill("postgres")

@@ -46,7 +46,7 @@ def test_myisam_tables_and_their_rollbacks(source, schema, deploy):
     deployment.assert_equal(schema)
 
 
-@pytest.mark.parametrize("image", ["MINIMAL", "NOBLOB"])
+@pytest.mark.parametrize("image", ["MINIMAL", pytest.param("NOBLOB", marks=pytest.mark.slow)])
 def test_a_hot_row_that_is_logged_in_part_keeps_moving(source, mysql, schema, deploy, image):
     source.run(
         "CREATE TABLE t (id INT PRIMARY KEY, n INT, body TEXT, doc JSON)", "INSERT INTO t VALUES (1, 0, 'long', '[]')"

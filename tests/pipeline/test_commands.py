@@ -93,12 +93,15 @@ def gone(processes):
     return not any(process.is_running() and process.status() != psutil.STATUS_ZOMBIE for process in processes)
 
 
-def test_run_with_private_servers_comes_back_and_leaves_nothing(source, mysql, schema, deploy, table):
+@pytest.mark.parametrize(
+    "last", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)], ids=lambda last: last.name
+)
+def test_run_with_private_servers_comes_back_and_leaves_nothing(source, mysql, schema, deploy, table, last):
     deployment = deploy(f"{schema}.*", targets=["mysql"])
     del deployment.settings["kafka"], deployment.settings["redis"]
     deployment.save()
     assert deployment.command("status").returncode == 2
-    for key, (ending, code) in enumerate([(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGKILL, -9)]):
+    for key, ending in enumerate([signal.SIGTERM, last]):
         source.run(f"DELETE FROM t WHERE id = {key + 1}")
         with subprocess.Popen([*TAILRACE, "run", deployment.file]) as run:
             try:
@@ -111,7 +114,7 @@ def test_run_with_private_servers_comes_back_and_leaves_nothing(source, mysql, s
                 family = psutil.Process(run.pid).children(recursive=True)
             finally:
                 run.send_signal(ending)
-            assert run.wait(45) == code
+            assert run.wait(45) == (-9 if ending == signal.SIGKILL else 0)
         eventually(lambda family=family: gone(family), 10)
         assert status["targets"]["mysql"]["tables"][f"{schema}.t"]["copies"] == 1
         assert differences(source, mysql, schema) == []

@@ -68,6 +68,7 @@ def test_killing_each_service_at_random(source, schema, deploy, kills):
     assert deployment.table(f"{schema}.accounts").copies == 1
 
 
+@pytest.mark.slow
 def test_crashing_at_each_point_around_rows(source, schema, deploy):
     open_accounts(source, 100)
     deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()

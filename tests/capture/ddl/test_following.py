@@ -55,7 +55,7 @@ def test_hard_statements(mirror: Mirror, name: str) -> None:
     assert [cause for cause in mirror.not_understood if "RENAME beside" not in cause] == []
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3))])
 def test_random_histories(source_server: MySQLServer, seed: int) -> None:
     with Mirror(source_server, "ddl_history") as mirror:
         history = History(mirror.connection, mirror.schema, seed, portable=seed % 2 == 0)
