@@ -37,9 +37,11 @@ def main():
         campaign = Campaign(rig, chosen, options.seed)
         failures = campaign.run(options.faults, each_first=options.each)
         print(campaign.summary())
-        if not failures and not campaign.finds_corruption():
-            failures = ["the checks missed a corrupted row"]
-    print("\n".join(failures) or "passed, and the checks found a row that was then corrupted on purpose")
+        if campaign.intact and campaign.finds_corruption():
+            print("every row was right, and the checks found one that was then corrupted on purpose")
+        elif campaign.intact:
+            failures.append("the checks missed a corrupted row")
+    print("\n".join(failures) or "passed")
     if not failures:
         shutil.rmtree(folder)
     return bool(failures)

@@ -16,6 +16,7 @@ MOVING_SECONDS = 30
 class Campaign:
     def __init__(self, rig, kinds, seed, *, limit=MOVING_SECONDS):
         self.recoveries = defaultdict(list)
+        self.intact = True  # the targets were right after every fault, if perhaps late
         self._failures = []
         self._rig = rig
         self._kinds = kinds
@@ -39,6 +40,7 @@ class Campaign:
             self.recoveries[kind.name].append(seconds)
             self._failures += [f"fault {number}, {kind.name}: {verdict}"] if late or problems else []
             if problems:
+                self.intact = False
                 break
         return self._failures
 
