@@ -108,7 +108,8 @@ def test_the_same_messages_as_debezium(tmp_path, source, schema, publish, kafka_
             assert essence(value["schema"]["fields"][0]) == essence(their_value["schema"]["fields"][0])
             assert value["payload"].keys() == their_value["payload"].keys()
             assert value["payload"]["source"].keys() == their_value["payload"]["source"].keys()
-            assert all(value["payload"][part] == their_value["payload"][part] for part in ("op", "before", "after"))
+            for part in ("op", "before", "after"):
+                assert value["payload"][part] == their_value["payload"][part]
 
 
 @pytest.mark.slow

@@ -85,14 +85,17 @@ class Messages:
         return Message(None, self._value("t", seq, origin, None, None, _times(time.time_ns() // 1000)))
 
     def _headers(self, event: Event, moved: dict[int, Event]) -> dict[str, Any] | None:
+        """Connect's headers have no schemas."""
         if event.link == -1:
-            return {"__debezium.oldkey": self._key(event.before)} if event.before else None
-        return {"__debezium.newkey": self._key(other.after)} if (other := moved.get(event.seq + 1)) else None
+            return {"__debezium.oldkey": encode(self._key_of(event.before))} if event.before else None
+        other = moved.get(event.seq + 1)
+        return {"__debezium.newkey": encode(self._key_of(other.after))} if other else None
+
+    def _key_of(self, row: dict[str, Any]) -> dict[str, Any]:
+        return {name: row[name] for name in self._key_names}
 
     def _key(self, row: dict[str, Any]) -> bytes | None:
-        return (
-            self._spelled(self._key_schema, {name: row[name] for name in self._key_names}) if self._key_names else None
-        )
+        return self._spelled(self._key_schema, self._key_of(row)) if self._key_names else None
 
     def _value(self, op: str, seq: int, origin: Origin, before: Any, after: Any, now: dict[str, int]) -> bytes:
         file, offset = origin.position
