@@ -83,6 +83,7 @@ def essence(schema):
 def test_the_same_messages_as_debezium(tmp_path, source, schema, publish, kafka_server):
     types = {type: values for type, values in TYPES.items() if type != "BIGINT UNSIGNED"}
     types["BIGINT UNSIGNED"] = ("0", "9223372036854775807")
+    types["JSON"] = ("'[1]'", "'7'")  # Debezium leaves out the spaces that MySQL prints, except in a snapshot
     source.run(f"CREATE TABLE t (id INT PRIMARY KEY, {', '.join(f'c{i} {type}' for i, type in enumerate(types))})")
     source.run("INSERT INTO t (id) VALUES (9)")
     deployment, address = publish().start().catch_up(), kafka_server.address

@@ -1,6 +1,7 @@
 """Each column as Debezium's MySQL connector has it: its Connect schema, and how Avro's value becomes its own."""
 
 import struct
+from array import array
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -39,6 +40,8 @@ def field_of(column: Column, options: DebeziumOptions) -> Field:
         case Kind.NUMBER if options.decimals == "precise":
             fields = [member("scale", "int32"), member("value", "bytes")]
             return Field(_named("struct", "data.VariableScaleDecimal") | {"fields": fields}, _variable_decimal)
+        case Kind.FLOAT:
+            return Field({"type": "float"}, _shortest)
         case Kind.BIT if type.size == 1:
             return Field({"type": "boolean"}, any)
         case Kind.BIT:
@@ -94,6 +97,12 @@ def _zoned(digits: int, micros: int) -> str:
     return f"{text[: 20 + digits].removesuffix('.')}Z"
 
 
+def _shortest(single: float) -> float:
+    """With no more digits than tell it from its neighbours: 1.1, and not 1.100000023841858."""
+    shorter = (float(f"{single:.{digits}g}") for digits in range(6, 9))
+    return next((each for each in shorter if array("f", [each])[0] == single), single)
+
+
 def _floats(data: bytes) -> tuple[float, ...]:
     return struct.unpack(f"<{len(data) // 4}f", data)
 
@@ -114,7 +123,6 @@ def _geometry(type: Type) -> Field:
 
 _PLAIN = {
     Kind.BOOLEAN: {"type": "boolean"},
-    Kind.FLOAT: {"type": "float"},
     Kind.DOUBLE: {"type": "double"},
     Kind.YEAR: _named("int32", "time.Year"),
     Kind.DATE: _named("int32", "time.Date"),
