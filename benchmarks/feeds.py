@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -42,6 +43,7 @@ def measure(rig: Rig, scale: float) -> Iterator[dict[str, str]]:
             meter, token = replication.start("capture"), secrets.token_hex(8)
             replication.until(lambda token=token: replication.board.probe(token))  # type: ignore[misc]
             microseconds = meter.read(4 * rows).microseconds["capture"]
+            parsing = _parsing_microseconds()
             replication.start("router", "writer")
             replication.catch_up()
         _check(rig, name, rows)
@@ -50,6 +52,7 @@ def measure(rig: Rig, scale: float) -> Iterator[dict[str, str]]:
             "bytes a message": f"{size / (4 * rows):.0f}",
             "CPU µs a message": f"{microseconds:.1f}",
             "messages a CPU second": f"{1e6 / microseconds:,.0f}",
+            "json.loads alone, µs": f"{parsing:.1f}",
         }
 
 
@@ -64,19 +67,31 @@ def _changes(id: int) -> Iterator[dict[str, Any]]:
     yield {"op_type": "D", "before": {"ID": -id}}
 
 
-def _send(rig: Rig, name: str, rows: int, partitions: int) -> int:
-    """Partitioned by key. Returns the bytes."""
-    producer = Producer({"bootstrap.servers": rig.kafka.address, "enable.idempotence": True, "linger.ms": 50})
-    size = 0
+def _messages(name: str, rows: int) -> Iterator[tuple[int, str]]:
     for id in range(1, rows + 1):
         moment = f"2026-01-01 10:00:00.{id * 10**6 // (rows + 1):06}"
         head = {"table": f"{name}.T{id % TABLES}", "op_ts": moment, "current_ts": moment, "primary_keys": ["ID"]}
         for step, change in enumerate(_changes(id)):
-            message = json.dumps(head | {"pos": f"{4 * id + step:020}"} | change, separators=(",", ":"))
-            send(producer, name, message, None, id // TABLES % partitions)
-            size += len(message)
+            yield id, json.dumps(head | {"pos": f"{4 * id + step:020}"} | change, separators=(",", ":"))
+
+
+def _send(rig: Rig, name: str, rows: int, partitions: int) -> int:
+    """Partitioned by key. Returns the bytes."""
+    producer = Producer({"bootstrap.servers": rig.kafka.address, "enable.idempotence": True, "linger.ms": 50})
+    size = 0
+    for id, message in _messages(name, rows):
+        send(producer, name, message, None, id // TABLES % partitions)
+        size += len(message)
     producer.flush()
     return size
+
+
+def _parsing_microseconds() -> float:
+    """Of the standard library, to show how fast the machine is just now."""
+    messages, began = [message for _, message in _messages("erp", 5000)], time.process_time()
+    for message in messages:
+        json.loads(message)
+    return (time.process_time() - began) * 1e6 / len(messages)
 
 
 def _check(rig: Rig, name: str, rows: int) -> None:

@@ -73,6 +73,7 @@ def mysql_source(server, kafka_address, prefix):
         "database.password": "",
         "database.server.id": 5400,
         "driver.connectionTimeZone": "UTC",
+        "skipped.operations": "none",  # by default it tells of no TRUNCATE, not even among its DDL
         "topic.prefix": prefix,
         "topic.creation.default.partitions": 1,
         "topic.creation.default.replication.factor": 1,

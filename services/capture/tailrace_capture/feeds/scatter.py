@@ -1,7 +1,8 @@
 """Notices one key arriving on several partitions, and mends what their merge by position has missed. It does no I/O."""
 
 from enum import Enum, auto
-from typing import NamedTuple
+
+import msgspec
 
 from tailrace_capture.feeds.said import Position
 from tailrace_capture.kernel.events import Row
@@ -21,7 +22,7 @@ class Verdict(Enum):
 Key = tuple[int, bytes | None]  # a table's id, and a row's key if it has one
 
 
-class _Seen(NamedTuple):
+class _Seen(msgspec.Struct, gc=False):
     partition: int
     position: Position
     time: int
@@ -49,7 +50,7 @@ class Scatter:
         if seen and seen.partition != partition:
             verdict = _compare(seen, position, time, row)
             if verdict is not Verdict.SCATTERED:
-                self._recent[key] = seen._replace(partition=-1, before=max(seen.before, position))
+                self._recent[key] = _Seen(-1, seen.position, seen.time, seen.row, max(seen.before, position))
                 return verdict
             partition = -1  # from now on, even its own partition's changes can be late
         self._recent[key] = _Seen(partition, position, time, row, seen.position if seen else ())

@@ -1,5 +1,6 @@
 """The capture service for a feed: its offsets commit in the same Kafka transaction as the events."""
 
+import gc
 import logging
 import time
 from contextlib import ExitStack, closing, suppress
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from tailrace_capture.feeds.loading import Loading
 
 LOOK_SECONDS = 5.0
+YOUNG_OBJECTS = 100_000  # more than a batch makes, or the collector keeps walking the memory of redeliveries
 LAGGING_MICROSECONDS = 3600 * 10**6  # for so long after a copy, a feed that has not passed it may still be behind it
 
 log = logging.getLogger(__name__)
@@ -122,6 +124,7 @@ class FeedCapture:
         log.info("reading %s from %s", ", ".join(topics.names), topics.kafka.address)
 
     def run(self) -> None:
+        gc.set_threshold(YOUNG_OBJECTS)
         busy = False
         while not self._service.interrupted.is_set():
             pulse.beat()
