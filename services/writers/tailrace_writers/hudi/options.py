@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath
 
-from tailrace.sections import listed
+from tailrace.sections import LISTED
 from tailrace_writers import api
 
 PARTITION = re.compile(r"(?:(?P<unit>year|month|day)\((?=.+\)$))?(?P<column>.+?)(?(unit)\))")
@@ -57,5 +57,5 @@ class HudiOptions(api.Options):
 class TableOptions(api.Options):
     type: Literal["merge_on_read", "copy_on_write"] = "merge_on_read"
     buckets: int = Field(default=4, ge=1, le=99_999)
-    partition_by: Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(listed)] = Field(default=[])
+    partition_by: Annotated[list[Annotated[str, Field(min_length=1)]], LISTED] = Field(default=[])
     hoodie: HoodieSettings = Field(default={})
