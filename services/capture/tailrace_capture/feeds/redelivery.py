@@ -28,9 +28,9 @@ class Redeliveries:
         first = saids[0]
         if not (position := first.position):
             return False
+        values: tuple[object, ...] = _values(first) if len(saids) == 1 else tuple(map(_values, saids))
         try:
-            values = [(position, s.time, s.op, s.name, s.sql, *(s.after or s.before or {}).values()) for s in saids]
-            mark = hash(tuple(values))
+            mark = hash(values)
         except TypeError:  # a document among them
             try:
                 mark = hash(repr(values))
@@ -52,3 +52,7 @@ class Redeliveries:
     def _has_gone_back(self, partition: int, said: Said) -> bool:
         in_one_batch = said.batch is not None and said.batch == self._batch.get(partition)
         return said.position < self._last.get(partition, ()) and not in_one_batch
+
+
+def _values(said: Said) -> tuple[object, ...]:
+    return said.position, said.time, said.op, said.name, said.sql, *(said.after or said.before or {}).values()

@@ -80,7 +80,7 @@ class Debezium:
         if (op := _OPS.get(payload.op or "")) is None or not all(name):
             raise Malformed("its op is none of c, r, u, d and t, or it names no table", name if all(name) else None)
         schema, columns = row_schema(bytes(message.schema)), _key_columns(key)
-        unavailable = b"__debezium_unavailable" in value or _UNAVAILABLE[1].encode() in value
+        unavailable = value.find(b"__debezium_unavailable") >= 0 or value.find(_UNAVAILABLE[1].encode()) >= 0
         before, after = (_plain(image, schema, name, unavailable) for image in (payload.before, payload.after))
         if before and columns and source.connector == "postgresql":  # it fills in what its log lacks
             before = {column: value for column, value in before.items() if column in columns}

@@ -33,7 +33,7 @@ class GoldenGate:
         self._last: tuple[object, int] = None, 0
 
     def read(self, value: bytes, key: bytes | None) -> list[Said]:
-        flagged = b"_isMissing" in value
+        flagged = value.find(b"_isMissing") >= 0  # `in` first tries it as a number, and raises within
         try:
             message = decode(_DECODER, value)
         except Malformed:
@@ -60,7 +60,7 @@ class GoldenGate:
         """It only labels the change, so one that cannot be read is left out."""
         try:
             moment = datetime.fromisoformat(str(text))
-            moment = moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
+            moment = moment if moment.tzinfo else datetime.combine(moment, moment.time(), self._zone)
             return microseconds(round(moment.timestamp() * 1e6), 1)
         except (ValueError, OverflowError):
             return 0
