@@ -28,7 +28,10 @@ _LACKING = {
 
 
 class TiDB(Proxy):
-    """`faults` are (pattern, code): the next statement that matches fails so. Without a code it runs, unanswered."""
+    """`faults` are (pattern, code): the next statement that matches fails so. With None it runs, unanswered.
+
+    With "passes" it only lets the next fault wait for it.
+    """
 
     def __init__(self, server, version="8.5.0"):
         self.server = server
@@ -87,7 +90,8 @@ class TiDB(Proxy):
     def _fault(self, sql):
         with self._lock:
             if self.faults and re.match(self.faults[0][0], sql):
-                return self.faults.pop(0)[1] or "unanswered"
+                code = self.faults.pop(0)[1]
+                return None if code == "passes" else code or "unanswered"
         return None
 
     @property

@@ -70,6 +70,8 @@ def test_a_version_from_a_lost_past_does_not_hide_a_newer_row(rig, source, opens
 
 @pytest.mark.slow
 def test_a_replay_to_a_past_moment_takes_documents_back(rig, source, opensearch_server):
+    source.run("INSERT INTO t VALUES (3, 'after the copy')")
+    rig.catch_up()
     name, (file, offset, *_) = TableName(source.schema, "t"), source.run("SHOW BINARY LOG STATUS")[0]
     before = searched(opensearch_server, name)
     source.run("UPDATE t SET v = 'later' WHERE id = 1", "DELETE FROM t WHERE id = 2")
@@ -79,4 +81,4 @@ def test_a_replay_to_a_past_moment_takes_documents_back(rig, source, opensearch_
     assert searched(opensearch_server, name) == before
     assert rig.command("resume", "search").returncode == 0
     rig.catch_up()
-    assert searched(opensearch_server, name) == {"1": {"id": 1, "v": "later"}}
+    assert searched(opensearch_server, name) == {"1": {"id": 1, "v": "later"}, "3": before["3"]}

@@ -38,15 +38,17 @@ class TestTiDB(Conformance):
             return [dict(zip(types, row, strict=True)) for row in cursor.fetchall()]
 
     def test_a_huge_transaction_goes_in_parts_exactly_once(self, rig, origin):
-        """Without a key, a part that came twice would show. The stand-in's limit is below the first budget."""
+        """Without a key, a part that came twice would show. The stand-in's limit is below the whole."""
         origin.run("CREATE TABLE huge (n INT, v MEDIUMTEXT)")
         rig.catch_up()
         if not REAL:
-            self.stand_in.transaction_bytes, self.stand_in.committed[:] = 10 << 20, []
-            self.stand_in.faults += [("COMMIT", 9007), ("INSERT INTO .*huge", 9005), ("COMMIT", None)]
+            self.stand_in.transaction_bytes, self.stand_in.committed[:] = 20 << 20, []
+            write = "INSERT INTO .*huge"
+            self.stand_in.faults += [(write, 9005), (write, None), (write, 8004), ("COMMIT", 9007)]
+            self.stand_in.faults += [(write, "passes"), ("COMMIT", None)]
         inserts = [f"INSERT INTO huge VALUES ({n % 7}, REPEAT('.', 200000))" for n in range(170)]
         origin.run("BEGIN", *inserts, "DELETE FROM huge WHERE n = 3", "COMMIT")
         self.assert_equal(rig, origin, "huge")
         if not REAL:
-            assert 8004 in self.stand_in.refused and not self.stand_in.faults
+            assert not self.stand_in.faults
             assert sum(size > 1 << 20 for size in self.stand_in.committed) > 2
