@@ -52,6 +52,7 @@ class Adapter(Generic[AnyWriter]):
 
     def prepare(self) -> None:
         self._store.prepare()
+        self.writer.start()
 
     def load(self, prefix: str = "") -> dict[str, Stored]:
         return {key: entry for key, entry in self._store.load(prefix).items() if not key.startswith(STAMPS)}

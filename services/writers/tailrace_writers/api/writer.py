@@ -48,6 +48,9 @@ class BaseWriter(ABC):
         self.options = options
         self.owner = owner
 
+    def start(self) -> None:  # noqa: B027
+        """Called on one connection as the service takes the target over, for what is too slow to leave to a table."""
+
     @abstractmethod
     def exists(self, name: TableName) -> bool:
         """Whoever made it. One of ours that is gone is copied again."""
