@@ -58,7 +58,7 @@ def test_upserts_and_deletes_go_by_seq_and_leave_idle_tables_alone(tmp_path):
     untouched = {path: path.stat().st_mtime_ns for path in target.folder(idle).rglob("*")}
     target.write(10, [(1, "one"), (2, "two"), (3, "three"), (4, "brief")])
     target.commit(11, deletes=[(4, None)])
-    target.write(5, [(1, "a replay")])
+    target.write(5, [(1, "too late")])
     target.commit(20, [(2, "second")], [(3, None), (9, None)])
     assert target.rows() == [(1, "one"), (2, "second")]
     assert [commit["_tailrace_seq"] for commit in lake.commits(target.folder())] == ["11", "20"]
@@ -78,6 +78,24 @@ def test_a_row_that_changes_its_partition_leaves_no_duplicate(tmp_path, type):
     assert target.rows(table) == wanted
     assert sorted(target.writer.read(NAME, table, [(id,) for id in range(5)])) == wanted
     assert (target.folder() / "region=US" / "at_month=2026-02").is_dir()
+
+
+@pytest.mark.slow
+def test_seqs_that_have_gone_back_still_count_but_a_zombies_do_not(tmp_path):
+    zombie, successor = Lake(tmp_path), Lake(tmp_path)
+    zombie.create(buckets=1)
+    zombie.commit(100, [(1, "lost past"), (2, "lost past"), (3, "kept")])
+    successor.write(90, [(1, "first")], [(2, None)])
+    assert successor.writer.ahead == 100
+    successor.writer.flush()
+    successor.commit(91, [(1, "second")])
+    successor.commit(200, [(3, "new")])
+    zombie.commit(101, [(3, "stale")])
+    assert (
+        successor.rows()
+        == sorted(successor.writer.read(NAME, PLAIN, [(1,), (2,), (3,)]))
+        == [(1, "second"), (3, "new")]
+    )
 
 
 @pytest.mark.slow

@@ -41,9 +41,7 @@ class Engine:
                 .setHiveStylePartitioningEnable(True)
                 .setUrlEncodePartitioning(True)
                 .setCommitTimezone(hudi.common.model.HoodieTimelineTimeZone.UTC)
-                .initTable(
-                    hudi.hadoop.fs.HadoopFSUtils.getStorageConfWithCopy(session._jsc.hadoopConfiguration()), folder
-                )
+                .initTable(_storage(session), folder)
             )
 
     def commit(self, folder: str, layout: Layout, rows: Any, metadata: dict[str, str]) -> None:
@@ -60,9 +58,25 @@ class Engine:
             settings |= {} if len(rows) else {"hoodie.compact.inline.max.delta.commits": "1"}
             frame.write.format("hudi").options(**settings, **metadata).mode("append").save(folder)
 
+    def highest_seq(self, folder: str) -> int:
+        """As the metadata of its commits says. Compactions have none, and old commits are archived."""
+        session = spark.session(self._options)
+        with spark.faults(f"read the timeline of {folder}"):
+            tables = session._jvm.org.apache.hudi.common.table
+            client = tables.HoodieTableMetaClient.builder().setConf(_storage(session)).setBasePath(folder).build()
+            timeline = client.getCommitsTimeline().filterCompletedInstants()
+            found = (tables.timeline.TimelineUtils.getCommitMetadata(each, timeline) for each in timeline.getInstants())
+            return max((int(metadata.getMetadata(SEQ) or 0) for metadata in found), default=0)
+
     def read(self, folder: str, schema: Any, keys: Sequence[str]) -> Any:
         session = spark.session(self._options)
         with spark.faults(f"read {folder}", rows=True):
             wanted = session.createDataFrame(pa.table({KEY: keys}))
             found = session.read.format("hudi").load(folder).join(wanted.hint("broadcast"), KEY, "semi")
             return found.select(*schema.names).toArrow().cast(schema)
+
+
+def _storage(session: Any) -> Any:
+    return session._jvm.org.apache.hudi.hadoop.fs.HadoopFSUtils.getStorageConfWithCopy(
+        session._jsc.hadoopConfiguration()
+    )

@@ -1,6 +1,8 @@
 """How a table was made, which is kept in its folder, and the settings of Hudi's that follow from it."""
 
-from pydantic import BaseModel
+from uuid import uuid4
+
+from pydantic import BaseModel, Field
 
 from tailrace_writers.api import Table
 from tailrace_writers.hudi.model import KEY, SEQ, Model
@@ -12,6 +14,7 @@ LAYOUT = ".hoodie/_tailrace.json"
 class Layout(BaseModel):
     """A table keeps it until a copy replaces the table, though the rules may by then say otherwise."""
 
+    id: str = Field(default_factory=lambda: uuid4().hex)
     name: str  # Hudi's own, which a rename does not change
     table: Table
     options: TableOptions

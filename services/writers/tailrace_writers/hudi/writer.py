@@ -52,6 +52,7 @@ class HudiWriter(api.Writer):
         self._engine = Engine(options)
         self._catalog = Catalog(options)
         self._accepted: dict[TableName, list[Any]] = {}
+        self._floors: dict[str, int] = {}  # by layout
 
     def _folder(self, name: TableName) -> str:
         return "/".join([self._root.rstrip("/"), *map(folder_name, name)])
@@ -60,6 +61,9 @@ class HudiWriter(api.Writer):
         if (stored := self._files.read(f"{self._folder(name)}/{LAYOUT}")) is None:
             raise Missing("target", f"{self._folder(name)} is gone")
         return Layout.model_validate_json(stored)
+
+    def start(self) -> None:
+        spark.session(self.options)
 
     def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
         try:
@@ -84,16 +88,28 @@ class HudiWriter(api.Writer):
 
     def write(self, changes: Changes) -> None:
         """A flush cannot blame a table. So one whose commit has failed is next committed here, where it can be held."""
-        name = changes.name
-        model = Model(changes.table, self._layout(name).options)
-        rows = model.arrow(changes, api.irregular_for(self.options.zero_dates))
+        name, layout = changes.name, self._layout(changes.name)
+        rows = Model(changes.table, layout.options).arrow(changes, api.irregular_for(self.options.zero_dates))
+        if pc.min(rows[SEQ]).as_py() < (floor := self._floor(name, layout)):
+            self.ahead = max(self.ahead, floor)
+            rows = rows.set_column(rows.schema.get_field_index(SEQ), SEQ, pc.max_element_wise(rows[SEQ], floor))
         if self._folder(name) in _failed:
             self._commit(name, [*self._accepted.pop(name, ()), rows])
         else:
             self._accepted.setdefault(name, []).append(rows)
 
+    def _floor(self, name: TableName, layout: Layout) -> int:
+        """The table's highest seq when this connection first met it.
+
+        A lower one comes in a replay, or after seqs have gone back. It is raised to this, and of equals the later wins.
+        """
+        if layout.id not in self._floors:
+            self._floors[layout.id] = self._engine.highest_seq(self._folder(name))
+        return self._floors[layout.id]
+
     def flush(self) -> None:
-        accepted, self._accepted = self._accepted, {}
+        accepted = self._accepted
+        self.discard()
         commits = []
         for name, batches in accepted.items():
             (slots := _slots(self.options.concurrency)).acquire()
@@ -111,14 +127,14 @@ class HudiWriter(api.Writer):
         with _turns[folder]:
             layout = self._layout(name)
             _failed.add(folder)
-            position = {SEQ: str(pc.max(rows[SEQ]))} if len(rows) else {}
+            seq = pc.max(rows[SEQ]).as_py() if len(rows) else self._engine.highest_seq(folder)
             with self._files.durably(folder):
-                self._engine.commit(folder, layout, rows, {"_tailrace_owner": self.owner, **position})
+                self._engine.commit(folder, layout, rows, {"_tailrace_owner": self.owner, SEQ: str(seq)})
             self._catalog.sync(name, folder, layout)
             _failed.discard(folder)
 
     def discard(self) -> None:
-        self._accepted = {}
+        self._accepted, self.ahead = {}, 0
 
     def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         layout, wanted = self._layout(name), list(map(record_key, keys))
@@ -157,7 +173,7 @@ class HudiWriter(api.Writer):
                 self._commit(name, [now.schema.empty_table()])
             except Refused:
                 return False
-        layout = Layout(name=layout.name, table=new, options=layout.options)
+        layout = layout.model_copy(update={"table": new})
         self._files.write(f"{self._folder(name)}/{LAYOUT}", layout.model_dump_json().encode())
         return True
 
@@ -172,7 +188,8 @@ class HudiWriter(api.Writer):
 
     def truncate(self, name: TableName) -> None:
         empty = self._folder(TableName(name.schema, f"_tailrace_empty_{name.table}"))
-        self._make(empty, self._layout(name))
+        layout = self._layout(name)
+        self._make(empty, Layout(name=layout.name, table=layout.table, options=layout.options))
         self._replace(name, empty)
 
     def _replace(self, name: TableName, by: str) -> None:
