@@ -14,8 +14,10 @@ from tailrace_control.local.programs import PINS
 from tailrace_writers import hudi
 
 CONDA = {
+    "helm": ["kubernetes-helm=3"],
     "java": ["openjdk=25"],
     "java-17": ["openjdk=17"],
+    "kubernetes": ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"],
     "mysql-5.7": ["mysql=5.7"],
     "mysql-8.0": ["mysql-server=8.0", "mysql-client=8.0"],
     "mysql-8.4": ["mysql-server=8.4", "mysql-client=8.4"],
