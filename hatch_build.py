@@ -141,6 +141,7 @@ class KernelHook(BuildHookInterface[Any]):
         if version != "editable":
             build_data["artifacts"] += [f"/{library.relative_to(ROOT)}" for library in libraries]
             build_data["force_include"][str(ROOT / "schemas")] = "tailrace/schemas"
+            build_data["force_include"][str(ROOT / "deploy" / "k8s")] = "tailrace_control/k8s/packaged"
 
 
 def main(arguments: list[str]) -> None:

@@ -153,6 +153,26 @@ class Topics(Section):
         return seconds
 
 
+class Autoscale(Section):
+    prometheus: Annotated[str, AfterValidator(_http)] = Field(repr=False)
+    lag: Seconds = 30
+    max_replicas: int | None = Field(default=None, ge=1)
+
+
+class Deploy(Section):
+    """A writer's pods. Only the Helm chart reads it, and it has the defaults."""
+
+    image: str | None = None
+    replicas: int = Field(default=1, ge=0)
+    resources: dict[Literal["requests", "limits"], dict[str, str | float]] = Field(default={})
+    env: dict[str, str | int | bool] = Field(default={}, repr=False)
+    volumes: dict[Annotated[str, Field(pattern="^/")], dict[str, Any]] = Field(default={})
+    node_selector: dict[str, str] = Field(default={})
+    tolerations: list[dict[str, Any]] = Field(default=[])
+    service_account: str | None = None
+    autoscale: Autoscale | None = None
+
+
 class Target(Section):
     url: str = Field(repr=False)
     tables: Globs = Field(default=["*.*"])
@@ -164,6 +184,14 @@ class Target(Section):
     on_error: Literal["hold", "dead-letter"] = "hold"
     on_drop: Literal["trash", "follow", "hold"] = "trash"
     on_existing: Literal["refuse", "adopt", "replace"] = "refuse"
+    deploy: Deploy = Deploy()
+
+    @model_validator(mode="after")
+    def _scales_only_if_it_shares(self) -> Self:
+        shares = self.url.lower().startswith(("mysql:", "postgres:", "postgresql:", "${"))
+        if self.deploy.autoscale and not (shares and self.mode == "mirror" and self.commit == "by-channel"):
+            raise ValueError("deploy.autoscale is for MySQL and PostgreSQL mirrors that commit by channel")
+        return self
 
 
 class Endpoint(Section):

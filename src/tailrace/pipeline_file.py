@@ -13,13 +13,13 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tailrace.errors import TailraceError
-from tailrace.pipeline import Alerts, Console, Copy, Endpoint, Pipeline, Source, Target, Topics
+from tailrace.pipeline import Alerts, Autoscale, Console, Copy, Deploy, Endpoint, Pipeline, Source, Target, Topics
 from tailrace.rules import Rule, TargetRule
 from tailrace.sections import Section
 
 Location = tuple[str | int, ...]
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _URL = re.compile(r"([a-z][\w+]*://)(.*@)?([^/?]*)(.*)", re.DOTALL)
 _SECTIONS: dict[str | int, type[Section]] = {
     "source": Source,
@@ -55,17 +55,34 @@ def read_pipeline(
                 continue
             case ("targets", name, "url" | "options", *_) if targets is not None and name not in targets:
                 continue
+            case ("targets", name, "deploy", *_):
+                content["targets"][name].pop("deploy", None)
+                continue
         raise document.error(location, f"the variable {variable} is not set", f"export {variable}=...")
     try:
         return Pipeline.model_validate(content)
     except ValidationError as invalid:
-        # A misspelt key also shows as a missing one, which says less.
-        first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        raise document.error(first["loc"], *_explain(first)) from None
+        raise document.refusal(invalid.errors()) from None
+
+
+def read_unexpanded(path: Path) -> dict[str, Any]:
+    """The file's content with its variables left in, checked as far as it can be without them."""
+    document = _Document(path, None)
+    content: dict[str, Any] = document.read()
+
+    def is_certain(error: ErrorDetails) -> bool:
+        return error["type"] == "extra_forbidden" or all(error["loc"][: len(at)] != at for at, _ in document.unset)
+
+    try:
+        Pipeline.model_validate(content)
+    except ValidationError as invalid:
+        if errors := list(filter(is_certain, invalid.errors())):
+            raise document.refusal(errors) from None
+    return content
 
 
 class _Document:
-    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, environ: Mapping[str, str] | None) -> None:
         self._path = path
         self._environ = environ
         self._lines: dict[Location, int] = {}
@@ -93,6 +110,11 @@ class _Document:
             location = location[:-1]
         return TailraceError("pipeline file", f"{self._path}, line {self._lines.get(location, 1)}: {cause}", remedy)
 
+    def refusal(self, errors: list[ErrorDetails]) -> TailraceError:
+        """A misspelt key also shows as a missing one, which says less."""
+        first = min(errors, key=lambda error: error["type"] != "extra_forbidden")
+        return self.error(first["loc"], *_explain(first))
+
     def _value(self, node: yaml.Node, location: Location) -> Any:
         self._lines.setdefault(location, node.start_mark.line + 1)
         if len(location) > _MAX_DEPTH:
@@ -118,16 +140,20 @@ class _Document:
         return {str(key.value): self._value(value, (*location, str(key.value))) for key, value in node.value}
 
     def _expanded(self, text: str, location: Location) -> str:
+        if (environ := self._environ) is None:
+            self.unset += [(location, name) for escaped, name in VARIABLE.findall(text) if not escaped]
+            return text
+
         def expand(part: str, *, encode: bool = False) -> str:
             def value(found: re.Match[str]) -> str:
                 if found[1]:
                     return found[0][1:]
-                if found[2] not in self._environ:
+                if found[2] not in environ:
                     self.unset.append((location, found[2]))
                     return found[0]
-                return quote(self._environ[found[2]], safe="") if encode else self._environ[found[2]]
+                return quote(environ[found[2]], safe="") if encode else environ[found[2]]
 
-            return _VARIABLE.sub(value, part)
+            return VARIABLE.sub(value, part)
 
         # Inside a URL a variable's @ or / is a character like any other, except in the host and port.
         if url := _URL.fullmatch(text):
@@ -140,7 +166,8 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
     key = ".".join(str(part) for part in location if isinstance(part, str) and part != "[key]")
     if error["type"] == "extra_forbidden":
         section = _SECTIONS[location[0]] if len(location) > 1 else Pipeline
-        section = TargetRule if section is Target and len(location) > 3 else section
+        if section is Target and len(location) > 3:
+            section = TargetRule if location[2] == "rules" else Deploy if len(location) == 4 else Autoscale
         if section is TargetRule and location[-1] in Rule.model_fields:
             return f"{location[-1]} cannot be set for one target", "move it to the rules at the top level"
         known = [field.alias or name for name, field in section.model_fields.items()]

@@ -35,6 +35,10 @@ class Application:
         self.plan = self._old.followed_by(file) if self._old else Plan.of(file)
 
     @property
+    def is_first(self) -> bool:
+        return self._old is None
+
+    @property
     def changes_anything(self) -> bool:
         return self._old is None or self._old.differs_from(self._file)
 

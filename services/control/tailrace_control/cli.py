@@ -1,12 +1,25 @@
 """The command line. Exit codes: 0 done, 1 the answer is no, 2 could not run."""
 
 import logging
+import os
+import signal
 import sys
 
 import typer
 
 from tailrace.errors import TailraceError, Unavailable
-from tailrace_control.commands import destroy, letters, promote, replay, services, starting, steering, trace, verify
+from tailrace_control.commands import (
+    destroy,
+    k8s,
+    letters,
+    promote,
+    replay,
+    services,
+    starting,
+    steering,
+    trace,
+    verify,
+)
 from tailrace_control.logs import start_logging, wants_json
 
 app = typer.Typer(
@@ -37,12 +50,15 @@ for command in (
     replay.replay,
     promote.promote,
     trace.trace,
+    k8s.k8s,
     destroy.destroy,
 ):
     app.command()(command)
 
 
 def main() -> None:
+    if os.getpid() == 1:  # as in a container, where a signal without a handler is ignored
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     start_logging("tailrace")
     try:
         app(prog_name="tailrace")

@@ -25,12 +25,12 @@ class Preflight:
     With `folder`, where private servers would keep their data, it also estimates the disk that the topics need.
     """
 
-    def __init__(self, pipeline: Pipeline, *, first: bool, folder: Path | None = None) -> None:
+    def __init__(self, pipeline: Pipeline, *, first: bool, folder: Path | None = None, targets: bool = True) -> None:
         source = FeedCheck(pipeline) if pipeline.source.format else SourceCheck(pipeline)
         self.findings = list(source.findings())
         self.findings += filter(None, [source.start_problem()] if first else [])
         self.tables = source.tables
-        for name in pipeline.targets:
+        for name in pipeline.targets if targets else ():
             found = target_findings(pipeline, name, source.shaped.get(name, []), source.fingerprints)
             self.findings += [_about(name, finding) for finding in found]
         self._brokers = 1

@@ -108,7 +108,8 @@ class Writer:
     def _resume(self) -> None:
         """The remedy may have been a setting in the file."""
         settings, now = self._file.targets[self._name], self._service.read_again().targets.get(self._name)
-        if now and now.model_dump(exclude={"tables", "rules"}) != settings.model_dump(exclude={"tables", "rules"}):
+        others = {"tables", "rules", "deploy"}
+        if now and now.model_dump(exclude=others) != settings.model_dump(exclude=others):
             raise Replanned
         self._crew.asides.resume()
         for lane in self._crew.lanes:

@@ -13,6 +13,7 @@ from tailrace_control import requesting
 from tailrace_control.commands.arguments import AsJson, File, Table, Target, Yes, confirm, located
 from tailrace_control.private import PrivateServers
 
+_ROLLOUT = "For a deploy job: do not ask, leave checking the targets to their writers, and accept a first version."
 _FROM = "For a feed's table that you have loaded yourself: earliest, now, a time, or offsets. TABLE may be a glob."
 
 
@@ -47,23 +48,25 @@ def status(file: File, as_json: AsJson = False) -> None:
         Console(width=None if sys.stdout.isatty() else 200).print(render(found))
 
 
-def apply(file: File, yes: Yes = False) -> None:
+def apply(
+    file: File, yes: Yes = False, rollout: Annotated[bool, typer.Option("--rollout", help=_ROLLOUT)] = False
+) -> None:
     """Put changed tables, rules, channels and targets into effect, without a restart."""
     from tailrace_control.applying import Application
     from tailrace_control.preflight import Preflight
 
-    pipeline = read_pipeline(file)
+    pipeline = read_pipeline(file, targets=() if rollout else None)
     application = Application(PrivateServers(file, pipeline).located())
     if not application.changes_anything:
         print("the file is in effect already")
         return
-    preflight = Preflight(pipeline, first=False)
+    preflight = Preflight(pipeline, first=False, targets=not rollout)
     difference = application.difference([table.name for table in preflight.tables])
     print(*difference.settings, "", *difference.effects or ["no table will be copied"], *preflight.findings, sep="\n")
-    if preflight.stops_a_change:
+    if preflight.stops_a_change and not (rollout and application.is_first):  # capture would store it unchecked too
         print("nothing was changed: apply the fixes above", file=sys.stderr)
         raise typer.Exit(1)
-    confirm("Put this into effect?", yes)
+    confirm("Put this into effect?", yes or rollout)
     application.put_into_effect()
     behind = application.await_services()
     print(

@@ -14,6 +14,7 @@ def figures(name: str, status: Status | None) -> Iterator[Sample]:
     yield "status_known", "Whether the console can read the pipeline's status.", labels, status is not None
     if status is None:
         return
+    yield "file_differs", "Whether the file has changes that are not in effect.", labels, status.file_differs
     yield "binlog_seconds_left", "Until the binlog expires under capture.", labels, status.binlog_seconds_left
     yield "capture_lag_seconds", "How far capture is behind the source.", labels, status.capture_lag_seconds
     yield from _service(labels | {"stage": "capture", "target": ""}, status.capture, paused=False)

@@ -1,0 +1,56 @@
+# Over the console's metrics. The chart fills in the words in capitals.
+groups:
+  - name: tailrace-PIPELINE
+    rules:
+      - alert: TailraceStatusUnknown
+        expr: absent(tailrace_status_known{pipeline="PIPELINE"}) or tailrace_status_known{pipeline="PIPELINE"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The console of PIPELINE is down or cannot read Redis, so no other alert can fire.
+      - alert: TailraceStalled
+        expr: tailrace_stalled{pipeline="PIPELINE"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stage }} {{ $labels.target }} of PIPELINE is down or stalled. tailrace status has the cause."
+      - alert: TailraceTableHeld
+        expr: tailrace_tables{pipeline="PIPELINE", state="held"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} tables are held in {{ $labels.target }}. tailrace status has the cause and the remedy."
+      - alert: TailraceLagging
+        expr: tailrace_lag_seconds{pipeline="PIPELINE"} > LAG_SECONDS unless tailrace_paused{pipeline="PIPELINE"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} is {{ $value | humanizeDuration }} behind."
+      - alert: TailraceDeadLetters
+        expr: tailrace_dead_letters{pipeline="PIPELINE"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} has refused {{ $value }} rows. See tailrace dead-letters."
+      - alert: TailraceDrift
+        expr: increase(tailrace_drift_rows_total{pipeline="PIPELINE"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Something else writes to {{ $labels.target }}. Run tailrace verify."
+      - alert: TailraceBinlogExpiring
+        expr: tailrace_binlog_seconds_left{pipeline="PIPELINE"} < LEFT_SECONDS
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The binlog that capture has yet to read expires in {{ $value | humanizeDuration }}."
+      - alert: TailraceTopicsExpiring
+        expr: tailrace_topic_seconds_left{pipeline="PIPELINE"} < LEFT_SECONDS
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Changes that {{ $labels.target }} has yet to read expire in {{ $value | humanizeDuration }}."
+      - alert: TailraceFileNotApplied
+        expr: tailrace_file_differs{pipeline="PIPELINE"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The file of PIPELINE is not in effect. The apply job's log says why.
