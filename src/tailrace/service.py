@@ -42,9 +42,12 @@ class Work(Protocol):
 
 
 class Service:
-    """`read` gives the pipeline as its file has it now. The processes of a `shared` service divide the channels."""
+    """`read` gives the pipeline as its file has it now. The processes of a `shared` service divide the channels.
 
-    def __init__(self, read: Callable[[], Pipeline], name: str, *, shared: bool = False) -> None:
+    `fenced`: a successor shuts this process out, and so need not wait for it to close its connections.
+    """
+
+    def __init__(self, read: Callable[[], Pipeline], name: str, *, shared: bool = False, fenced: bool = True) -> None:
         self.file = read()
         self.name = name
         self.board = Board(self.file)
@@ -55,6 +58,8 @@ class Service:
         self.has_joined = False  # as a standby at least
         self.faults = 0
         self._read = read
+        self._fenced = fenced
+        self._reporting = threading.Thread(target=self._keep_reporting, name="reports", daemon=True)
         self._stopping = threading.Event()
         self._report_now = threading.Event()
         self._work: Work | None = None
@@ -67,8 +72,7 @@ class Service:
         for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
             signal.signal(number, lambda *_: self.stop())
         faulthandler.register(signal.SIGUSR1)  # prints where each thread is, without any values
-        reporting = threading.Thread(target=self._keep_reporting, name="reports", daemon=True)
-        reporting.start()
+        self._reporting.start()
         pause = 0.0
         while not self._stopping.wait(pause):
             started = time.monotonic()
@@ -83,7 +87,10 @@ class Service:
                     raise
                 self._note(error)
                 pause = 0.2 if time.monotonic() - started > 10 or not self.seat else min(max(pause * 2, 0.2), 3)
-        reporting.join(1)
+        self._leave()
+
+    def _leave(self) -> None:
+        self._reporting.join(1)  # or it might renew the lease
         with suppress(Unavailable):
             self.seats.leave()
 
@@ -128,6 +135,8 @@ class Service:
             finally:
                 self._work = None
                 self.interrupted.set()
+                if self._stopping.is_set() and self._fenced:
+                    self._leave()
 
     def _note(self, error: TailraceError) -> None:
         if self._trouble != Trouble.of(error):

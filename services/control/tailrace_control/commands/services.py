@@ -139,5 +139,5 @@ def writer(file: File, target: Target, listen: Listen = None) -> None:
 
     settings = read().targets[target]
     shared = settings.commit != "two-phase" and not is_adapted(settings)  # these need all channels in one process
-    service = _exposed(Service(read, writer_service(target), shared=shared), listen)
+    service = _exposed(Service(read, writer_service(target), shared=shared, fenced=shared), listen)
     service.serve(lambda service: Writer(service, target))
