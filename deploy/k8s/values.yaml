@@ -20,19 +20,22 @@ files:
 capture:
   replicas: 2
   resources:
-    requests: {cpu: 250m, memory: 256Mi}
+    requests: {cpu: 200m, memory: 256Mi}
     limits: {memory: 2Gi}
 router:
   replicas: 2
   resources:
-    requests: {cpu: 200m, memory: 192Mi}
+    requests: {cpu: 150m, memory: 256Mi}
     limits: {memory: 2Gi}
 # For a target whose deploy does not say.
 writer:
   replicas: 1
   resources:
-    requests: {cpu: 200m, memory: 256Mi}
+    requests: {cpu: 150m, memory: 256Mi}
     limits: {memory: 2Gi}
+  # Spark's driver has a heap of 2 GB.
+  hudiResources:
+    requests: {cpu: "1", memory: 3Gi}
 console:
   host: 0.0.0.0  # "[::]" in a cluster without IPv4
   resources:

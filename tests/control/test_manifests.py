@@ -214,6 +214,10 @@ class TestChart:
         assert images.pop("writer-b") == "own"
         assert set(images.values()) == {"ours"}
 
+    def test_spark_is_not_held_to_a_writers_memory(self, manifests):
+        writer = workloads(manifests(changed("targets/a/url", "hudi:///lake")))["writer-a"]
+        assert container(writer)["resources"] == {"requests": {"cpu": "1", "memory": "3Gi"}}
+
     def test_the_objects_that_need_a_crd(self, manifests):
         pipeline = changed("targets/a/deploy/autoscale", {"prometheus": "http://p:9090", "lag": "2m"})
         found = manifests(pipeline, "--set=serviceMonitor.enabled=true,prometheusRule.enabled=true")

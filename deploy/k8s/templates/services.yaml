@@ -18,5 +18,9 @@
   {{- $reads := list (omit $target "tables" "rules" "deploy") $file.mask_secret $topics $source }}
   {{- $writer := dict "root" $ "file" $file "port" 9321 "component" "writer" "target" $name "reads" $reads }}
   {{- $_ := set $writer "args" (prepend $listen $name) }}
-  {{- include "tailrace.deployment" (set $writer "deploy" ($target.deploy | default dict)) }}
+  {{- $deploy := $target.deploy | default dict }}
+  {{- if and (hasPrefix "hudi:" (toString $target.url)) (not $deploy.resources) }}
+    {{- $_ := set $deploy "resources" $.Values.writer.hudiResources }}
+  {{- end }}
+  {{- include "tailrace.deployment" (set $writer "deploy" $deploy) }}
 {{- end }}
