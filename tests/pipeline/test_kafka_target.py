@@ -72,6 +72,16 @@ def test_a_row_that_is_too_large_holds_its_table_alone(source, schema, publish, 
     assert len(parsed(kafka_server.address, f"ours.{schema}.small")) == 1
 
 
+@pytest.mark.slow
+def test_two_tables_never_share_a_topic(source, schema, publish, kafka_server):
+    source.run("CREATE TABLE `é` (id INT PRIMARY KEY)", "INSERT INTO `é` VALUES (1)")
+    deployment = publish(schemas=False).start().catch_up()
+    source.run("CREATE TABLE `ü` (id INT PRIMARY KEY)", "INSERT INTO `ü` VALUES (2)")
+    assert "the same name" in deployment.await_state(f"{schema}.ü", "held").cause
+    assert "the same name" in deployment.command("check").stdout
+    assert [key for key, _ in parsed(kafka_server.address, f"ours.{schema}._")] == [{"id": 1}]
+
+
 def essence(schema):
     """Without defaults and docs, which Tailrace does not carry."""
     if isinstance(schema, dict):

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from tailrace.errors import Blocked, Refused
 from tailrace.marks import Notice
 from tailrace.table import TableName
+from tailrace_writers.adapter.base import Adapter, twin_names
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Physical
 from tailrace_writers.merges import MergeState, Shard
@@ -105,6 +106,21 @@ class Names:
     def _name_clash(self, holder: TableName, name: TableName) -> Refused:
         remedy = f"rename one of them, in the rules of targets.{self._context.name}"
         return Refused("pipeline file", f"{holder} already has the name {name} in the target", remedy)
+
+    def refuse_twin(self, name: TableName, notice: Notice) -> None:
+        """Another table of ours, whose name differs from this one in a way that the target does not see."""
+        context, target = self._context, self._target
+        if not isinstance(target, Adapter):
+            return
+        place, subjects = target.place(name), {subject.table_id for subject in notice.subjects}
+        for record in list(context.ledger.tables.values()):
+            if record.table and target.place(twin := record.table.name) == place and twin != name:
+                if record.id in subjects:
+                    continue
+                passed = (record.aside or context.position(target, record.channel)).seq
+                if passed < notice.seq - 1 or context.record(target, record.id) != record:
+                    raise NameInUse("target", f"waiting for {twin}, whose name is the same as {name} in the target")
+                raise twin_names(twin, name)
 
     def is_empty(self, name: TableName) -> bool:
         found = self._target.inspect(name)

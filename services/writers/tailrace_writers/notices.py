@@ -41,6 +41,9 @@ def carry_out(
 
 
 def _run(work: Work, subjects: list[tuple[Subject, TableRecord]]) -> None:
+    if work.notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.COPY_DONE, NoticeKind.RENAMED):
+        for name in (subject.name for subject, _ in subjects if subject.name in work.context.wanted):
+            work.names.refuse_twin(work.context.forms.routing.name(name), work.notice)
     if isinstance(work.target, HistoryTarget):
         chronicle(work, work.target, subjects)
         return

@@ -7,7 +7,8 @@ from tailrace.errors import Blocked, Refused, TailraceError
 from tailrace.findings import Finding, Severity
 from tailrace.pipeline import Pipeline
 from tailrace.table import Table
-from tailrace_writers.drivers import connect, is_adapted, is_the_source, owner_of
+from tailrace_writers.adapter.base import Adapter
+from tailrace_writers.drivers import connect, is_the_source, owner_of
 from tailrace_writers.ledger import Ledger
 from tailrace_writers.names import not_ours
 from tailrace_writers.stamps import Stamp
@@ -24,10 +25,9 @@ def target_findings(pipeline: Pipeline, name: str, tables: Sequence[Table], sour
             yield from map(Finding, target.problems(tables))
             if pipeline.targets[name].commit == "two-phase":
                 yield from map(Finding, target.two_phase_problems(pipeline.channels))
-            adapted = is_adapted(pipeline.targets[name])
-            if adapted:
+            if isinstance(target, Adapter):
                 yield from _cascades(name, tables)
-            if pipeline.targets[name].on_existing == "refuse" and (pipeline.kafka or not adapted):  # else no stamps
+            if pipeline.targets[name].on_existing == "refuse" and (not isinstance(target, Adapter) or target.remembers):
                 yield from _strangers(target, owner_of(pipeline, name), name, tables)
     except TailraceError as error:
         yield Finding(error, Severity.UNSAFE if error.side == "pipeline file" else Severity.PROBLEM)

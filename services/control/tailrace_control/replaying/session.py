@@ -68,9 +68,9 @@ class Session:
     def fence(self) -> None:
         """The live writer may commit once or twice more before it has stopped."""
         context, deadline = self.context, time.monotonic() + FENCING_SECONDS
-        self.target.prepare()
         while True:
             try:
+                self.target.prepare()  # which, for positions in Kafka, is what fences
                 context.ledger, _ = take_over(self.target, context.pipeline_id, range(context.channels), context.wanted)
                 return
             except (Fenced, Unavailable):

@@ -1,8 +1,10 @@
 """What the two adapters share: state, stamps and locks, and the refusal of what only a SQL target can do."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from hashlib import sha256
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -11,12 +13,14 @@ from tailrace.errors import Blocked, Refused, TailraceError
 from tailrace.shaping import ORIGIN_ID
 from tailrace.table import Table, TableName
 from tailrace_writers.adapter.journal import Journal
+from tailrace_writers.adapter.memory import MemoryStore
 from tailrace_writers.api.store import Entry, Store
 from tailrace_writers.api.writer import BaseWriter
 from tailrace_writers.sql.state import new_revision
 from tailrace_writers.target import Found, Stored
 
 STAMPS = "stamp/"
+TRUSTED_SECONDS = 2.0  # after a commit; well within a lease, so no standby has taken over
 
 AnyWriter = TypeVar("AnyWriter", bound=BaseWriter)
 
@@ -30,20 +34,33 @@ class Adapter(Generic[AnyWriter]):
         self._table_options = table_options
         self._staged: dict[str, Entry] = {}
         self._written = False  # since the last commit
+        self._proved = -TRUSTED_SECONDS  # when the last commit began
         self.awaited = False  # somebody may be waiting for the next commit
+        self.place = cache(writer.place)
+
+    @property
+    def transactional(self) -> bool:
+        return self._store is self.writer.store
+
+    @property
+    def remembers(self) -> bool:
+        """Not while its stamps are in a private Kafka, which `check` does without."""
+        return not isinstance(self._store, MemoryStore)
 
     def close(self) -> None:
         try:
             self.writer.close()
         finally:
-            if self._store is not self.writer.store and isinstance(self._store, Journal):
+            if not self.transactional and isinstance(self._store, Journal):
                 self._store.close()
 
     def identity(self) -> str:
         return self.writer.identity()
 
     def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
-        return [*filter(None, map(self._obstacle, tables)), *self.writer.problems(tables)]
+        first = {self.place(table.name): table.name for table in reversed(tables)}
+        twins = [twin_names(other, t.name) for t in tables if (other := first[self.place(t.name)]) != t.name]
+        return [*filter(None, map(self._obstacle, tables)), *twins, *self.writer.problems(tables)]
 
     def _obstacle(self, table: Table) -> Refused | None:
         return _cannot_merge(table.name) if ORIGIN_ID in table.positions else None
@@ -67,8 +84,8 @@ class Adapter(Generic[AnyWriter]):
 
     def commit(self) -> None:
         staged, self._staged = self._staged, {}
-        if self.writer.ahead and self._store is not self.writer.store:
-            self._store.commit({f"{STAMPS}none": Entry(None, new_revision(), 0)})  # which a zombie cannot
+        if self.writer.ahead or self._written:
+            self._prove(within=0 if self.writer.ahead else TRUSTED_SECONDS)
         self.writer.flush()
         if self.awaited:
             self.writer.reveal()
@@ -76,8 +93,22 @@ class Adapter(Generic[AnyWriter]):
         if self._written:
             reach(Point.WRITER_AFTER_FLUSH)
         self._written = False
-        if staged or self._store is self.writer.store:
-            self._store.commit(staged)
+        if staged or self.transactional:
+            self._commit(staged)
+
+    def _commit(self, entries: Mapping[str, Entry]) -> None:
+        began = time.monotonic()
+        self._store.commit(entries)
+        self._proved = began
+
+    def _prove(self, *, within: float = 0) -> None:
+        """Before what cannot be rolled back: commit nothing, which a zombie cannot, unless that was lately shown."""
+        if not self.transactional and time.monotonic() - self._proved >= within:
+            self._commit({f"{STAMPS}none": Entry(None, new_revision(), 0)})
+
+    def _begin_writing(self) -> None:
+        self._prove(within=TRUSTED_SECONDS)
+        self._written = True
 
     def rollback(self) -> None:
         self._staged = {}
@@ -150,6 +181,11 @@ class Adapter(Generic[AnyWriter]):
 
 def _stamp_key(name: TableName) -> str:
     return STAMPS + sha256("\0".join(name).encode()).hexdigest()[:32]
+
+
+def twin_names(one: TableName, other: TableName) -> Refused:
+    cause = f"{one} and {other} would have the same name in the target"
+    return Refused("target", cause, "give one another, by a `rename` rule of this target")
 
 
 def _cannot_merge(name: TableName) -> Refused:

@@ -19,7 +19,8 @@ class HistoryTarget(Adapter[HistoryWriter]):
         """Nothing is in the way of appending."""
 
     def write(self, name: TableName, batch: Batch, *, stale: bool = False) -> Drift:
-        table, self._written = batch.layout.table, True
+        table = batch.layout.table
+        self._begin_writing()
         try:
             self.writer.append(Events(name, table, self.options_of(table), batch))
         except RefusedRow as refusal:

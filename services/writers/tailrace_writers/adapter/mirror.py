@@ -11,7 +11,7 @@ from typing import Any
 
 from tailrace.errors import Blocked, Missing, Refused
 from tailrace.table import Table, TableName
-from tailrace_writers.adapter.base import Adapter
+from tailrace_writers.adapter.base import TRUSTED_SECONDS, Adapter
 from tailrace_writers.api.changes import Changes, Rows
 from tailrace_writers.api.writer import Writer, cannot_read
 from tailrace_writers.kernel.fold import Batch
@@ -31,7 +31,7 @@ class MirrorTarget(Adapter[Writer]):
         deletes = Rows(batch, removed=True, present=bool(table.key) and not self.writer.updates)
         upserts = Rows(batch, removed=False, present=True)
         if deletes or upserts:
-            self._written = True
+            self._begin_writing()
             self.writer.write(Changes(name, table, self._table_options(table.name), deletes, upserts))
         return Drift()
 
@@ -84,6 +84,7 @@ class MirrorTarget(Adapter[Writer]):
 
     def _move(self, old: TableName, new: TableName) -> None:
         self.set_stamps({new: self.stamp(old) or None})
+        self._prove(within=TRUSTED_SECONDS)
         self.writer.rename(old, new)
         self.set_stamps({old: None})
 
@@ -93,6 +94,7 @@ class MirrorTarget(Adapter[Writer]):
 
     def drop(self, name: TableName) -> None:
         if self.writer.exists(name):
+            self._prove()
             self.writer.drop(name)
         self.set_stamps({name: None})
 

@@ -16,6 +16,7 @@ from tailrace_writers.anysql.model import AnySQLOptions, Model, Naming
 from tailrace_writers.anysql.schema import Schema
 from tailrace_writers.anysql.state import State
 from tailrace_writers.api import (
+    Blocked,
     Changes,
     Column,
     Missing,
@@ -31,6 +32,7 @@ from tailrace_writers.api import (
 from tailrace_writers.sql.tables import DATES
 
 KEYS_A_STATEMENT = 100  # with 16 columns each, within SQL Server's 2,100 parameters
+_UNDO_DDL = ("postgresql", "sqlite", "mssql")
 
 
 class AnySQLWriter(Writer):
@@ -98,6 +100,10 @@ class AnySQLWriter(Writer):
 
     # Schema
 
+    def place(self, name: TableName) -> tuple[str, ...]:
+        parts = (part or "" for part in self._naming.place(name))
+        return tuple(parts if self._link.dialect.name == "postgresql" else (str(part).lower() for part in parts))
+
     def exists(self, name: TableName) -> bool:
         schema, table = self._naming.place(name)
         with self._link.reading() as connection:
@@ -141,9 +147,11 @@ class AnySQLWriter(Writer):
                     indexes = {str(index["name"]): list(map(str, index["column_names"])) for index in found}
                     schema.alter(was, now, indexes, fill)
                 return can
-        except Refused:
+        except (Blocked, Refused) as error:
             self._link.rollback()
-            return False
+            if isinstance(error, Blocked) and self._link.dialect.name in _UNDO_DDL:
+                raise
+            return False  # elsewhere part of it may be done, and a repeated swap of columns would undo itself
 
     def rename(self, old: TableName, new: TableName) -> None:
         self._create_schema(self._naming.place(new)[0])

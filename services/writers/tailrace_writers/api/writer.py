@@ -1,7 +1,7 @@
 """What a writer implements. Order, folding, positions, retries, re-copies and dead letters are the runtime's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
 from tailrace.errors import Refused, TailraceError
@@ -58,6 +58,10 @@ class BaseWriter(ABC):
     @abstractmethod
     def create(self, name: TableName, table: Table, options: Any) -> None:
         """With its schema, if need be. Only the key may be unique, since unique values move between rows."""
+
+    def place(self, name: TableName) -> Hashable:
+        """Equal for names that the target cannot tell apart, as when it ignores case. The second table is refused."""
+        return name
 
     def flush(self) -> None:  # noqa: B027
         """Make all that was accepted durable. Not needed if a write is durable when it returns."""

@@ -56,6 +56,10 @@ class DebeziumWriter(HistoryWriter):
         cause = f"{name} would go to the topic {topic}, which is too long a name or one of Tailrace's own"
         return Refused("pipeline file", cause, "end the target's url in another prefix, or rename the table")
 
+    def place(self, name: TableName) -> str:
+        """Kafka refuses a topic whose name differs from another's only in dots and underscores."""
+        return topic_of(self._prefix, name).replace(".", "_")
+
     def exists(self, name: TableName) -> bool:
         topic = topic_of(self._prefix, name)
         return self._kafka.topic_ids([topic])[topic] is not None
