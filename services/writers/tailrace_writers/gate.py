@@ -31,16 +31,21 @@ class Gate:
         with self._changed:
             self._taken = max(self._taken, (mark_time, seq))
 
+    @property
+    def pausing(self) -> bool:
+        return self._paused_until > time.monotonic()
+
     def pause(self) -> None:
         """Called by the channel between transactions."""
         with self._changed:
             while (left := self._paused_until - time.monotonic()) > 0:
                 self._changed.wait(left)
 
-    def rejoin(self, seq: int, mark_time: int, hand_over: Callable[[], None]) -> bool:
+    def rejoin(self, seq: int, mark_time: int, hand_over: Callable[[], None], slack: float = 0) -> bool:
         """Hand a table back if it has all that the channel has passed over.
 
-        A busy table would always trail by a mark, so one that is near makes the channel wait a moment.
+        A busy table would always trail by a mark, so one that is near makes the channel wait a moment. `slack` is
+        the seconds by which a slow flush puts it behind.
         """
         with self._changed:
             now, (taken_time, taken_seq) = time.monotonic(), self._taken
@@ -49,6 +54,6 @@ class Gate:
                 self._paused_until = min(self._paused_until, now)
                 self._changed.notify_all()
                 return True
-            if taken_time - mark_time < NEAR_MILLISECONDS and now > self._paused_until + BETWEEN_PAUSES:
-                self._paused_until = now + PAUSE_SECONDS
+            if taken_time - mark_time < NEAR_MILLISECONDS + 1000 * slack and now > self._paused_until + BETWEEN_PAUSES:
+                self._paused_until = now + PAUSE_SECONDS + 2 * slack
             return False

@@ -55,6 +55,7 @@ class Lane(ABC):
         self._feed = Feed(context.kafka, whole=is_adapted(context.settings) or bool(self._bounded))
         self._flush_seconds = flush_seconds(context.settings)
         self._flushed = time.monotonic()
+        self._flush_took = 0.0
         self._changes: Changes = {}
         self._requests: dict[object, Request] = {}
         self._store_at = 0.0
@@ -128,6 +129,10 @@ class Lane(ABC):
         """Rows wait for the flush period to end, unless somebody waits for them."""
         if not (self._flush_seconds and self.pending.size and self._store_at) or self.ended or self._requests:
             return True
+        if isinstance(self.target, Adapter) and self.target.transactional and self.pending.begun:
+            return True  # an open transaction holds locks, and a server ends one that is silent for long
+        if (gate := self.context.gates.get(self.position.channel)) and gate.pausing:
+            return True  # a table can rejoin only while neither lane has rows waiting
         waited = time.monotonic() - self._flushed
         copying = (record.copy for record in list(self.context.ledger.tables.values()))
         return waited > self._flush_seconds or (waited > COPY_FLUSH_SECONDS and any(copying))
@@ -288,6 +293,7 @@ class Lane(ABC):
         self._changes |= changes
 
     def commit(self, *, store: bool = False, end: Callable[[], None] | None = None) -> None:
+        began = time.monotonic()
         self.pending.write()
         due = time.monotonic() > self._store_at and self.position != self._stored
         if store := bool(store or due or self.pending.size or self.pending.letters or self._changes or self._requests):
@@ -300,6 +306,7 @@ class Lane(ABC):
             self._changes, self._requests, self._stored = {}, {}, self.position
             self._store_at = time.monotonic() + (SHARED_STORE_SECONDS if self.context.shared else STORE_SECONDS)
         self.safe, self._flushed = self.position, time.monotonic()
+        self._flush_took = self._flushed - began if self._flush_seconds else 0
         self.reached(stored=self.safe == self._stored and not self._inside_mark)
 
     def finish_step(self, step: Step, changes: Changes) -> None:

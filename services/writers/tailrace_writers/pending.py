@@ -47,6 +47,10 @@ class Pending:
         self._drift: Counter[int] = Counter()
         self._begun = False
 
+    @property
+    def begun(self) -> bool:
+        return self._begun
+
     def note_stale(self, table_ids: Collection[int]) -> None:
         self._stale.update(table_ids)
 

@@ -6,6 +6,7 @@ from tailrace.errors import Missing
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.context import Context, TableTrouble
 from tailrace_writers.entries import Changes, TableRecord, table_key
+from tailrace_writers.gate import BETWEEN_PAUSES
 from tailrace_writers.lane import Lane, Rewind
 from tailrace_writers.notices import carry_out
 
@@ -18,6 +19,7 @@ class SideLane(Lane):
     def __init__(self, context: Context, record: TableRecord) -> None:
         assert record.aside is not None
         super().__init__(context, record.aside)
+        self._flush_seconds = min(self._flush_seconds, BETWEEN_PAUSES)  # it can rejoin only at a flush
         self._id = record.id
         self._key = table_key(record.id)
         self._returning = False
@@ -45,7 +47,7 @@ class SideLane(Lane):
         if self._returning:
             return
         gate, gone = self.context.gates.get(self.safe.channel), self._id not in self.context.ledger.tables
-        if gone or gate is None or gate.rejoin(self.safe.seq, self.safe.time, self._return):
+        if gone or gate is None or gate.rejoin(self.safe.seq, self.safe.time, self._return, self._flush_took):
             raise Done
 
     def _return(self) -> None:
