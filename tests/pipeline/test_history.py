@@ -103,3 +103,50 @@ def test_rows_wait_for_the_flush_period_unless_somebody_waits(source, mysql, pos
     assert count() == 0
     deployment.catch_up()
     assert count() == 3
+
+
+@pytest.mark.slow
+def test_a_held_table_that_is_dropped_and_made_again_loses_nothing(source, mysql, schema, deploy):
+    create = "CREATE TABLE t (id INT PRIMARY KEY)"
+    source.run(create)
+    deployment = deploy(f"{schema}.*", targets=["mysql"], each={"mode": "history"}).start().catch_up()
+    mysql.run(f"ALTER TABLE {schema}.t ADD CONSTRAINT no_inserts CHECK (op <> 'insert')")
+    source.run("INSERT INTO t VALUES (1)")
+    deployment.await_state(f"{schema}.t", "held")
+    source.run("ALTER TABLE t ADD v INT", "DROP TABLE t", create, "INSERT INTO t VALUES (2)")
+    eventually(lambda: "waiting for the table that had the name" in deployment.log)
+    mysql.run(f"ALTER TABLE {schema}.t DROP CHECK no_inserts")
+    assert deployment.command("resume", "mysql").returncode == 0
+    deployment.catch_up()
+    ops = [op for (op,) in mysql.run(f"SELECT op FROM {schema}.t ORDER BY recorded_at, seq")]
+    assert ops[:6] == ["copy_begun", "copy_done", "insert", "alter", "drop", "copy_begun"] and len(ops) == 8
+
+
+@pytest.mark.slow
+def test_a_feeds_misfit_holds_its_history_even_if_the_next_change_mends_it(fed, schema):
+    name = f"{schema}.t"
+    rules = {name: {"key": ["id"], "types": {"id": "int", "n": "int"}}}
+    feed, deployment = fed("ogg", name, targets=["mysql"], each={"mode": "history"}, rules=rules)
+    feed.send(feed.ogg(name, "I", None, {"id": 1, "n": "many"}), feed.ogg(name, "U", None, {"id": 1, "n": 2}))
+    assert deployment.start().wait().held
+
+
+@pytest.mark.slow
+def test_a_flush_period_leaves_no_transaction_open_and_no_table_aside(source, postgres, schema, deploy):
+    source.run("CREATE TABLE t (id INT PRIMARY KEY AUTO_INCREMENT, v LONGTEXT)", "CREATE TABLE u LIKE t")
+    lazy = {"url": postgres.url.replace("postgresql", "postgresql+psycopg", 1), "flush": "1h"}
+    deployment = deploy(f"{schema}.*", targets=[], others={"lazy": lazy}, channels=1).start().catch_up()
+    large = "INSERT INTO t (v) VALUES " + ", ".join(["(REPEAT('x', 1000000))"] * 10)
+    source.run(large)
+    eventually(lambda: postgres.value(f"SELECT COUNT(*) FROM {schema}.t") == 10)
+
+    def write(cursor, _):
+        for table in "tu":
+            cursor.execute(f"INSERT INTO {table} (v) VALUES ('')")
+
+    with busy(source, schema, write, pause=0.01):
+        postgres.run("BEGIN", f"LOCK TABLE {schema}.t")
+        source.run(large)
+        deployment.await_state(f"{schema}.t", "stale")
+        postgres.run("COMMIT")
+        deployment.await_state(f"{schema}.t", "live")

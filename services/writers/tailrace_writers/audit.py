@@ -137,12 +137,15 @@ class Audit(api.HistoryWriter):
 
 
 def _changes(table: Table, events: list[Event]) -> Iterator[_Change]:
-    """The two halves of a key change make one update again."""
+    """The two halves of a key change make one update again. Those that come apart stay a delete and an insert."""
     moved = {event.seq - 1 for event in events if event.link == -1 and event.before}
+    moved &= {event.seq for event in events if event.link == 1}
     key = [column.name for column in table.key_columns]
     for seq, op, before, after, origin, link, unknown in events:
         if link == 1 and seq in moved:
             continue
+        if link == -1 and seq - 1 not in moved:
+            before = None
         named = {name: (after or before)[name] for name in key} or None
         if unknown and before:
             before = {name: value for place, (name, value) in enumerate(before.items()) if not unknown >> place & 1}

@@ -12,6 +12,7 @@ from tailrace.marks import Notice, NoticeKind
 from tailrace.plan import Replanned
 from tailrace.reports import Trouble
 from tailrace.routed import ChannelMark, Frame, Step
+from tailrace_writers.adapter.history import HistoryTarget
 from tailrace_writers.asides import Asides, held_for
 from tailrace_writers.context import Context, Interrupted, TableTrouble
 from tailrace_writers.entries import Changes, Held, Position, TableRecord, channel_key, table_key
@@ -178,7 +179,9 @@ class ChannelLane(Lane):
             return False
         if notice.kind is NoticeKind.COPY_BEGUN:
             return not notice.targets or self.context.name in notice.targets
-        return notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED)
+        if notice.kind is NoticeKind.DROPPED:  # a history still needs what came before
+            return not (record.aside and isinstance(self.target, HistoryTarget))
+        return notice.kind is NoticeKind.RELEASED
 
     def _take_back(self, record: TableRecord) -> TableRecord:
         with self._asides.giving_up(record) as given:

@@ -51,6 +51,7 @@ class Completed:
     batch: Batch
     refusals: list[Refusal] = field(default_factory=list)
     from_target: set[bytes] = field(default_factory=set)  # keys whose rows were completed from the target's
+    left_out: Refusal | None = None  # the first change that is not in the batch, even if a later one makes up for it
 
 
 class Completion:
@@ -134,6 +135,8 @@ class Completion:
             rows[key], latest[key] = change.after, change
             if _is_whole(change.after):
                 events.append(put_together(change.event, change.op, change.before, change.after))  # type: ignore[arg-type]
+            elif completed.left_out is None:
+                completed.left_out = self._refusal(change)
         completed.batch.add(joined(events))
         completed.refusals += [self._refusal(latest[key]) for key, row in rows.items() if row and not _is_whole(row)]
         completed.refusals.sort(key=lambda refusal: Envelope.of(refusal.event).seq)

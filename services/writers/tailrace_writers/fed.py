@@ -7,6 +7,7 @@ from tailrace.envelope import Envelope
 from tailrace.errors import Refused
 from tailrace.requests import Request, repair
 from tailrace.shaping.treatments import round_digits
+from tailrace_writers.adapter.history import HistoryTarget
 from tailrace_writers.completion import NO_ROW, Completion, Refusal
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Letter, Physical, TableRecord
@@ -53,6 +54,8 @@ class FedBatch:
             if touched
             else set()
         )
+        if completed.left_out and isinstance(target, HistoryTarget) and self._context.settings.on_error == "hold":
+            raise self._held(completed.left_out)
         refusals = [] if outgoing else completed.refusals
         rowless = [each for each in refusals if each.cause == NO_ROW and (record.copy or self._context.can_copy)]
         refusals = [each for each in refusals if each.cause != NO_ROW] if rowless else refusals

@@ -5,9 +5,11 @@ from dataclasses import replace
 from tailrace.envelope import Origin
 from tailrace.marks import NoticeKind, Subject
 from tailrace.position import LogPosition
+from tailrace.table import TableName
 from tailrace_writers.adapter.history import HistoryTarget
 from tailrace_writers.api.changes import Notice
 from tailrace_writers.entries import Physical, TableRecord, table_key
+from tailrace_writers.names import NameInUse
 from tailrace_writers.work import Work
 
 _NOWHERE = Origin("", 0, LogPosition("", 0))
@@ -55,6 +57,14 @@ def _is_news(work: Work, before: TableRecord, after: TableRecord | None) -> bool
     return work.notice.kind not in (NoticeKind.DESCRIBED, NoticeKind.RELEASED)
 
 
+def _await_predecessor(work: Work, table_id: int, name: TableName) -> None:
+    """A table that had the name and has stepped aside must first append what it owes, or the order would be lost."""
+    for other in list(work.context.ledger.tables.values()):
+        behind = other.aside is not None and other.aside.seq < work.notice.seq - 1
+        if behind and other.id != table_id and other.table and other.table.name == name:
+            raise NameInUse("target", f"waiting for the table that had the name {name} before to catch up")
+
+
 def _tell(work: Work, target: HistoryTarget, record: TableRecord, old: Physical | None, new: Physical | None) -> None:
     """The notice commits with a stamp that has its seq, so a repeated one is known."""
     notice, was, now = work.notice, old or new, new or old
@@ -65,6 +75,7 @@ def _tell(work: Work, target: HistoryTarget, record: TableRecord, old: Physical 
     if stamp is None and new:
         if now.name == was.name and notice.kind is not NoticeKind.COPY_BEGUN:
             work.located(record.id, now.name)  # it is gone, and needs a copy
+        _await_predecessor(work, record.id, now.name)
         target.create(now.name, table, str(work.names.stamp(record.id, 0, 0)))
     elif stamp is None:
         return

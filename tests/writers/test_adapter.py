@@ -1,0 +1,95 @@
+"""What the adapters add to a writer on the public interface."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from unittest.mock import Mock
+
+import pytest
+
+from support.encoding import batch_of, event, insert
+from support.tables import INT, table_of
+from tailrace.errors import Blocked, Fenced, Missing
+from tailrace.events import Op
+from tailrace.pipeline import Pipeline
+from tailrace.table import Column, TableName
+from tailrace_writers.adapter import base, mirror
+from tailrace_writers.adapter.history import HistoryTarget
+from tailrace_writers.adapter.memory import MemoryStore
+from tailrace_writers.anysql import writer as anysql
+from tailrace_writers.anysql.schema import Schema
+from tailrace_writers.api import Writer
+from tailrace_writers.audit import Audit
+from tailrace_writers.drivers import transactional
+from tailrace_writers.preflight import target_findings
+
+NAME = TableName("shop", "t")
+TABLE = replace(table_of({"id": INT}), name=NAME)
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "target.db"
+
+
+def test_a_zombie_that_wakes_changes_nothing(monkeypatch):
+    writer, store = Mock(Writer, store=None, ahead=0), MemoryStore()
+    target, batch = mirror.MirrorTarget(writer, store, lambda _: None), batch_of(TABLE, [insert(TABLE, (1,))])
+    target.write(NAME, batch)
+    writer.reset_mock()
+    for module in (base, mirror):
+        monkeypatch.setattr(module, "TRUSTED_SECONDS", 0)
+    monkeypatch.setattr(store, "commit", Mock(side_effect=Fenced("kafka", "another process has taken over")))
+    moves = [(NAME, TableName("shop", "u"))]
+    for act in (
+        lambda: target.write(NAME, batch),
+        target.commit,
+        lambda: target.drop(NAME),
+        lambda: target.rename(moves),
+    ):
+        with pytest.raises(Fenced):
+            act()
+    assert {name for name, _, _ in writer.method_calls} == {"exists"}
+
+
+def test_check_finds_strangers_and_twins_without_kafka(file):
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("CREATE TABLE shop__t (id INT)")
+    settings = {
+        "source": {"url": "mysql://127.0.0.1", "tables": ["shop.*"]},
+        "targets": {"t": {"url": f"sqlite:///{file}"}},
+    }
+    tables = [TABLE, *(replace(TABLE, name=TableName("shop", name)) for name in ("u", "U"))]
+    twins, stranger = target_findings(Pipeline.model_validate({"name": "p", **settings}), "t", tables, set())
+    assert "shop.u and shop.U" in twins.error.cause and "shop.t in the target" in stranger.error.cause
+
+
+@pytest.mark.parametrize(("undoing", "outcome"), [(["sqlite"], Blocked), ([], Missing)])
+def test_an_alter_that_may_be_half_done_is_not_repeated(file, monkeypatch, undoing, outcome):
+    monkeypatch.setattr(anysql, "_UNDO_DDL", undoing)
+    monkeypatch.setattr(Schema, "alter", Mock(side_effect=Blocked("target", "locked")))
+    with closing(transactional(f"sqlite:///{file}", {}, "p/t")) as target:
+        target.prepare()
+        target.create(NAME, TABLE, "")
+        with pytest.raises(outcome):
+            target.alter(NAME, TABLE, replace(TABLE, columns=(*TABLE.columns, Column(2, "v", INT))), "")
+
+
+def test_a_key_change_is_recorded_once_even_if_its_halves_come_apart(file):
+    def halves(seq):
+        return [
+            event(TABLE, Op.DELETE, (1,), seq=seq, link=1),
+            event(TABLE, Op.INSERT, (1,), (2,), seq=seq + 1, link=-1),
+        ]
+
+    audit = Audit(f"sqlite:///{file}", Audit.Options(), "p/t")
+    with closing(HistoryTarget(audit, audit, lambda _: None)) as target:
+        target.prepare()
+        target.create(NAME, TABLE, "")
+        for events in (halves(1), halves(3)[:1], halves(3)[1:]):
+            target.write(NAME, batch_of(TABLE, events))
+        target.commit()
+    with closing(sqlite3.connect(file)) as connection:
+        rows = connection.execute("SELECT op, row_before, row_after FROM shop__t ORDER BY seq").fetchall()
+    one, two = '{"id":1}', '{"id":2}'
+    assert rows == [("update", one, two), ("delete", one, None), ("insert", None, two)]
