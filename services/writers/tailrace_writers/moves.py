@@ -8,6 +8,7 @@ from tailrace.table import TableName
 from tailrace_writers.entries import TableRecord
 from tailrace_writers.merging import Merging
 from tailrace_writers.names import Holder
+from tailrace_writers.stamps import UNFINISHED, Stamp
 from tailrace_writers.work import Work
 
 Moves = dict[int, tuple[TableName, TableName]]
@@ -18,7 +19,9 @@ def rename(work: Work, subjects: list[tuple[Subject, TableRecord]]) -> list[Tabl
     context, moves = work.context, {}
     shards: dict[TableName, dict[int, TableName]] = {}
     for subject, record in subjects:
-        if subject.name in context.wanted and record.table:
+        if subject.name in context.wanted and record.table is None:
+            _trash_remains(work, record)
+        elif subject.name in context.wanted and record.table:
             wanted = context.forms.wanted(subject.name, subject.version)
             work.keep_hidden(subject, record.table, wanted)
             if record.table.origin is None and wanted.origin is None:
@@ -82,6 +85,18 @@ def _make_way(work: Work, moves: Moves) -> None:
         work.target.rename([(old, parked) for old, parked in parking if old != parked])
 
 
+def _trash_remains(work: Work, record: TableRecord) -> None:
+    """A table that could not follow a change stays in view for a copy to replace, and none will under that name."""
+    context = work.context
+    if record.name not in context.wanted:
+        return
+    stamp = Stamp.parse(work.target.stamp(name := context.forms.routing.name(record.name)) or "")
+    if stamp and (stamp.owner, stamp.pipeline, stamp.table_id) == (context.owner, UNFINISHED, record.id):
+        work.trash(name)
+    else:
+        work.note_trash(name)
+
+
 def drop(work: Work, record: TableRecord) -> None:
     policy, table = work.context.settings.on_drop, record.table
     present = table and work.names.holds(table, record.id)
@@ -91,6 +106,7 @@ def drop(work: Work, record: TableRecord) -> None:
         raise Refused("source", f"{record.name} was dropped in the source, and on_drop is hold", remedy)
     work.drop_shadow(record)
     if table is None:
+        _trash_remains(work, record)
         return
     name = table.name
     if table.merged:

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 MERGED = 0  # in place of a table id: the table holds the rows of several shards
+UNFINISHED = "unfinished"  # in place of a pipeline: the table could not follow a change, and awaits a copy
 
 _STAMP = re.compile(r"tailrace:1 owner=(\S+) pipeline=(\w+) table=(\d+) copy=(\d+) seq=(\d+)( adopted)?")
 

@@ -9,6 +9,7 @@ from psycopg import sql
 from psycopg.rows import dict_row
 
 from support.databases import MySQL
+from tailrace.table import TableName
 from tailrace_control.conformance import Conformance
 
 
@@ -26,6 +27,18 @@ class TestSQLite(Conformance):
             if connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone():
                 return list(map(dict, connection.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))))
         return None
+
+    def test_a_table_that_cannot_be_altered_does_not_outlive_its_name(self, rig, origin, target):
+        for table in ("dropped", "renamed"):
+            origin.run(
+                f"CREATE TABLE {table} (id INT PRIMARY KEY, n INT NOT NULL)", f"INSERT INTO {table} VALUES (1, 2)"
+            )
+        rig.catch_up().kill("capture")
+        for table in ("dropped", "renamed"):
+            origin.run(f"ALTER TABLE {table} DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)")
+        origin.run("DROP TABLE dropped", "RENAME TABLE renamed TO anew")
+        self.assert_equal(rig.start(), origin, "anew")
+        assert [self.read(target, TableName(origin.schema, table)) for table in ("dropped", "renamed")] == [None, None]
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from tailrace_writers.adapter.base import TRUSTED_SECONDS, Adapter
 from tailrace_writers.api.changes import Changes, Rows
 from tailrace_writers.api.writer import Writer, cannot_read
 from tailrace_writers.kernel.fold import Batch
-from tailrace_writers.stamps import Stamp
+from tailrace_writers.stamps import UNFINISHED, Stamp
 from tailrace_writers.target import Drift
 
 
@@ -101,7 +101,7 @@ class MirrorTarget(Adapter[Writer]):
     @contextmanager
     def _changing(self, name: TableName, stamp: str) -> Iterator[None]:
         before, parsed = self._stored_stamp(name), Stamp.parse(stamp)
-        self.set_stamps({name: str(replace(parsed, pipeline="unfinished")) if parsed else None})
+        self.set_stamps({name: str(replace(parsed, pipeline=UNFINISHED)) if parsed else None})
         try:
             yield
         except (Blocked, Refused):

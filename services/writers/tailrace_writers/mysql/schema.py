@@ -17,7 +17,7 @@ from tailrace_writers.mysql.names import fitted, in_catalog, literal, qualified,
 from tailrace_writers.mysql.promotion import promoted
 from tailrace_writers.sql.capacity import cannot_adopt
 from tailrace_writers.sql.tables import OURS, align, digest
-from tailrace_writers.stamps import MERGED, Stamp
+from tailrace_writers.stamps import MERGED, UNFINISHED, Stamp
 from tailrace_writers.target import Found
 
 log = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ class Schema:
                     "target", refusal.cause, "drop the table in the target, and run `tailrace recopy`"
                 ) from None
             log.info("%s cannot be altered in place: %s", name, refusal.cause)
-            lost = replace(ours, pipeline="unfinished").onto(stamp)
+            lost = replace(ours, pipeline=UNFINISHED).onto(stamp)
             self.connection.run(f"ALTER TABLE {qualified(name)} COMMENT={literal(lost)}")
             raise Missing("target", f"{name} cannot be altered in the target") from None
         return rest
