@@ -1,22 +1,15 @@
 """Redis: reports, offsets, leases and the probes of `wait`. What is stale or gone is written again."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache
-from typing import Any
 
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
-from tailrace import stored
-from tailrace.errors import TailraceError, Unavailable
+from tailrace import redis_login, stored
 from tailrace.pipeline import Pipeline
 from tailrace.plan import Plan
 from tailrace.reports import Description, SchemaChange, ServiceReport, TableReport, rank
 from tailrace.table import TableName
-from tailrace.urls import Address
 from tailrace.verdicts import LastVerify
 
 MOST_CHANGES = 200
@@ -42,20 +35,10 @@ class Board:
     def __init__(self, pipeline: Pipeline) -> None:
         assert pipeline.redis is not None, "the command line fills in the private server"
         self._prefix = f"tailrace:{pipeline.name}:"
-        self._address = Address.parse(pipeline.redis)
-        try:
-            self._redis: Any = redis.Redis.from_url(
-                pipeline.redis, decode_responses=True, socket_timeout=3, retry=Retry(NoBackoff(), 1)
-            )
-        except ValueError:
-            raise TailraceError("pipeline file", "redis is not a Redis URL", "write redis://host:6379/0") from None
+        self._redis, self._address = redis_login.connect(pipeline.redis)
 
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
-        try:
-            yield
-        except redis.RedisError as error:
-            raise Unavailable("redis", f"{self._address}: {error}", "check the URL, and that Redis is up") from None
+    def _faults(self) -> AbstractContextManager[None]:
+        return redis_login.faults(self._address)
 
     def ping(self) -> None:
         with self._faults():

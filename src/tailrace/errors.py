@@ -22,6 +22,10 @@ class Unavailable(TailraceError):
     """A passing fault, such as a lost connection or a deadlock. Retried without end, from stored state."""
 
 
+class Untrusted(Unavailable):
+    """The server is there, but one side will not take the other's certificate, login or request."""
+
+
 class Fenced(TailraceError):
     """Another process has taken this work over, or the stored state is not what we last wrote."""
 

@@ -23,6 +23,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
+from tailrace import kafka_login
 from tailrace.errors import Fenced, TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
 
@@ -62,6 +63,7 @@ class Kafka:
             "enable.metrics.push": False,
             **pipeline.kafka,
         }
+        self._doubtful = kafka_login.is_secured(pipeline.kafka)  # until a login has been tried
         self._partitions: dict[str, int] = {}
         self.address = str(pipeline.kafka["bootstrap.servers"])
         self.marks = f"{pipeline.name}.marks"
@@ -87,7 +89,15 @@ class Kafka:
 
     @cached_property
     def admin(self) -> AdminClient:
-        return AdminClient(self._settings)
+        with self.faults():
+            return AdminClient(self._client_settings())
+
+    def _client_settings(self) -> dict[str, Any]:
+        """A client that is refused would show it only by a timeout."""
+        if self._doubtful and (refused := kafka_login.refusal(self._settings)):
+            raise refused
+        self._doubtful = False
+        return self._settings
 
     def ping(self) -> None:
         with self.faults():
@@ -223,7 +233,7 @@ class Kafka:
         if transactional_id:
             needed["transactional.id"] = f"tailrace.{self._pipeline.name}.{transactional_id}"
         with self.faults():
-            producer = Producer(tuning | self._settings | needed)
+            producer = Producer(tuning | self._client_settings() | needed)
             if transactional_id:
                 producer.init_transactions(TIMEOUT)
         return producer
@@ -243,7 +253,7 @@ class Kafka:
             "isolation.level": "read_committed" if committed else "read_uncommitted",
         }
         with self.faults():
-            return Consumer(tuning | self._settings | needed)
+            return Consumer(tuning | self._client_settings() | needed)
 
     @contextmanager
     def faults(self) -> Iterator[None]:
@@ -261,6 +271,8 @@ class Kafka:
                 raise Fenced("kafka", "another process has taken over") from None
             if error.code() == KafkaError._INVALID_ARG:
                 raise TailraceError("pipeline file", f"kafka: {error.str()}", "correct the client settings") from None
+            if error.code() == KafkaError._TRANSPORT and (refused := kafka_login.refusal(self._settings, 1)):
+                raise refused from None
             raise Unavailable("kafka", f"{self.address}: {error.str()}", "check that the brokers are up") from None
 
 

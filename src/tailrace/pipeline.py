@@ -74,9 +74,11 @@ def _kafka(value: object) -> object:
     if isinstance(value, list):
         value = ",".join(map(str, value))
     if isinstance(value, str):
-        return {"bootstrap.servers": value}
+        value = {"bootstrap.servers": value}
     if isinstance(value, dict) and "bootstrap.servers" not in value:
         raise ValueError("the client settings must include bootstrap.servers")
+    if isinstance(value, dict) and re.search(r"[@?]", str(value["bootstrap.servers"])):
+        raise ValueError("brokers are host:port; a login goes in the settings sasl.username and sasl.password")
     return value
 
 

@@ -32,6 +32,8 @@ _SECTIONS: dict[str | int, type[Section]] = {
     "alerts": Alerts,
 }
 _MAX_DEPTH = 20
+_NAMED_BY_YAML = re.compile(r"(alias|anchor|handle) ['\"].*", re.DOTALL)  # a password that begins with * & or !
+_RUN_ON = re.compile(r"(?<=[:=]).+", re.DOTALL)  # with no space after its colon, a key holds its value
 
 
 def read_pipeline(
@@ -98,7 +100,8 @@ class _Document:
         except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             remedy = "indent with spaces, and quote values that begin with * ! & or hold ': '"
-            raise TailraceError("pipeline file", f"{self._path}, line {line}: {error.problem}", remedy) from None
+            problem = _NAMED_BY_YAML.sub(r"\1", str(error.problem))
+            raise TailraceError("pipeline file", f"{self._path}, line {line}: {problem}", remedy) from None
         except yaml.YAMLError:
             raise TailraceError("pipeline file", f"{self._path} is not text in UTF-8", "save it as UTF-8") from None
         if not isinstance(content, dict):
@@ -125,14 +128,25 @@ class _Document:
             return self._mapping(node, location)
         if not node.tag.startswith("tag:yaml.org"):
             raise self.error(location, "YAML reads a value that begins with ! as a tag", "put it in quotes")
-        if node.tag.endswith((":str", ":timestamp")) or location in (("name",), ("mask_secret",), ("console", "token")):
+        secret = not node.tag.endswith(":null") and any(str(key).endswith("password") for key in location[-1:])
+        if (
+            secret
+            or node.tag.endswith((":str", ":timestamp"))
+            or location in (("name",), ("mask_secret",), ("console", "token"))
+        ):
             return self._expanded(node.value, location)
-        return self._scalars.construct_object(node)
+        try:
+            return self._scalars.construct_object(node)
+        except (ValueError, KeyError):  # which would quote it
+            raise self.error(location, "YAML cannot read this value", "put it in quotes") from None
 
     def _mapping(self, node: yaml.MappingNode, location: Location) -> dict[str, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             self._lines[*location, str(key.value)] = key.start_mark.line + 1
+            if value.tag.endswith(":null") and not value.value and _RUN_ON.search(str(key.value)):
+                cause = f"{_RUN_ON.sub('...', str(key.value))} is read as a key with no value"
+                raise self.error((*location, str(key.value)), cause, "write key: value, with a space")
             if str(key.value) in seen:
                 raise self.error((*location, str(key.value)), f"{key.value} is given twice", "keep one of them")
             seen.add(str(key.value))

@@ -42,6 +42,16 @@ def _mask(value: object) -> object:
     return "null" if value is None else value  # YAML reads a bare null as no value
 
 
+def _public(options: dict[str, Any]) -> dict[str, Any]:
+    """Rules are stored in Kafka and Redis, and shown by `apply`."""
+    for name, value in options.items():
+        if re.search(r"(password|secret|secret.key|token)$", name, re.IGNORECASE):
+            raise ValueError(f"{name} would be stored with the rules: move it to the target's own options")
+        if isinstance(value, dict) and any("." in key for key in value):  # another program's settings, not columns
+            _public(value)
+    return options
+
+
 Names = Annotated[list[str], LISTED, Field(min_length=1)]
 
 
@@ -54,7 +64,7 @@ class TargetRule(Section):
     rename: Annotated[str, AfterValidator(_rename)] | None = None
     rename_columns: dict[str, Annotated[str, Field(min_length=1, max_length=64)]] | None = None
     round: dict[str, Annotated[int, Field(ge=0, le=30)]] | None = None
-    options: dict[str, Any] | None = None  # the writer's own, which it checks
+    options: Annotated[dict[str, Any], AfterValidator(_public)] | None = None  # the writer's own, which it checks
 
     def secret_digest(self, secret: str) -> str:
         """What tells whether its hashes would still come out the same."""

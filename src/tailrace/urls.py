@@ -38,8 +38,25 @@ class Address:
             unquote(parts.username or ""),
             unquote(parts.password or ""),
             unquote(parts.path.removeprefix("/")),
-            dict(parse_qsl(parts.query)),
+            dict(parse_qsl(parts.query, keep_blank_values=True)),
         )
+
+    def parameters(self, *known: str) -> dict[str, str]:
+        """The query, which may hold no others. Hyphens and underscores in a name are alike."""
+        names = {name.replace("-", "_"): name for name in known}
+        found = {}
+        for written, value in self.query.items():
+            if (name := names.get(written.replace("-", "_"))) is None:
+                # After a password, it may be the rest of that.
+                named = "" if any("pass" in each for each in self.query if each != written) else f", {written}"
+                remedy = f"use one of {', '.join(known)}" if known else "remove it, and see the target's options"
+                raise TailraceError(
+                    "pipeline file", f"{self} has an unknown parameter{named.partition(':')[0]}", remedy
+                )
+            if not value and "password" not in name:
+                raise TailraceError("pipeline file", f"{self} has an empty {name}", "give it a value, or remove it")
+            found[name] = value
+        return found
 
     def __str__(self) -> str:
         """Without the password."""

@@ -1,7 +1,6 @@
 """A connection to the source. Failures are told apart by their code, and never quote a statement or a row."""
 
 import io
-import ipaddress
 import re
 import socket
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any
 import pymysql
 from pymysql.constants import CLIENT, COMMAND
 
+from tailrace import mysql_login
 from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
 from tailrace.position import LogPosition
 from tailrace.urls import Address
@@ -52,6 +52,7 @@ class Connection:
     def __init__(self, address: Address, *, raw: bool = False) -> None:
         if address.scheme not in ("mysql", "mariadb"):
             raise TailraceError("pipeline file", f"source.url has the scheme {address.scheme}", "write mysql://...")
+        mysql_login.Transport.of(address)
         self.address = address
         self._raw = raw
         self._link: Any = None
@@ -171,6 +172,8 @@ class Connection:
 
     def _explained(self, error: Exception, *, connecting: bool) -> TailraceError:
         code = error.args[0] if error.args and not isinstance(error, OSError) else 2013
+        if refused := mysql_login.refusal(error, code, "source", self.address):
+            return refused
         if code == 1205:
             return Blocked("source", "waiting for a metadata lock", "end the source's session that holds it")
         if code in _TOO_SLOW:
@@ -182,7 +185,9 @@ class Connection:
             return Refused("source", str(error.args[1]), grant)
         if code == 1045:
             return Unavailable(
-                "source", f"{self.address} refused the login", "check the user and password in source.url"
+                "source",
+                f"{self.address} refused the login",
+                "check the user and password in source.url, and whether the account needs TLS or a certificate",
             )
         if code in (0, 1236) or 2000 <= code < 3000:
             detail = error.args[-1] if error.args else type(error).__name__
@@ -192,18 +197,7 @@ class Connection:
 
 
 def _log_in(address: Address) -> Any:
-    return pymysql.connect(
-        host=address.host,
-        port=address.port or 3306,
-        user=address.user,
-        password=address.password.encode(),
-        charset="utf8mb4",
-        autocommit=True,
-        connect_timeout=5,
-        read_timeout=QUIET_SECONDS,
-        ssl_disabled=_is_loopback(address.host) or None,
-        program_name="tailrace",
-    )
+    return mysql_login.log_in(address, autocommit=True, connect_timeout=5, read_timeout=QUIET_SECONDS)
 
 
 def _is_working(address: Address, session: int) -> bool:
@@ -215,10 +209,3 @@ def _is_working(address: Address, session: int) -> bool:
             return any(state not in _SENDING for (state,) in cursor)
     except (pymysql.Error, OSError) as error:
         return bool(error.args) and error.args[0] in _TOO_MANY
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

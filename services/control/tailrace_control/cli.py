@@ -20,6 +20,7 @@ from tailrace_control.commands import (
     trace,
     verify,
 )
+from tailrace_control.terminal import paragraph
 from tailrace_control.logs import start_logging, wants_json
 
 app = typer.Typer(
@@ -63,10 +64,10 @@ def main() -> None:
     try:
         app(prog_name="tailrace")
     except TailraceError as error:
-        if isinstance(error, Unavailable) and error.side in ("kafka", "redis"):
+        if type(error) is Unavailable and error.side in ("kafka", "redis"):
             error.remedy += "; a private one is up only while tailrace run is"
         if wants_json():
             logging.error("%s", error)
         else:
-            print(error, file=sys.stderr)
+            print(paragraph(error), file=sys.stderr)
         sys.exit(2)

@@ -1,4 +1,4 @@
-"""Shows a status to people. Names and causes are users' text, so they are never read as markup."""
+"""Shows a status to people. Names and causes are users' text, never markup or control characters."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tailrace.reports import PAUSED, TableState
+from tailrace_control.terminal import printable
 from tailrace_control.status import ServiceStatus, Status, TableStatus, TargetStatus
 
 SOON_SECONDS = 3600
@@ -28,13 +29,13 @@ def render(status: Status, *, most_tables: int | None = None) -> RenderableType:
     parts: list[RenderableType] = [_services(status)]
     if status.file_differs:
         parts.append(
-            Text(f"The file differs from version {status.version}, which is in effect: see tailrace apply.", "yellow")
+            _text(f"The file differs from version {status.version}, which is in effect: see tailrace apply.", "yellow")
         )
     if status.spanning_transactions and most_tables is None:
         parts.append(
-            Text(f"{status.spanning_transactions:,} of {status.transactions:,} transactions spanned channels.")
+            _text(f"{status.spanning_transactions:,} of {status.transactions:,} transactions spanned channels.")
         )
-        parts += [Text(f"  To keep them whole, pin together: {', '.join(group)}") for group in status.pin_together]
+        parts += [_text(f"  To keep them whole, pin together: {', '.join(group)}") for group in status.pin_together]
     parts += _deadlines(status, all_of_them=most_tables is None)
     rows = sorted(_rows(status), key=lambda row: (row[2].state != "held", not row[2].copied_rows))
     if most_tables is not None:
@@ -42,11 +43,15 @@ def render(status: Status, *, most_tables: int | None = None) -> RenderableType:
     if shown := rows[:most_tables]:
         parts += ["", _tables(shown)]
     if len(rows) > len(shown):
-        parts.append(Text(f"and {len(rows) - len(shown)} more", "dim"))
+        parts.append(_text(f"and {len(rows) - len(shown)} more", "dim"))
     for name, targets, table in shown:
         if table.state in ("held", "incomplete"):
-            parts.append(Text(f"\n{name} is {table.state} in {targets}: {table.cause}\n  fix: {table.remedy}"))
+            parts += ["", _text(f"{name} is {table.state} in {targets}: {table.cause}"), _text(f"  fix: {table.remedy}")]
     return Group(*parts)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
 
 
 def _deadlines(status: Status, *, all_of_them: bool) -> Iterator[Text]:
@@ -54,31 +59,31 @@ def _deadlines(status: Status, *, all_of_them: bool) -> Iterator[Text]:
     readers |= {f"the topics expire under {name}": target.topic_seconds_left for name, target in status.targets.items()}
     for what, left in readers.items():
         if left is not None and (all_of_them or left < SOON_SECONDS):
-            yield Text(
+            yield _text(
                 f"Unless it reads on, {what} in {timedelta(seconds=left)}.", "red" if left < SOON_SECONDS else "dim"
             )
 
 
 def _services(status: Status) -> Table:
     grid = Table("service", "state", "rows/s", "lag", "", box=None, pad_edge=False)
-    grid.add_row(*_service("capture", status.capture), "", Text(status.capture.cause or status.position))
-    grid.add_row(*_service("router", status.router), "", Text(status.router.cause))
+    grid.add_row(*_service("capture", status.capture), "", _text(status.capture.cause or status.position))
+    grid.add_row(*_service("router", status.router), "", _text(status.router.cause))
     for name, target in status.targets.items():
         grid.add_row(
-            *_service(f"writer {name}", target.writer), _lag(target), Text(target.writer.cause or _counts(target))
+            *_service(f"writer {name}", target.writer), _lag(target), _text(target.writer.cause or _counts(target))
         )
     return grid
 
 
 def _service(name: str, service: ServiceStatus) -> tuple[Text, Text, str]:
     state = (
-        Text("down", "bold red")
+        _text("down", "bold red")
         if not service.up
-        else Text(PAUSED if service.cause.startswith(PAUSED) else "stuck", "yellow")
+        else _text(PAUSED if service.cause.startswith(PAUSED) else "stuck", "yellow")
         if service.cause
-        else Text("up", "green")
+        else _text("up", "green")
     )
-    return Text(name), state, f"{service.rows_per_second:,}"
+    return _text(name), state, f"{service.rows_per_second:,}"
 
 
 def _lag(target: TargetStatus) -> str:
@@ -107,11 +112,11 @@ def _tables(rows: list[tuple[str, str, TableStatus]]) -> Table:
         column.overflow = "fold"
     for name, targets, table in rows:
         grid.add_row(
-            Text(name),
-            Text(targets),
-            Text(table.state, _COLOURS[table.state]),
-            Text(table.key),
-            Text(table.channel),
+            _text(name),
+            _text(targets),
+            _text(table.state, _COLOURS[table.state]),
+            _text(table.key),
+            _text(table.channel),
             f"{table.rebuildable_from[:19]}Z" if table.rebuildable_from else "-",
             _detail(table),
         )
@@ -120,7 +125,7 @@ def _tables(rows: list[tuple[str, str, TableStatus]]) -> Table:
 
 def _detail(table: TableStatus) -> RenderableType:
     drift = f"{table.drift:,} rows had drifted" if table.drift else ""
-    cause = Text("; ".join(filter(None, ["" if table.state in ("held", "incomplete") else table.cause, drift])))
+    cause = _text("; ".join(filter(None, ["" if table.state in ("held", "incomplete") else table.cause, drift])))
     if not table.copied_rows:
         return cause
     left = "" if table.seconds_left is None else f", {timedelta(seconds=table.seconds_left)} left"

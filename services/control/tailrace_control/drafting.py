@@ -2,17 +2,20 @@
 
 import glob
 import json
+import os
 import re
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote_plus, urlsplit
 
 from tailrace.errors import TailraceError
 from tailrace.urls import Address
 from tailrace_capture import catalog
 from tailrace_capture.connection import Connection
 from tailrace_control.terminal import printable
+
+_VARIABLE = re.compile(r":\$\{(\w+)\}@")  # in place of a password, which is then not in the process list
 
 
 @dataclass
@@ -22,11 +25,16 @@ class Draft:
 
     def hide(self, url: str, variable: str) -> str:
         """The URL as YAML, with a variable for its password."""
+        if _VARIABLE.search(url):
+            return json.dumps(url, ensure_ascii=False)
         if "@" in url and (password := Address.parse(url).password):
             parts = urlsplit(url)
             self.passwords[variable] = password
             login = f"{quote(Address.parse(url).user, safe='')}:${{{variable}}}"
             url = url.replace(parts.netloc, f"{login}@{parts.netloc.rpartition('@')[2]}", 1)
+        elif found := re.search(r"[?&]password=([^&#]+)", url):
+            self.passwords[variable] = unquote_plus(found[1])
+            url = f"{url[: found.start(1)]}${{{variable}}}{url[found.end(1) :]}"
         return json.dumps(url, ensure_ascii=False)
 
 
@@ -59,6 +67,10 @@ def draft(source_url: str, target_urls: list[str], name: str | None) -> Draft:
 
 def _schemas(url: str) -> Counter[str]:
     """How many tables each has: of the URL's database, or else of all."""
+    if found := _VARIABLE.search(url):
+        if found[1] not in os.environ:
+            raise TailraceError("pipeline file", f"the variable {found[1]} is not set", f"export {found[1]}=...")
+        url = url.replace(found[0], f":{quote(os.environ[found[1]], safe='')}@")
     address = Address.parse(url)
     with closing(Connection(address)) as connection, connection.faults():
         names = catalog.list_tables(connection.link)

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from datetime import UTC, datetime
 
-from tailrace_control.terminal import printable
+from tailrace_control.terminal import paragraph
 
 WINDOW_SECONDS = 60.0
 MOST_ALIKE = 20  # of one kind of warning, in a window
@@ -41,7 +41,7 @@ class _AsText(logging.Formatter):
     """Names are users' text, and must not move the cursor or pass for a line of their own."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        return "\n  ".join(map(printable, super().formatMessage(record).split("\n  ")))
+        return paragraph(super().formatMessage(record))
 
 
 class _AsJson(logging.Formatter):

@@ -8,6 +8,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def paragraph(text: object) -> str:
+    """Printable, but for its indented lines, such as an error's remedy."""
+    return "\n  ".join(map(printable, str(text).split("\n  ")))
+
+
 def say(*lines: object) -> None:
     for line in lines:
         print(printable(str(line)), flush=True)

@@ -1,6 +1,5 @@
 """HTTP, for the targets that speak it: verified TLS and credentials as options, and no retry or redirect unasked."""
 
-import ipaddress
 import ssl
 from base64 import b64encode
 from collections.abc import Mapping
@@ -80,10 +79,3 @@ class Web:
 
 def basic(user: str, password: str) -> str:
     return f"Basic {b64encode(f'{user}:{password}'.encode()).decode()}" if user else ""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -15,10 +15,12 @@ from tailrace_capture.feeds.said import Image, Number
 
 try:
     import sqlalchemy as sa
+
+    from tailrace import alchemy_login
 except ImportError:
     raise TailraceError("pipeline file", "source.copy_from needs SQLAlchemy", "pip install 'tailrace[sql]'") from None
 
-_DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql"}
+_DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
 _SYSTEM = {"information_schema", "pg_catalog", "SYS", "SYSTEM"}
 
 Key = Sequence[Any]
@@ -34,7 +36,7 @@ class Database:
                 if address.get_backend_name() == "postgresql"
                 else {}
             )
-            self._engine = sa.create_engine(address, hide_parameters=True, pool_pre_ping=True, **exact)
+            self._engine = alchemy_login.engine(address, pool_pre_ping=True, **exact)
         except (sa.exc.ArgumentError, ValueError):
             raise TailraceError(
                 "pipeline file", "source.copy_from is not a SQLAlchemy URL", "write dialect+driver://..."
@@ -43,6 +45,7 @@ class Database:
             raise TailraceError(
                 "pipeline file", f"source.copy_from needs {error.name}", f"pip install {error.name}"
             ) from None
+        self._url = address
         self._shown = f"{address.drivername}://{address.host or ''}"
 
     def close(self) -> None:
@@ -127,6 +130,8 @@ class Database:
             with self._engine.connect() as connection:
                 yield connection
         except sa.exc.SQLAlchemyError as error:
+            if refused := alchemy_login.refusal(error, "source", self._url):
+                raise refused from None
             kind = Refused if isinstance(error, sa.exc.ProgrammingError | sa.exc.DataError) else Unavailable
             cause = (
                 f"source.copy_from ({self._shown}) failed with {type(getattr(error, 'orig', None) or error).__name__}"

@@ -17,6 +17,7 @@ from tailrace.service import Service
 from tailrace_control import requesting
 from tailrace_control.commands.arguments import File, Target, interrupt_on_signals, located
 from tailrace_control.logs import start_logging
+from tailrace_control.terminal import paragraph
 from tailrace_control.private import PrivateServers
 
 Listen = Annotated[
@@ -44,7 +45,7 @@ def check(file: File) -> None:
     first = not private.have_data and not (pipeline.redis and has_run(pipeline))
     preflight = Preflight(pipeline, first=first, folder=private.folder)
     for finding in preflight.findings:
-        print(finding)
+        print(paragraph(finding))
     if preflight.worst:
         raise typer.Exit(1)
     print(f"{pipeline.name} is ready: {len(preflight.tables)} tables to {', '.join(pipeline.targets)}")

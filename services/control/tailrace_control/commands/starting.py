@@ -10,6 +10,7 @@ import typer
 from tailrace.errors import TailraceError
 from tailrace.json_schema import json_schema
 from tailrace.pipeline_file import read_pipeline
+from tailrace_control.terminal import paragraph
 from tailrace_control.terminal import say
 
 
@@ -33,7 +34,7 @@ def init(
         ) from None
     say(f"wrote {output}")
     for finding in Preflight(read_pipeline(output, environ=os.environ | made.passwords), first=True).findings:
-        print(finding)
+        print(paragraph(finding))
     say("next:", *(f"  export {variable}=..." for variable in made.passwords), f"  tailrace run {output}")
 
 

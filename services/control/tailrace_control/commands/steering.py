@@ -11,6 +11,7 @@ from rich.console import Console
 from tailrace.pipeline_file import read_pipeline
 from tailrace_control import requesting
 from tailrace_control.commands.arguments import AsJson, File, Table, Target, Yes, confirm, located
+from tailrace_control.terminal import paragraph, printable, say
 from tailrace_control.private import PrivateServers
 
 _ROLLOUT = "For a deploy job: do not ask, leave checking the targets to their writers, and accept a first version."
@@ -26,9 +27,9 @@ def wait(
 
     outcome = waiting.wait(lambda: located(file), float("inf") if timeout is None else timeout)
     for held in outcome.held:
-        print(held, file=sys.stderr)
+        print(paragraph(held), file=sys.stderr)
     if outcome.behind:
-        print(f"time ran out while waiting for {'; '.join(outcome.behind[:10])}", file=sys.stderr)
+        print(f"time ran out while waiting for {printable('; '.join(outcome.behind[:10]))}", file=sys.stderr)
     if not outcome.equal:
         raise typer.Exit(1)
     print("every target has caught up")
@@ -62,7 +63,9 @@ def apply(
         return
     preflight = Preflight(pipeline, first=False, targets=not rollout)
     difference = application.difference([table.name for table in preflight.tables])
-    print(*difference.settings, "", *difference.effects or ["no table will be copied"], *preflight.findings, sep="\n")
+    say(*difference.settings, "", *difference.effects or ["no table will be copied"])
+    for finding in preflight.findings:
+        print(paragraph(finding))
     if preflight.stops_a_change and not (rollout and application.is_first):  # capture would store it unchecked too
         print("nothing was changed: apply the fixes above", file=sys.stderr)
         raise typer.Exit(1)

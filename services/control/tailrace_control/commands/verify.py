@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tailrace.pipeline_file import read_pipeline
+from tailrace_control.terminal import say
 from tailrace_control.commands.arguments import AsJson, File, served
 
 _EXIT_CODES = {"equal": 0, "different": 1}
@@ -36,5 +37,5 @@ def verify(
         tables = {name: {table: asdict(each) for table, each in some.items()} for name, some in found.items()}
         print(json.dumps({"verdict": verdict, "targets": tables}, indent=2))
     else:
-        print(*display.lines(found), sep="\n")
+        say(*display.lines(found))
     raise typer.Exit(_EXIT_CODES.get(verdict, 2))

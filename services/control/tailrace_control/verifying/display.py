@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from tailrace_control.verifying.results import Results, TableResult, summary
+from tailrace_control.terminal import printable
 from tailrace_control.verifying.verification import Job
 
 _VERDICTS = {"different": "is not equal", "unsettled": "could not be settled", "unverifiable": "cannot be verified"}
@@ -24,7 +25,7 @@ class Bars:
 
     def begin(self, job: Job, estimate: int, done: int, of: int) -> None:
         self.progress.update(self._tables, description=f"table {done + 1:,} of {of:,}", completed=done, total=of)
-        self.progress.reset(self._rows, description=f"{job[1]} in {job[0]}", total=max(estimate, 1))
+        self.progress.reset(self._rows, description=printable(f"{job[1]} in {job[0]}"), total=max(estimate, 1))
 
     def advance(self, rows: int) -> None:
         self.progress.advance(self._rows, rows)

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tailrace import alchemy_login
 from tailrace_writers.api import Blocked, Refused, RefusedRow, TailraceError, Unavailable
 from tailrace_writers.sql.state import IDLE_SECONDS, IS_IT_UP, LOCK_SECONDS
 
@@ -29,13 +30,15 @@ class Link:
     def __init__(self, url: str) -> None:
         self._engine = _engine(url)
         self.dialect = self._engine.dialect
-        self._shown = self._engine.url.set(query={}).render_as_string(hide_password=True)
+        self._shown = alchemy_login.shown(self._engine.url)
         try:
             self._connection = self._engine.connect()
             for setting in _SETTINGS.get(self.dialect.name, ()):
                 self._connection.exec_driver_sql(setting)
             self._connection.commit()
         except sa.exc.DBAPIError as error:
+            if refused := alchemy_login.refusal(error, "target", self._engine.url):
+                raise refused from None
             raise Unavailable("target", f"{self._shown} cannot be reached: {_first_line(error)}", IS_IT_UP) from None
 
     def close(self) -> None:
@@ -100,7 +103,7 @@ def _engine(url: str) -> sa.Engine:
         if backend == "sqlite" and parsed.database in (None, "", ":memory:"):
             raise TailraceError("pipeline file", "a SQLite target must be a file", "write sqlite:////path/to/file.db")
         arguments = {"isolation_level": None, "check_same_thread": False} if backend == "sqlite" else {}
-        return sa.create_engine(parsed, poolclass=sa.NullPool, hide_parameters=True, connect_args=arguments)
+        return alchemy_login.engine(parsed, poolclass=sa.NullPool, connect_args=arguments)
     except ModuleNotFoundError as error:
         raise TailraceError("pipeline file", f"the driver {error.name} is not installed", "pip install it") from None
     except (sa.exc.ArgumentError, ValueError):

@@ -1,22 +1,20 @@
 """One session with a MySQL server, set up so that no value is changed on its way in."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cache
 from typing import Any, NamedTuple
 
 import mysql.connector
 
 from tailrace.errors import TailraceError
+from tailrace.mysql_login import warn_of_plain_text
 from tailrace.urls import Address
 from tailrace_writers.mysql.dialect import OLDEST_TIDB, Dialect
 from tailrace_writers.mysql.errors import Rejected, connection_error, translated
+from tailrace_writers.mysql.login import log_in, transport_of
 from tailrace_writers.sql.silence import Socket, Watchdog, sockets_to
 from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS
-
-log = logging.getLogger(__name__)
 
 LENIENT_MODE = "ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
 STRICT_MODE = f"STRICT_ALL_TABLES,{LENIENT_MODE}"
@@ -49,8 +47,6 @@ _TIDB = (
 _READ_ONLY_VARIABLE = 1238
 _TOO_MANY = {1040, 1203, 1226}  # connections
 _ON_THE_LINK = {"Sending to client", "Writing to net", "Receiving from client", "Reading from net"}
-_URL_TEXTS = ("ssl_ca", "ssl_cert", "ssl_key", "unix_socket")
-_URL_FLAGS = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity", "compress")
 
 
 class Done(NamedTuple):
@@ -123,25 +119,25 @@ class Connection:
         if not self._whereabouts:
             return False
         try:
-            with closing(mysql.connector.connect(**_arguments(self.address))) as link, link.cursor() as cursor:
+            with closing(log_in(self.address)) as link, link.cursor() as cursor:
                 cursor.execute(f"SELECT state FROM {self._whereabouts} AND command = 'Query'")
                 return any(state not in _ON_THE_LINK for (state,) in cursor.fetchall())
         except mysql.connector.Error as error:
             return error.errno in _TOO_MANY
 
     def _open(self) -> None:
-        arguments = _arguments(self.address)
-        others = sockets_to(arguments["port"])
+        port = self.address.port or 3306
+        others = sockets_to(port)
         ours: set[Socket] | None = None  # and any that another thread opened at the same moment
 
         def sockets() -> set[Socket]:
-            return sockets_to(arguments["port"]) - others if ours is None else ours
+            return sockets_to(port) - others if ours is None else ours
 
         self._whereabouts = ""
         self._watchdog = Watchdog(str(self.address), sockets, self._is_working)
         try:
             with self._watchdog.awaiting():
-                self._link: Any = mysql.connector.connect(**arguments)
+                self._link: Any = log_in(self.address)
         except mysql.connector.Error as error:
             self._watchdog.close()
             raise connection_error(error, str(self.address)) from None
@@ -164,6 +160,9 @@ class Connection:
                 except Rejected as error:
                     if error.code != _READ_ONLY_VARIABLE:
                         raise
+        preferred = transport_of(self.address).prefers_tls(self.address.host or "localhost")
+        if preferred and not any(cipher for _, cipher in self.rows("SHOW SESSION STATUS LIKE 'Ssl_cipher'")):
+            warn_of_plain_text(self.address)
         if self.greeting:
             self.run(self.greeting)
         version, packet, session = self.rows("SELECT VERSION(), @@max_allowed_packet, CONNECTION_ID()")[0]
@@ -178,40 +177,3 @@ class Connection:
         column = "FULL_COLLATION_NAME" if dialect.mariadb and dialect.version >= (10, 10) else "COLLATION_NAME"
         collations = self.rows(f"SELECT {column} FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY")
         self.dialect = Dialect.of(version, [name for (name,) in collations])
-
-
-def _arguments(address: Address) -> dict[str, Any]:
-    if unknown := sorted(address.query.keys() - {*_URL_TEXTS, *_URL_FLAGS}):
-        raise TailraceError(
-            "pipeline file",
-            f"{address} has an unknown parameter, {unknown[0]}",
-            f"use one of {', '.join(_URL_TEXTS + _URL_FLAGS)}",
-        )
-    return {
-        "host": address.host,
-        "port": address.port or 3306,
-        "user": address.user,
-        "password": address.password,
-        "charset": "utf8mb4",
-        "collation": "utf8mb4_general_ci",  # every server has it
-        "autocommit": True,
-        "allow_local_infile": False,
-        "client_flags": [mysql.connector.ClientFlag.FOUND_ROWS],
-        "connection_timeout": 10,
-        "use_pure": not _has_extension(),
-        **({"database": address.database} if address.database else {}),
-        **{
-            name: value if name in _URL_TEXTS else value.lower() in ("1", "true", "yes", "on")
-            for name, value in address.query.items()
-        },
-    }
-
-
-@cache
-def _has_extension() -> bool:
-    if not mysql.connector.HAVE_CEXT:
-        log.warning(
-            "mysql-connector-python's C extension does not load here, so its Python protocol is used; "
-            "releases after 9.7 need OpenSSL 3.2: pip install 'mysql-connector-python<10'"
-        )
-    return bool(mysql.connector.HAVE_CEXT)

@@ -3,6 +3,7 @@
 from mysql.connector import Error, errorcode
 
 from tailrace.errors import Blocked, Missing, Refused, RefusedRow, TailraceError, Unavailable
+from tailrace.mysql_login import FILE_REQUEST, refusal
 from tailrace_writers.sql.state import IS_IT_UP
 
 _NAMES = {code: name for name, code in vars(errorcode).items() if name.startswith(("ER_", "CR_"))}
@@ -73,6 +74,8 @@ class RejectedRow(Rejected, RefusedRow):
 def translated(error: Error, server: str) -> TailraceError:
     code = error.errno or 0
     label = f"error {code}" + (f", {_NAMES[code]}" if code in _NAMES else "")
+    if code == FILE_REQUEST and (refused := refusal(error, code, "target", server)):
+        return refused
     for what, codes in _PASSING.items():
         if code in codes or code < 0:  # the driver's own errors, about a closed connection, have no code
             return Unavailable("target", f"{server} {what} ({label})")
@@ -104,6 +107,8 @@ def translated(error: Error, server: str) -> TailraceError:
 
 
 def connection_error(error: Error, server: str) -> TailraceError:
+    if refused := refusal(error, error.errno, "target", server):
+        return refused
     found = translated(error, server)
     if isinstance(found, Unavailable):
         return Unavailable("target", found.cause, IS_IT_UP)

@@ -10,6 +10,7 @@ import psycopg
 from psycopg import pq
 
 from tailrace.errors import Blocked, Missing, Refused, RefusedRow, TailraceError, Unavailable
+from tailrace.postgresql_login import refusal
 from tailrace_writers.sql.state import IS_IT_UP
 
 CONNECT_SECONDS = 10
@@ -78,6 +79,8 @@ def translated(error: psycopg.Error, server: str) -> TailraceError:
 def connection_error(error: psycopg.Error, conninfo: str, server: str) -> TailraceError:
     if isinstance(error, psycopg.errors.ConnectionTimeout):
         return Unavailable("target", f"{server} does not answer", IS_IT_UP)
+    if refused := refusal(error, "target", server):
+        return refused
     code = _login_code(conninfo)
     reason = str(error).splitlines()[0]
     if remedy := _LOGIN_REMEDIES.get(code[:2]):

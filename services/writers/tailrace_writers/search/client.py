@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from tailrace.tls import is_loopback
 from tailrace.urls import Address
 from tailrace_writers.api import Blocked, Missing, Refused, TailraceError, Unavailable
 from tailrace_writers.search.options import SearchOptions
-from tailrace_writers.web import PASSING, Reply, Web, basic, is_loopback
+from tailrace_writers.web import PASSING, Reply, Web, basic
 
 _SECONDS = 120
 _PAUSES = (0, 0.05, 0.1, 0.2, 0.5, 1, 2, 4, 8)

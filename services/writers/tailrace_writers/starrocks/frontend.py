@@ -8,6 +8,8 @@ from typing import Any
 
 import pymysql
 
+from tailrace import tls
+from tailrace.mysql_login import Link
 from tailrace.urls import Address
 from tailrace_writers.api import Refused, TableName, TailraceError, Unavailable
 from tailrace_writers.sql.state import IS_IT_UP
@@ -25,6 +27,7 @@ _PASSING_WORDS = re.compile(
 
 class Frontend:
     def __init__(self, address: Address, options: StarRocksOptions) -> None:
+        address.parameters()
         self.address = address
         self._options = options
         self._connect()
@@ -37,7 +40,7 @@ class Frontend:
     def _connect(self) -> None:
         (user, password), context = self._options.login(self.address), self._options.context(by_default=False)
         try:
-            self._link: Any = pymysql.connect(
+            self._link: Any = Link(
                 host=self.address.host,
                 port=self.address.port or 9030,
                 user=user or "root",
@@ -49,7 +52,8 @@ class Frontend:
                 read_timeout=_SECONDS,
             )
         except pymysql.MySQLError as error:
-            if isinstance(found := self._translated(error), Unavailable):
+            refused = tls.refusal(error, "target", self.address, "ca_file", "cert_file and key_file")
+            if isinstance(found := refused or self._translated(error), Unavailable):
                 raise found from None
             raise TailraceError("target", found.cause, "correct the target's user and password") from None
         self._used = time.monotonic()

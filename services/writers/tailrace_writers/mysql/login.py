@@ -1,0 +1,74 @@
+"""Opens the driver's connection, with the TLS that the URL asks for."""
+
+import logging
+from functools import cache
+from typing import Any
+
+import mysql.connector
+from mysql.connector.connection import MySQLConnection
+
+from tailrace.errors import TailraceError
+from tailrace.mysql_login import FILE_REQUEST, NO_TLS, Transport
+from tailrace.tls import Tls
+from tailrace.urls import Address
+
+log = logging.getLogger(__name__)
+
+_OTHERS = ("unix_socket", "compress")
+
+
+class _InPython(MySQLConnection):
+    """Where TLS is required, the C extension would still go on without it, and it never says what did not verify."""
+
+    def __init__(self, required: Tls | None, **arguments: Any) -> None:
+        self._context = required and required.context()
+        super().__init__(**arguments)
+
+    def _do_handshake(self) -> None:
+        super()._do_handshake()
+        if self._context:
+            if not self.isset_client_flag(mysql.connector.ClientFlag.SSL):
+                raise mysql.connector.InterfaceError(errno=NO_TLS, msg="no TLS")
+            self._socket.build_ssl_context = lambda **_: self._context  # type: ignore[method-assign]
+
+    def _handle_load_data_infile(self, *_: Any, **__: Any) -> Any:
+        raise mysql.connector.InterfaceError(errno=FILE_REQUEST, msg="the server asked for a local file")
+
+
+def transport_of(address: Address) -> Transport:
+    return Transport.of(address, _OTHERS)
+
+
+def log_in(address: Address) -> Any:
+    transport, socket = transport_of(address), address.query.get("unix_socket")
+    if socket and transport.required:
+        raise TailraceError("pipeline file", f"{address} asks for TLS on a unix_socket", "remove either")
+    arguments = {
+        "host": address.host,
+        "port": address.port or 3306,
+        "user": address.user,
+        "password": address.password,
+        "charset": "utf8mb4",
+        "collation": "utf8mb4_general_ci",  # every server has it
+        "autocommit": True,
+        "allow_local_infile": False,
+        "client_flags": [mysql.connector.ClientFlag.FOUND_ROWS],
+        "connection_timeout": 10,
+        "ssl_disabled": transport.mode == "DISABLED",
+        "compress": address.query.get("compress", "").lower() in ("1", "true", "yes", "on"),
+        **({"database": address.database} if address.database else {}),
+        **({"unix_socket": socket} if socket else {}),
+    }
+    if transport.required or not _has_extension():
+        return _InPython(transport.required, **arguments)
+    return mysql.connector.connect(use_pure=False, **arguments)
+
+
+@cache
+def _has_extension() -> bool:
+    if not mysql.connector.HAVE_CEXT:
+        log.warning(
+            "mysql-connector-python's C extension does not load here, so its Python protocol is used; "
+            "releases after 9.7 need OpenSSL 3.2: pip install 'mysql-connector-python<10'"
+        )
+    return bool(mysql.connector.HAVE_CEXT)
