@@ -58,6 +58,11 @@ class Link(pymysql.Connection):
             self._force_close()  # type: ignore[attr-defined]
             raise pymysql.OperationalError(FILE_REQUEST, "the server asked for a local file") from None
 
+    def rollback(self) -> None:
+        """On a closed connection its error would hide the one that closed it."""
+        if self.open:
+            super().rollback()
+
 
 def log_in(address: Address, others: Collection[str] = (), **options: Any) -> Any:
     transport = Transport.of(address, others)

@@ -20,8 +20,8 @@ from tailrace_control.commands import (
     trace,
     verify,
 )
-from tailrace_control.terminal import paragraph
 from tailrace_control.logs import start_logging, wants_json
+from tailrace_control.terminal import paragraph
 
 app = typer.Typer(
     help="Keeps other stores equal to a MySQL database, through Kafka.",

@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tailrace.reports import PAUSED, TableState
-from tailrace_control.terminal import printable
 from tailrace_control.status import ServiceStatus, Status, TableStatus, TargetStatus
+from tailrace_control.terminal import printable
 
 SOON_SECONDS = 3600
 
@@ -46,7 +46,11 @@ def render(status: Status, *, most_tables: int | None = None) -> RenderableType:
         parts.append(_text(f"and {len(rows) - len(shown)} more", "dim"))
     for name, targets, table in shown:
         if table.state in ("held", "incomplete"):
-            parts += ["", _text(f"{name} is {table.state} in {targets}: {table.cause}"), _text(f"  fix: {table.remedy}")]
+            parts += [
+                "",
+                _text(f"{name} is {table.state} in {targets}: {table.cause}"),
+                _text(f"  fix: {table.remedy}"),
+            ]
     return Group(*parts)
 
 

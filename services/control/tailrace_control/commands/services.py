@@ -17,8 +17,8 @@ from tailrace.service import Service
 from tailrace_control import requesting
 from tailrace_control.commands.arguments import File, Target, interrupt_on_signals, located
 from tailrace_control.logs import start_logging
-from tailrace_control.terminal import paragraph
 from tailrace_control.private import PrivateServers
+from tailrace_control.terminal import paragraph
 
 Listen = Annotated[
     str | None,

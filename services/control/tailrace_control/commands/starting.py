@@ -10,8 +10,7 @@ import typer
 from tailrace.errors import TailraceError
 from tailrace.json_schema import json_schema
 from tailrace.pipeline_file import read_pipeline
-from tailrace_control.terminal import paragraph
-from tailrace_control.terminal import say
+from tailrace_control.terminal import paragraph, say
 
 
 def init(

@@ -11,8 +11,8 @@ from rich.console import Console
 from tailrace.pipeline_file import read_pipeline
 from tailrace_control import requesting
 from tailrace_control.commands.arguments import AsJson, File, Table, Target, Yes, confirm, located
-from tailrace_control.terminal import paragraph, printable, say
 from tailrace_control.private import PrivateServers
+from tailrace_control.terminal import paragraph, printable, say
 
 _ROLLOUT = "For a deploy job: do not ask, leave checking the targets to their writers, and accept a first version."
 _FROM = "For a feed's table that you have loaded yourself: earliest, now, a time, or offsets. TABLE may be a glob."

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from tailrace.pipeline_file import read_pipeline
-from tailrace_control.terminal import say
 from tailrace_control.commands.arguments import AsJson, File, served
+from tailrace_control.terminal import say
 
 _EXIT_CODES = {"equal": 0, "different": 1}
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from tailrace_control.verifying.results import Results, TableResult, summary
 from tailrace_control.terminal import printable
+from tailrace_control.verifying.results import Results, TableResult, summary
 from tailrace_control.verifying.verification import Job
 
 _VERDICTS = {"different": "is not equal", "unsettled": "could not be settled", "unverifiable": "cannot be verified"}

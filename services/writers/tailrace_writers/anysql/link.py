@@ -39,7 +39,10 @@ class Link:
         except sa.exc.DBAPIError as error:
             if refused := alchemy_login.refusal(error, "target", self._engine.url):
                 raise refused from None
-            raise Unavailable("target", f"{self._shown} cannot be reached: {_first_line(error)}", IS_IT_UP) from None
+            said = _first_line(error)
+            if "password" in self._engine.url.query:  # what follows it may be the rest of it
+                said = said.partition(' option "')[0]
+            raise Unavailable("target", f"{self._shown} cannot be reached: {said}", IS_IT_UP) from None
 
     def close(self) -> None:
         with suppress(sa.exc.SQLAlchemyError):

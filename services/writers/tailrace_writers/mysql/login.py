@@ -59,7 +59,8 @@ def log_in(address: Address) -> Any:
         **({"database": address.database} if address.database else {}),
         **({"unix_socket": socket} if socket else {}),
     }
-    if transport.required or not _has_extension():
+    # Without TLS, the C extension cannot send a caching_sha2 password that the server has yet to cache.
+    if transport.required or transport.mode == "DISABLED" or not _has_extension():
         return _InPython(transport.required, **arguments)
     return mysql.connector.connect(use_pure=False, **arguments)
 
