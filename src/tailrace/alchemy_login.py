@@ -1,5 +1,6 @@
 """SQLAlchemy engines that log in as Tailrace's own connections do. It needs the `sql` extra."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -12,15 +13,25 @@ from tailrace.urls import Address
 _MYSQL = ("mysql", "mariadb")
 
 
+def parse(url: str) -> sa.URL:
+    """SQLAlchemy would drop a parameter that has no value, and with it the TLS that it was to ask for."""
+    parsed = sa.make_url(url)
+    if "@" in f"{parsed.host}{parsed.database}" and parsed.password is not None:  # the rest of the password
+        remedy = "put the password in a ${VARIABLE}, or percent-encode it"
+        raise TailraceError("pipeline file", f"a {parsed.drivername}:// URL has a second @", remedy)
+    if empty := re.search(r"[?&](ssl[\w-]*)=?(&|$)", url.rpartition("@")[2]):
+        raise TailraceError(
+            "pipeline file", f"{shown(parsed)} has an empty {empty[1]}", "give it a value, or remove it"
+        )
+    return parsed
+
+
 def shown(url: sa.URL) -> str:
     """Any parameter may be a password."""
     return url.set(query={}).render_as_string(hide_password=True)
 
 
 def engine(url: sa.URL, **options: Any) -> sa.Engine:
-    if "@" in f"{url.host}{url.database}" and url.password is not None:  # the rest of the password
-        remedy = "put the password in a ${VARIABLE}, or percent-encode it"
-        raise TailraceError("pipeline file", f"a {url.drivername}:// URL has a second @", remedy)
     if url.get_backend_name() == "postgresql":
         url = url.update_query_dict(postgresql_login.tls_parameters(url.query, shown(url)))
     elif url.get_backend_name() in _MYSQL:  # by PyMySQL, as other drivers may hand a server any file that it asks for

@@ -23,6 +23,8 @@ def tls_parameters(given: Mapping[str, object], server: object) -> dict[str, str
     mode, files = given.get("sslmode"), [name for name in _FILES if name in given]
     if mode is not None and mode not in _MODES:
         raise TailraceError("pipeline file", f"{server} has an unknown sslmode", f"use {', '.join(_MODES)}")
+    if empty := [name for name in files if not given[name]]:
+        raise TailraceError("pipeline file", f"{server} has an empty {empty[0]}", "give it a value, or remove it")
     if mode == "disable" and files:
         raise TailraceError("pipeline file", f"{server} disables TLS, and has {files[0]}", "remove either")
     if "sslrootcert" in files and mode != "verify-ca":

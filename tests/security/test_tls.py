@@ -27,7 +27,7 @@ BY_NAME = "connect by a name that is in the certificate"
 def refused(attempt, *arguments, cause, remedy):
     with pytest.raises(TailraceError) as raised:
         attempt(*arguments)
-    assert cause in raised.value.cause and remedy in raised.value.remedy, str(raised.value)
+    assert cause in raised.value.cause and remedy.lower() in raised.value.remedy.lower(), str(raised.value)
     assert MARK not in str(raised.value)
 
 
@@ -94,6 +94,7 @@ def test_postgresql(connect, tls_postgres, postgres_server, authority, stranger)
         refused(attempt, wrong, "localhost", "postgres", cause="certificate verify failed", remedy="sslrootcert")
     refused(attempt, ca, "localhost", "postgres", postgres_server.port, cause="does not support SSL", remedy="ssl = on")
     refused(attempt, f"{ca}.gone", cause="ca.pem.gone", remedy="sslrootcert")
+    refused(attempt, "sslrootcert=", cause="empty sslrootcert", remedy="value")
     refused(attempt, "sslmode=on", cause="unknown sslmode", remedy="verify-full")
     refused(attempt, f"ssl-ca={authority.file}", cause="", remedy="URL")
     refused(attempt, ca, "localhost", f"app:{OTHER}", cause="", remedy="URL")

@@ -36,6 +36,7 @@ def secured_kafka(folder, certificate, key):
     broker.settings = {
         "listeners": f"{plain},SASL_SSL://{HOST}:{broker.secure_port},{controller}",
         "advertised.listeners": f"{plain},SASL_SSL://localhost:{broker.secure_port}",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": "keys.pem",
         "sasl.enabled.mechanisms": "PLAIN",

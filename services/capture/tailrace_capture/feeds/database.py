@@ -29,7 +29,7 @@ Key = Sequence[Any]
 class Database:
     def __init__(self, url: str) -> None:
         try:
-            address = sa.make_url(url)
+            address = alchemy_login.parse(url)
             address = address.set(drivername=_DRIVERS.get(address.drivername, address.drivername))
             exact = (
                 {"json_deserializer": partial(json.loads, parse_float=Number)}

@@ -99,7 +99,7 @@ class Link:
 
 def _engine(url: str) -> sa.Engine:
     try:
-        parsed = sa.make_url(url)
+        parsed = alchemy_login.parse(url)
         backend = parsed.get_backend_name()
         if backend in ("mysql", "mariadb"):
             raise TailraceError("pipeline file", "MySQL and MariaDB have a writer of their own", "use a mysql:// URL")

@@ -29,7 +29,7 @@ class _InPython(MySQLConnection):
         if self._context:
             if not self.isset_client_flag(mysql.connector.ClientFlag.SSL):
                 raise mysql.connector.InterfaceError(errno=NO_TLS, msg="no TLS")
-            self._socket.build_ssl_context = lambda **_: self._context  # type: ignore[method-assign]
+            self._socket.build_ssl_context = lambda **_: self._context  # type: ignore[method-assign, union-attr]
 
     def _handle_load_data_infile(self, *_: Any, **__: Any) -> Any:
         raise mysql.connector.InterfaceError(errno=FILE_REQUEST, msg="the server asked for a local file")
