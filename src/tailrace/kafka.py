@@ -271,9 +271,12 @@ class Kafka:
                 raise Fenced("kafka", "another process has taken over") from None
             if error.code() == KafkaError._INVALID_ARG:
                 raise TailraceError("pipeline file", f"kafka: {error.str()}", "correct the client settings") from None
-            if error.code() == KafkaError._TRANSPORT and (refused := kafka_login.refusal(self._settings, 1)):
-                raise refused from None
-            raise Unavailable("kafka", f"{self.address}: {error.str()}", "check that the brokers are up") from None
+            remedy = "check that the brokers are up"
+            if error.code() == KafkaError._TRANSPORT:  # all that a client learns of a listener with another protocol
+                remedy += ", and that security.protocol is their listener's"
+                if kafka_login.is_secured(self._settings) and (refused := kafka_login.refusal(self._settings)):
+                    raise refused from None
+            raise Unavailable("kafka", f"{self.address}: {error.str()}", remedy) from None
 
 
 def expiry(seconds: int) -> dict[str, str]:

@@ -35,11 +35,11 @@ def is_secured(settings: Mapping[str, Any]) -> bool:
     return protocol != "plaintext"
 
 
-def refusal(settings: Mapping[str, Any], seconds: float = LOOK_SECONDS) -> Untrusted | None:
+def refusal(settings: Mapping[str, Any]) -> Untrusted | None:
     """Logs in with a client of its own, and listens to its complaints. None if any broker lets it in."""
     heard: list[KafkaError] = []
     listening: dict[str, Any] = {**settings, "error_cb": heard.append}
-    client, deadline = AdminClient(listening), time.monotonic() + seconds
+    client, deadline = AdminClient(listening), time.monotonic() + LOOK_SECONDS
     while time.monotonic() < deadline and all(error.code() != KafkaError._ALL_BROKERS_DOWN for error in heard):
         with suppress(KafkaException):
             client.list_topics(timeout=0.3)
