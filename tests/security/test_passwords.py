@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 import redis
 
-from support.secured import MARK
+from support.secured import MARK, PASSWORD
 from tailrace import redis_login
 from tailrace.board import Board
 from tailrace.errors import TailraceError
 from tailrace.kafka import Kafka
 from tailrace.pipeline_file import read_pipeline
 from tailrace.urls import Address
+from tailrace_control.drafting import draft
 from tailrace_control.local.server import free_port
 from tailrace_writers.drivers import connect
 
@@ -83,3 +84,15 @@ def test_the_private_redis_has_a_password_that_only_its_owner_can_read(redis_ser
     holding = [file for file in redis_server.folder.rglob("*") if file.is_file() and password in file.read_bytes()]
     assert holding and not any(file.stat().st_mode & 0o077 for file in holding)
     assert len(password) >= 32 and password not in Path(f"/proc/{redis_server.pid}/cmdline").read_bytes()
+
+
+def test_init_takes_a_variable_for_a_password_and_writes_none(source_server, monkeypatch):
+    with source_server.connect() as connection, connection.cursor() as cursor:
+        cursor.execute("CREATE USER drafter IDENTIFIED BY %s", [PASSWORD])
+        cursor.execute("CREATE DATABASE drafted")
+        cursor.execute("CREATE TABLE drafted.t (id INT PRIMARY KEY)")
+        cursor.execute("GRANT SELECT ON drafted.* TO drafter")
+    monkeypatch.setenv("OWN", PASSWORD)
+    source = f"mysql://drafter:${{OWN}}@127.0.0.1:{source_server.port}/drafted"
+    made = draft(source, [f"postgresql://127.0.0.1/x?password={MARK}&user=app"], None)
+    assert source in made.text and "password=${TARGET_PASSWORD}&user=app" in made.text and MARK not in made.text

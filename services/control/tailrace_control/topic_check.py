@@ -65,7 +65,7 @@ class TopicCheck:
         if (largest := int(settings.get("max.message.bytes", BATCH_BYTES))) < BATCH_BYTES:
             cause = f"takes messages of {largest:,} bytes, and needs {BATCH_BYTES:,}"
             yield cause, f"max.message.bytes={BATCH_BYTES}", Severity.PROBLEM
-        if name in (self._kafka.state, self._kafka.letters):
+        if name in (self._kafka.state, self._kafka.letters) or name.startswith(self._kafka.positions("")):
             if policy != "compact":
                 yield f"has cleanup.policy={policy}, so its entries expire", "cleanup.policy=compact", Severity.PROBLEM
             return
