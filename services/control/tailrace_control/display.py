@@ -26,7 +26,7 @@ _COLOURS: dict[TableState, str] = {
 
 def render(status: Status, *, most_tables: int | None = None) -> RenderableType:
     """With `most_tables`, only that many are listed, and none that is live."""
-    parts: list[RenderableType] = [_services(status)]
+    parts: list[RenderableType] = [_services(status), *_remedies(status)]
     if status.file_differs:
         parts.append(
             _text(f"The file differs from version {status.version}, which is in effect: see tailrace apply.", "yellow")
@@ -77,6 +77,14 @@ def _services(status: Status) -> Table:
             *_service(f"writer {name}", target.writer), _lag(target), _text(target.writer.cause or _counts(target))
         )
     return grid
+
+
+def _remedies(status: Status) -> Iterator[Text]:
+    services = {"capture": status.capture, "router": status.router}
+    services |= {f"writer {name}": target.writer for name, target in status.targets.items()}
+    for name, service in services.items():
+        if service.up and service.cause and service.remedy:
+            yield _text(f"  fix for {name}: {service.remedy}")
 
 
 def _service(name: str, service: ServiceStatus) -> tuple[Text, Text, str]:
