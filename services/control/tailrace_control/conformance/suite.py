@@ -259,7 +259,7 @@ class Conformance(ABC):
 
     def test_check_refuses_an_unknown_option_and_another_pipelines_table(self, rig: Rig, origin: Source) -> None:
         origin.run("CREATE TABLE taken (id INT PRIMARY KEY)", "INSERT INTO taken VALUES (1)")
-        rig.catch_up()
+        assert (own := rig.catch_up().command("check")).returncode == 0, own.stdout + own.stderr
         settings = {key: value for key, value in rig.settings.items() if key != "name"}
         other = Rig(rig.folder, **settings).command("check")
         assert other.returncode == 1 and f"{origin.schema}.taken in the target" in other.stdout
