@@ -2,35 +2,46 @@
 
 import argparse
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks import adding, channels, feeds, hudi, selection, tables, throughput, verifying
+from benchmarks import adding, channels, feeds, hudi, selection, tables, verifying
+from benchmarks.peers import lag, throughput
+from benchmarks.peers.tools import FOR_A_BACKLOG, FOR_A_COPY
+from benchmarks.peers.workloads import WORKLOADS
 from benchmarks.rig import rig_in
 
-BENCHMARKS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (throughput, selection, channels, tables, adding, verifying, feeds, hudi)
+BESIDE_PEERS = {**dict.fromkeys(WORKLOADS, throughput), **dict.fromkeys(lag.LOADS, lag)}
+ALONE = {
+    each.__name__.rpartition(".")[2]: each for each in (selection, channels, tables, adding, verifying, feeds, hudi)
 }
+BENCHMARKS = BESIDE_PEERS | ALONE
+TOOLS = sorted({tool.name for tool in (*FOR_A_COPY, *FOR_A_BACKLOG)})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} or all; by default the first"
-    )
+    names = f"{', '.join(BENCHMARKS)} or all; by default the first {len(BESIDE_PEERS)}, which run beside peers"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=names)
     parser.add_argument("--scale", type=float, default=1, help="a factor for the number of rows or tables")
+    parser.add_argument("--runs", type=int, default=3, help="how many runs a median is taken of")
+    parser.add_argument("--tools", type=lambda text: text.split(","), default=TOOLS, help=",".join(TOOLS))
     options = parser.parse_args()
-    names = list(BENCHMARKS) if options.names == ["all"] else options.names or ["throughput"]
-    if unknown := set(names) - BENCHMARKS.keys():
-        parser.error(f"there is no benchmark {min(unknown)}")
-    console = Console(width=140, highlight=False)
-    for module in map(BENCHMARKS.__getitem__, names):
-        console.print(f"\n{module.__doc__}")
+    chosen = list(BENCHMARKS) if options.names == ["all"] else options.names or list(BESIDE_PEERS)
+    if unknown := (set(chosen) - BENCHMARKS.keys()) | (set(options.tools) - set(TOOLS)):
+        parser.error(f"there is no {min(unknown)}")
+    console = Console(width=170, highlight=False)
+    for name in chosen:
+        measure: Callable[..., Iterator[dict[str, str]]] = BENCHMARKS[name].measure
+        if name in BESIDE_PEERS:
+            measure = partial(measure, name=name, runs=options.runs, tools=options.tools)
+        console.print(f"\n{BENCHMARKS[name].__doc__}")
         with tempfile.TemporaryDirectory(prefix="tailrace-bench-") as folder, rig_in(Path(folder)) as rig:
-            rows = list(module.measure(rig, options.scale))
+            rows = list(measure(rig, options.scale))
         table = Table(*(Column(header, justify="right") for header in rows[0]), box=None)
         for row in rows:
             table.add_row(*row.values())

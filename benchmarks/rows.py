@@ -1,6 +1,5 @@
 """The rows that every benchmark moves: 10 columns, about 150 bytes."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import cycle
 from typing import Any
@@ -15,7 +14,6 @@ DEFINITION = """(
 _VALUES = """i, CRC32(i) MOD 1000000, i MOD 50, CRC32(-i) MOD 1000000 / 100, i MOD 9973 / 8,
     '2026-01-01' + INTERVAL i * 1234000 MICROSECOND, ELT(1 + i MOD 3, 'new', 'paid', 'shipped'), MD5(i),
     CONCAT('customer', CRC32(i) MOD 1000000, '@example.com'), SHA1(i)"""
-_CHECKSUM = "CRC32(CONCAT_WS(',', id, customer, quantity, price, weight, placed, state, reference, email, note))"
 ROWS_A_STATEMENT = 1000
 
 
@@ -26,16 +24,16 @@ def query(server: MySQLServer, *statements: str) -> list[tuple[Any, ...]]:
         return list(cursor.fetchall())
 
 
-def fill(server: MySQLServer, rows: int, *tables: str) -> None:
+def fill(server: MySQLServer, rows: int, *tables: str, values: str = _VALUES) -> None:
     """One transaction for each thousand rows, into the tables in turn."""
     firsts = range(1, rows + 1, ROWS_A_STATEMENT)
-    query(server, *(_thousand(table, first, rows) for table, first in zip(cycle(tables), firsts)))
+    query(server, *(_thousand(table, first, rows, values) for table, first in zip(cycle(tables), firsts)))
 
 
-def _thousand(table: str, first: int, rows: int) -> str:
+def _thousand(table: str, first: int, rows: int, values: str) -> str:
     last = min(first + ROWS_A_STATEMENT - 1, rows)
     numbers = f"WITH RECURSIVE n (i) AS (SELECT {first} UNION ALL SELECT i + 1 FROM n WHERE i < {last})"
-    return f"INSERT INTO {table} {numbers} SELECT {_VALUES} FROM n"
+    return f"INSERT INTO {table} {numbers} SELECT {values} FROM n"
 
 
 def fill_many(server: MySQLServer, tables: list[str], rows: int, touching: int, rare: str = "") -> None:
@@ -62,18 +60,10 @@ def create(server: MySQLServer, schema: str, count: int) -> list[str]:
     return tables
 
 
-def as_inserts(server: MySQLServer, table: str, into: str, rows: int) -> Iterator[bytes]:
-    """The table's rows as ready-made statements."""
-    texts = ", ".join(f"QUOTE({name})" for name in ("placed", "state", "reference", "email", "note"))
-    row = f"CONCAT('(', CONCAT_WS(',', id, customer, quantity, price, weight, {texts}), ')')"
-    with closing(server.connect()) as connection, connection.cursor() as cursor:
-        cursor.execute("SET group_concat_max_len = 1 << 24")
-        for low in range(0, rows, ROWS_A_STATEMENT):
-            cursor.execute(
-                f"SELECT GROUP_CONCAT({row}) FROM {table} WHERE id > {low} AND id <= {low + ROWS_A_STATEMENT}"
-            )
-            yield from (f"INSERT INTO {into} VALUES {values}".encode() for (values,) in cursor)
+def columns_of(server: MySQLServer, table: str) -> dict[str, str]:
+    return {name: type for name, type, *_ in query(server, f"DESCRIBE {table}")}
 
 
 def checksum(server: MySQLServer, table: str) -> list[tuple[Any, ...]]:
-    return query(server, f"SELECT COUNT(*), SUM({_CHECKSUM}) FROM {table}")
+    row = f"CONCAT_WS(',', {', '.join(columns_of(server, table))})"
+    return query(server, f"SELECT COUNT(*), SUM(CRC32({row})) FROM {table}")

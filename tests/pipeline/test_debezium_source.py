@@ -5,7 +5,7 @@ from confluent_kafka.admin import NewTopic
 
 from support.bank import open_accounts, transfer
 from support.databases import differences
-from support.debezium import connect, mysql_source
+from benchmarks.connect import Connect, mysql_source
 from support.load import busy
 from support.waiting import eventually
 
@@ -38,11 +38,11 @@ def test_the_targets_end_equal(tmp_path, source, mysql, postgres, kafka_server, 
             return [line for target in (mysql, postgres) for line in differences(source, target, schema)]
 
         try:
-            eventually(lambda: debezium.check() and not left(), 240, 1)
+            eventually(lambda: debezium.running_tasks() and not left(), 240, 1)
         finally:
             assert left() == []
 
-    with connect(tmp_path / "connect", kafka_server.address, settings) as debezium:
+    with Connect(tmp_path / "connect", kafka_server.address, [settings]) as debezium:
         source.run("INSERT INTO journal VALUES (0)")
         deployment.start()
         await_equal(debezium)

@@ -5,7 +5,7 @@ from base64 import b64decode
 
 import pytest
 
-from support import debezium
+from benchmarks.connect import JDBC_SINK, Connect, mysql_source
 from support.bank import open_accounts, transfer
 from support.databases import differences
 from support.load import busy
@@ -97,14 +97,14 @@ def test_the_same_messages_as_debezium(tmp_path, source, schema, publish, kafka_
     source.run(f"CREATE TABLE t (id INT PRIMARY KEY, {', '.join(f'c{i} {type}' for i, type in enumerate(types))})")
     source.run("INSERT INTO t (id) VALUES (9)")
     deployment, address = publish().start().catch_up(), kafka_server.address
-    connector = debezium.mysql_source(source.server, address, "theirs") | {"database.include.list": schema}
+    connector = mysql_source(source.server, address, "theirs") | {"database.include.list": schema}
 
     def theirs(count):
         topic = f"theirs.{schema}.t"
         known = topic in Kafka(deployment.pipeline).admin.list_topics(timeout=10).topics
-        return connect.check() and known and len(found := parsed(address, topic)) >= count and found
+        return connect.running_tasks() and known and len(found := parsed(address, topic)) >= count and found
 
-    with debezium.connect(tmp_path / "connect", address, connector) as connect:
+    with Connect(tmp_path / "connect", address, [connector]) as connect:
         eventually(lambda: theirs(1), 240, 1)
         for id in (0, 1):
             source.run(f"INSERT INTO t VALUES ({id}, {', '.join(values[id] for values in types.values())})")
@@ -139,7 +139,7 @@ def test_debeziums_jdbc_sink_consumes_it(tmp_path, source, mysql, schema, publis
     )
     deployment.catch_up()
     sink = {
-        "connector.class": debezium.JDBC_SINK,
+        "connector.class": JDBC_SINK,
         "topics": f"ours.{schema}.t",
         "connection.url": f"jdbc:mysql://127.0.0.1:{mysql.server.port}/{schema}",
         "connection.username": "root",
@@ -149,7 +149,7 @@ def test_debeziums_jdbc_sink_consumes_it(tmp_path, source, mysql, schema, publis
         "primary.key.mode": "record_key",
         "delete.enabled": True,
     }
-    with debezium.connect(tmp_path / "connect", kafka_server.address, sink) as connect:
-        eventually(lambda: connect.check() and (9,) in mysql.run("SELECT id FROM t"), 240, 1)
-        eventually(lambda: connect.check() and (2,) not in mysql.run("SELECT id FROM t"))
+    with Connect(tmp_path / "connect", kafka_server.address, [sink]) as connect:
+        eventually(lambda: connect.running_tasks() and (9,) in mysql.run("SELECT id FROM t"), 240, 1)
+        eventually(lambda: connect.running_tasks() and (2,) not in mysql.run("SELECT id FROM t"))
     assert differences(source, mysql, schema) == []

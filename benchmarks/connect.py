@@ -1,11 +1,14 @@
-"""A real Debezium in a standalone Kafka Connect, with its MySQL source and its JDBC sink."""
+"""A real Debezium in a standalone Kafka Connect, with its MySQL source and its JDBC sink. The tests use it too."""
 
 import json
 import os
 import tarfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from tailrace.fetching.cache import built, fingerprint, user_cache
+from tailrace_control.local.mysql import MySQLServer
 from tailrace_control.local.process import Child, log_tail
 from tailrace_control.local.programs import conda_prefix, jars
 from tailrace_control.local.server import HOST, free_port
@@ -16,23 +19,32 @@ SMALL_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 
+Settings = Mapping[str, object]
+
 
 class Connect(Child):
-    """Use it in a `with`. Its offsets stay in `folder`, so another in the same folder goes on from there."""
+    """It starts without waiting. Its offsets stay in `folder`, so another in the same folder goes on from there."""
 
-    def __init__(self, folder, kafka_address, connectors, worker, java):
+    def __init__(
+        self,
+        folder: Path,
+        kafka_address: str,
+        connectors: Sequence[Settings],
+        worker: Settings | None = None,
+        java: Sequence[str] = SMALL_JVM,
+    ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.log, self._url = folder / "connect.log", f"http://{HOST}:{free_port()}"
+        self.log, self._url, self._offsets = folder / "connect.log", f"http://{HOST}:{free_port()}", folder / "offsets"
         settings = {
             "bootstrap.servers": kafka_address,
             "listeners": self._url,
             "key.converter": _JSON,
             "value.converter": _JSON,
-            "offset.storage.file.filename": "offsets",
+            "offset.storage.file.filename": self._offsets.name,
             "offset.flush.interval.ms": 1000,
             "plugin.path": _plugins(),
             "plugin.discovery": "service_load",  # a scan of every class takes many seconds
-            **worker,
+            **(worker or {}),
         }
         (folder / "worker.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         files = []
@@ -40,29 +52,30 @@ class Connect(Child):
             config = {"name": f"connector{number}"} | {name: _text(value) for name, value in connector.items()}
             files.append(folder / f"connector{number}.json")
             files[-1].write_text(json.dumps(config))
-        argv = [conda_prefix("java") / "lib" / "jvm" / "bin" / "java", *java, "-Djava.net.preferIPv4Stack=true"]
+        argv = [str(conda_prefix("java") / "lib" / "jvm" / "bin" / "java"), *java, "-Djava.net.preferIPv4Stack=true"]
         argv += ["-cp", os.pathsep.join(map(str, jars("connect"))), "org.apache.kafka.connect.cli.ConnectStandalone"]
         super().__init__([*argv, "worker.properties", *files], log=self.log, cwd=folder)
 
-    def check(self):
-        """Fails if it has ended or a task has failed, and is otherwise true: call it in the condition of a wait."""
-        assert self.alive, log_tail(self.log, 40)
+    @property
+    def has_offsets(self) -> bool:
+        return self._offsets.exists()
+
+    def running_tasks(self) -> int:
+        """Raises if it has ended or a task has failed, so call it in the condition of a wait."""
+        if not self.alive:
+            raise RuntimeError(log_tail(self.log, 40))
         try:
             with build_opener(ProxyHandler({})).open(f"{self._url}/connectors?expand=status", timeout=5) as answer:
                 statuses = [each["status"] for each in json.load(answer).values()]
         except OSError:  # it is starting
-            return True
+            return 0
         for part in (part for status in statuses for part in (status["connector"], *status["tasks"])):
-            assert part["state"] != "FAILED", part.get("trace")
-        return True
+            if part["state"] == "FAILED":
+                raise RuntimeError(part.get("trace"))
+        return sum(task["state"] == "RUNNING" for status in statuses for task in status["tasks"])
 
 
-def connect(folder, kafka_address, *connectors, worker=None, java=SMALL_JVM):
-    """Starts it without waiting. Each connector is its settings; both converters are JSON with schemas."""
-    return Connect(folder, kafka_address, connectors, worker or {}, java)
-
-
-def mysql_source(server, kafka_address, prefix):
+def mysql_source(server: MySQLServer, kafka_address: str, prefix: str) -> dict[str, object]:
     """Its changes go to `PREFIX.SCHEMA.TABLE`, and its DDL to `PREFIX`."""
     return {
         "name": f"{prefix}-source",
@@ -73,7 +86,6 @@ def mysql_source(server, kafka_address, prefix):
         "database.password": "",
         "database.server.id": 5400,
         "driver.connectionTimeZone": "UTC",
-        "skipped.operations": "none",  # by default it tells of no TRUNCATE, not even among its DDL
         "topic.prefix": prefix,
         "topic.creation.default.partitions": 1,
         "topic.creation.default.replication.factor": 1,
@@ -82,17 +94,16 @@ def mysql_source(server, kafka_address, prefix):
     }
 
 
-def _text(value):
+def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _plugins():
+def _plugins() -> Path:
     archives = jars("debezium")
 
-    def unpack(_):
+    def unpack(_: Path) -> None:
         for archive in archives:
             with tarfile.open(archive) as opened:
-                opened.extraction_filter = getattr(tarfile, "data_filter", None)
-                opened.extractall(folder)
+                opened.extractall(folder, filter="data")
 
     return built(folder := user_cache() / f"connect-plugins-{fingerprint(str(archives))}", unpack)

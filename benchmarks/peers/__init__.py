@@ -1,0 +1,1 @@
+"""Tailrace beside Debezium, MySQL's own replica, mysqldump, and the limit."""

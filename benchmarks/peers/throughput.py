@@ -1,0 +1,73 @@
+"""Copies and backlogs: each tool in turn, on the same servers and data. Medians of the runs."""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
+from statistics import median
+
+import pymysql
+
+from benchmarks.meter import Reading
+from benchmarks.peers.tools import FOR_A_BACKLOG, FOR_A_COPY, Tool
+from benchmarks.peers.workloads import WORKLOADS, Data
+from benchmarks.rig import PATIENCE_SECONDS, Rig
+from benchmarks.rows import checksum, query
+
+DATABASES = ("source", "target")
+POLL_SECONDS = 0.1
+LULL_POLLS = 30
+
+
+def measure(rig: Rig, scale: float, name: str, runs: int, tools: Collection[str]) -> Iterator[dict[str, str]]:
+    readings: dict[str, list[Reading]] = {}
+    for number in range(runs):
+        data = WORKLOADS[name](rig, f"{name.replace('-', '_')}{number}", scale)
+        turns = [kind(rig, data) for kind in (FOR_A_BACKLOG if data.backlog else FOR_A_COPY) if kind.name in tools]
+        for tool in turns:
+            tool.prepare()
+        if data.backlog:
+            data.backlog()
+        wanted: list[object] = [checksum(rig.source, f"{data.schema}.{table}") for table in data.tables]
+        for tool in turns:
+            readings.setdefault(tool.name, []).append(_timed(tool, wanted))
+            query(rig.target, f"DROP DATABASE {tool.schema}")
+        query(rig.source, f"DROP DATABASE {data.schema}")
+    rates = {tool: median(each.rows_per_second for each in found) for tool, found in readings.items()}
+    for own_name, found in readings.items():
+        cpu = {process: median(each.microseconds[process] for each in found) for process in found[0].microseconds}
+        own = [process for process in cpu if process not in DATABASES]
+        yield {
+            "workload": name,
+            "tool": own_name,
+            "rows/s": f"{rates[own_name]:,.0f}",
+            "Tailrace, as a multiple": f"{rates['tailrace'] / rates[own_name]:.2f}" if "tailrace" in rates else "",
+            "CPU µs/row": f"{sum(cpu[process] for process in own):.1f}" if own else "",
+            "peak MB": f"{median(sum(each.megabytes[p] for p in own) for each in found):,.0f}" if own else "",
+            "CPU by process": ", ".join(f"{process} {micros:.1f}" for process, micros in cpu.items()),
+        }
+
+
+def _timed(tool: Tool, wanted: list[object]) -> Reading:
+    """Up to the last commit before the target is found equal. Comparing costs CPU, so it waits for a lull."""
+    rig, data, deadline = tool.rig, tool.data, time.monotonic() + PATIENCE_SECONDS
+    meter = tool.start()
+    try:
+        tool.settle()
+        reading, position, lull = meter.read(data.rows), None, 0
+        with closing(rig.target.connect()) as connection, connection.cursor() as cursor:
+            while time.monotonic() < deadline:
+                cursor.execute("SHOW BINARY LOG STATUS")
+                if position != (position := cursor.fetchall()):
+                    reading, lull = meter.read(data.rows), 0
+                if (lull := lull + 1) == LULL_POLLS and _checksums(rig, tool.schema, data) == wanted:
+                    return reading
+                time.sleep(POLL_SECONDS)
+        raise RuntimeError(f"{tool.name} did not make the target equal")
+    finally:
+        tool.stop()
+
+
+def _checksums(rig: Rig, schema: str, data: Data) -> list[object]:
+    with suppress(pymysql.ProgrammingError, pymysql.OperationalError):  # there are no tables yet
+        return [checksum(rig.target, f"{schema}.{table}") for table in data.tables]
+    return []

@@ -1,0 +1,216 @@
+"""Each tool fills a schema of its own in the one target."""
+
+import random
+import shlex
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import ClassVar
+
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from benchmarks import connect
+from benchmarks.meter import Meter
+from benchmarks.peers.workloads import SEED, Data
+from benchmarks.rig import Replication, Rig
+from benchmarks.rows import ROWS_A_STATEMENT, columns_of, query
+from tailrace_control.local.mysql import MySQLServer
+from tailrace_control.local.process import run
+from tailrace_control.local.server import HOST
+
+
+class Tool(ABC):
+    """`prepare` comes before any backlog. It leaves the target with the tables as they are then, and the tool stopped.
+
+    Without a backlog there is a copy to make, and no rows are put in beforehand.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, rig: Rig, data: Data) -> None:
+        self.rig, self.data = rig, data
+        self.schema = f"{data.schema}_{self.name}"
+
+    def prepare(self) -> None:
+        self._dump(*([] if self.data.backlog else ["--no-data"]))
+
+    @abstractmethod
+    def start(self) -> Meter:
+        """Its clock starts once the tool has loaded its code."""
+
+    def settle(self) -> None:  # noqa: B027
+        """Whatever it has yet to do once every row is there."""
+
+    def stop(self) -> None:  # noqa: B027
+        pass
+
+    def _meter(self, **pids: int) -> Meter:
+        return Meter(pids | {"source": self.rig.source.pid, "target": self.rig.target.pid})
+
+    def _dump(self, *options: str) -> None:
+        def client(server: MySQLServer, program: str, *arguments: str) -> str:
+            login = ["--no-defaults", f"--host={HOST}", f"--port={server.port}", "--user=root", "--ssl-mode=DISABLED"]
+            return shlex.join([str(server.bin / program), *login, "--get-server-public-key", *arguments])
+
+        query(self.rig.target, f"CREATE DATABASE {self.schema}")
+        dump = client(self.rig.source, "mysqldump", "--single-transaction", *options, self.data.schema)
+        run(["sh", "-c", f"{dump} | {client(self.rig.target, 'mysql', self.schema)}"], log=self.rig.folder / "dump.log")
+
+
+class Limit(Tool):
+    """The target alone, taking the net change of each row in ready-made statements, on two connections."""
+
+    name = "limit"
+
+    def _statements(self, table: str) -> list[bytes]:
+        columns = columns_of(self.rig.source, f"{self.data.schema}.{table}")
+        quoted = ", ".join(name if type in ("int", "bigint") else f"QUOTE({name})" for name, type in columns.items())
+        select = f"SELECT CAST(CONCAT('(', CONCAT_WS(',', {quoted}), ')') AS BINARY) FROM {{}}.{table} ORDER BY id"
+        had = set(query(self.rig.target, select.format(self.schema)))
+        changed = list(
+            enumerate(row for row in query(self.rig.source, select.format(self.data.schema)) if row not in had)
+        )
+        if had:  # a backlog's rows do not come in the order of their keys
+            random.Random(SEED).shuffle(changed)
+        head = f"{'REPLACE' if had else 'INSERT'} INTO {self.schema}.{table} VALUES ".encode()
+        batches = (sorted(changed[at : at + ROWS_A_STATEMENT]) for at in range(0, len(changed), ROWS_A_STATEMENT))
+        return [head + b",".join(row for _, (row,) in batch) for batch in batches]
+
+    def start(self) -> Meter:
+        statements = [statement for table in self.data.tables for statement in self._statements(table)]
+
+        def load(share: list[bytes]) -> None:
+            with closing(self.rig.target.connect()) as connection:
+                connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                for statement in share:
+                    connection.query(statement)
+
+        meter, half = self._meter(), len(statements) // 2
+        with ThreadPoolExecutor(2) as connections:
+            list(connections.map(load, [statements[:half], statements[half:]]))
+        return meter
+
+
+class Tailrace(Tool):
+    name = "tailrace"
+
+    def prepare(self) -> None:
+        tables = f"{self.data.schema}.*"
+        self._replication = Replication(self.rig, self.schema, [tables], rules={tables: {"rename": f"{self.schema}.*"}})
+        if self.data.backlog:
+            self._replication.prepare()
+
+    def start(self) -> Meter:
+        return self._replication.start()
+
+    def settle(self) -> None:
+        self._replication.catch_up()
+
+    def stop(self) -> None:
+        self._replication.close()
+
+
+class Debezium(Tool):
+    """With its JDBC sink, in one Kafka Connect. Target tables and topics are made beforehand."""
+
+    name = "debezium"
+
+    def prepare(self) -> None:
+        super().prepare()
+        admin = AdminClient({"bootstrap.servers": self.rig.kafka.address})
+        topics = [NewTopic(f"{self.schema}.{self.data.schema}.{table}", 2, 1) for table in self.data.tables]
+        for created in admin.create_topics(topics).values():
+            created.result()
+        if self.data.backlog:
+            self._launch("no_data")
+            self._until(lambda: query(self.rig.source, "SELECT 1 FROM sys.processlist WHERE command = 'Binlog Dump'"))
+            self._until(lambda: self._connect.has_offsets)
+            self.stop()
+
+    def _launch(self, snapshot: str) -> None:
+        rig, schema = self.rig, self.data.schema
+        source = connect.mysql_source(rig.source, rig.kafka.address, self.schema) | {
+            "database.include.list": schema,
+            "snapshot.mode": snapshot,
+            "snapshot.max.threads": 2,
+            "max.batch.size": 8192,
+            "max.queue.size": 32768,
+            "poll.interval.ms": 10,
+            "producer.override.batch.size": 1 << 20,
+            "producer.override.compression.type": "lz4",
+        }
+        sink = {
+            "name": f"{self.schema}-sink",
+            "connector.class": connect.JDBC_SINK,
+            "tasks.max": 2,
+            "topics": ",".join(f"{self.schema}.{schema}.{table}" for table in self.data.tables),
+            "connection.url": f"jdbc:mysql://{HOST}:{rig.target.port}/{self.schema}?rewriteBatchedStatements=true",
+            "connection.username": "root",
+            "connection.password": "",
+            "collection.name.format": "${source.table}",
+            "insert.mode": "upsert",
+            "primary.key.mode": "record_key",
+            "delete.enabled": True,
+            "batch.size": 5000,
+            "use.reduction.buffer": True,
+            "consumer.override.max.poll.records": 5000,
+            "consumer.override.max.partition.fetch.bytes": 16 << 20,
+        }
+        self._connect = connect.Connect(rig.folder / self.schema, rig.kafka.address, [source, sink], java=["-Xmx3g"])
+        self._until(lambda: self._connect.running_tasks() == 3)
+
+    def _until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            self._connect.running_tasks()
+            time.sleep(0.2)
+
+    def start(self) -> Meter:
+        self._launch("no_data" if self.data.backlog else "initial")
+        return self._meter(connect=self._connect.pid, broker=self.rig.kafka.pid)
+
+    def stop(self) -> None:
+        self._connect.stop()
+
+
+class Replica(Tool):
+    """With the settings at which it does best on two cores. It keeps less than the others in a power cut."""
+
+    name = "replica"
+
+    def prepare(self) -> None:
+        super().prepare()
+        self._position = query(self.rig.source, "SHOW BINARY LOG STATUS")[0][:2]
+
+    def start(self) -> Meter:
+        query(
+            self.rig.target,
+            "SET GLOBAL replica_parallel_workers = 1, GLOBAL innodb_flush_log_at_trx_commit = 2",
+            f"CHANGE REPLICATION SOURCE TO SOURCE_HOST = '{HOST}', SOURCE_PORT = {self.rig.source.port},"
+            " SOURCE_USER = 'root', SOURCE_LOG_FILE = '{}', SOURCE_LOG_POS = {}".format(*self._position),
+            f"CHANGE REPLICATION FILTER REPLICATE_REWRITE_DB = (({self.data.schema}, {self.schema}))",
+        )
+        meter = self._meter()
+        query(self.rig.target, "START REPLICA")
+        return meter
+
+    def stop(self) -> None:
+        query(self.rig.target, "STOP REPLICA", "RESET REPLICA ALL", "SET GLOBAL innodb_flush_log_at_trx_commit = 1")
+
+
+class Mysqldump(Tool):
+    name = "mysqldump"
+
+    def prepare(self) -> None:
+        pass
+
+    def start(self) -> Meter:
+        meter = self._meter()
+        self._dump()
+        return meter
+
+
+FOR_A_COPY = (Limit, Tailrace, Debezium, Mysqldump)
+FOR_A_BACKLOG = (Limit, Tailrace, Debezium, Replica)
