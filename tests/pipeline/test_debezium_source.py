@@ -3,9 +3,9 @@
 import pytest
 from confluent_kafka.admin import NewTopic
 
+from benchmarks.connect import Connect, mysql_source
 from support.bank import open_accounts, transfer
 from support.databases import differences
-from benchmarks.connect import Connect, mysql_source
 from support.load import busy
 from support.waiting import eventually
 
