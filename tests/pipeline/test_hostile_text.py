@@ -57,3 +57,23 @@ def test_through_copy_stream_ddl_verify_repair_and_promote(source, mysql, postgr
     for target in (mysql, postgres):
         keys = f"information_schema.referential_constraints WHERE constraint_schema = '{schema}'"
         assert target.run(f"SELECT constraint_name FROM {keys}") == [(names["link"],)]
+
+
+@pytest.mark.slow
+def test_through_sqlalchemy(source, postgres, schema, deploy):
+    old, new, id, v, w, x = (source.quote(f"{TEXT}{role}") for role in ("old", "new", "id", "v", "w", "x"))
+    text = source.connection.escape(f"{TEXT}x")
+    source.run(
+        f"CREATE TABLE {old} ({id} VARCHAR(60) PRIMARY KEY, {v} TEXT)",
+        f"INSERT INTO {old} VALUES ({text}, {text}), (CONCAT({text}, 2), '')",
+    )
+    url = postgres.url.replace("postgresql:", "postgresql+psycopg:")
+    deployment = deploy(f"{schema}.*", targets=[], others={"any": {"url": url}}).start().catch_up()
+    source.run(
+        f"ALTER TABLE {old} ADD {w} VARCHAR(60) NOT NULL DEFAULT {text}, CHANGE {v} {x} TEXT",
+        f"RENAME TABLE {old} TO {new}",
+        f"DELETE FROM {new} WHERE {id} = CONCAT({text}, 2)",
+        f"UPDATE {new} SET {x} = CONCAT({x}, 3)",
+    )
+    deployment.catch_up()
+    assert differences(source, postgres, schema) == []
