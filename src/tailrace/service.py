@@ -24,6 +24,7 @@ from tailrace.pipeline import Pipeline
 from tailrace.plan import Plan, Replanned
 from tailrace.reports import ServiceReport, TableReport, Trouble
 from tailrace.seats import Seat, Seats
+from tailrace.stalls import Stall
 from tailrace.topic_watch import TopicWatch
 
 REPORT_SECONDS = 0.5
@@ -44,7 +45,8 @@ class Work(Protocol):
 class Service:
     """`read` gives the pipeline as its file has it now. The processes of a `shared` service divide the channels.
 
-    `fenced`: a successor shuts this process out, and so need not wait for it to close its connections.
+    `fenced`: a successor shuts this process out, and so need not wait for it to close its connections. Otherwise
+    it keeps its lease until it has, however long its last batch takes.
     """
 
     def __init__(self, read: Callable[[], Pipeline], name: str, *, shared: bool = False, fenced: bool = True) -> None:
@@ -57,10 +59,12 @@ class Service:
         self.interrupted = threading.Event()  # told to stop, or the seat has changed
         self.has_joined = False  # as a standby at least
         self.faults = 0
+        self.stall = Stall()  # for what the work waits for while it begins
         self._read = read
         self._fenced = fenced
         self._reporting = threading.Thread(target=self._keep_reporting, name="reports", daemon=True)
         self._stopping = threading.Event()
+        self._leaving = threading.Event()
         self._report_now = threading.Event()
         self._work: Work | None = None
         self._trouble: Trouble | None = None
@@ -90,12 +94,16 @@ class Service:
         self._leave()
 
     def _leave(self) -> None:
+        self._leaving.set()
+        self._report_now.set()
         self._reporting.join(1)  # or it might renew the lease
         with suppress(Unavailable):
             self.seats.leave()
 
     def stop(self) -> None:
         self._stopping.set()
+        if self._fenced:
+            self._leaving.set()
         self._report_now.set()
         self.interrupted.set()
 
@@ -105,7 +113,7 @@ class Service:
     def latest(self) -> tuple[ServiceReport, dict[int, TableReport]]:
         """From any thread, and without Redis."""
         report, tables = work.report() if (work := self._work) else (ServiceReport(), {})
-        report.trouble = self._trouble or report.trouble
+        report.trouble = self._trouble or report.trouble or self.stall.trouble()
         return report, tables
 
     def read_again(self) -> Pipeline:
@@ -146,7 +154,7 @@ class Service:
         self.report_now()
 
     def _keep_reporting(self) -> None:
-        while not self._stopping.wait(0.02):
+        while not self._leaving.wait(0.02):
             self._report_now.wait(REPORT_SECONDS)
             self._report_now.clear()
             try:
@@ -154,7 +162,7 @@ class Service:
                 if seat and self.seats.renew() != seat:
                     self._posted = None
                     interrupted.set()
-                elif seat:
+                elif seat and (self._work or not self._stopping.is_set()):
                     self._post(seat)
             except Unavailable:
                 self._posted = None
@@ -165,7 +173,7 @@ class Service:
         last, known, posted_plan = self._posted or (None, {}, None)
         report, tables = work.report() if (work := self._work) else (self._idle_report(), known)
         report.at, report.host, report.pid = time.time(), socket.gethostname(), os.getpid()
-        report.trouble = self._trouble or report.trouble
+        report.trouble = self._trouble or report.trouble or self.stall.trouble()
         report.rate, report.processes = self._rate(report.rows), seat.among
         keys = () if tables is known else known.keys() | tables.keys()
         changed = {key: tables.get(key) for key in keys if known.get(key) != tables.get(key)}

@@ -4,16 +4,41 @@ import secrets
 
 import pytest
 
+from support.waiting import eventually
 from tailrace.background import in_background
 from tailrace.pipeline import Pipeline
 from tailrace.reports import ServiceReport
 from tailrace.service import Service
 
 
-@pytest.mark.parametrize("fenced", [True, False])
-def test_a_stopped_service_hands_over_before_it_closes_only_if_it_is_fenced(kafka_server, redis_server, fenced):
+@pytest.fixture
+def pipeline(kafka_server, redis_server):
     sections = {"source": {"url": "mysql://db", "tables": "a.*"}, "targets": {"a": {"url": "mysql://a"}}}
-    pipeline = Pipeline(name=f"t{secrets.token_hex(4)}", kafka=kafka_server.address, redis=redis_server.url, **sections)
+    return Pipeline(name=f"t{secrets.token_hex(4)}", kafka=kafka_server.address, redis=redis_server.url, **sections)
+
+
+def test_a_service_that_is_not_fenced_renews_its_lease_through_its_last_batch(pipeline):
+    service = Service(lambda: pipeline, "router", fenced=False)
+
+    class Work:
+        def run(self):
+            service.stop()
+            for _ in range(3):
+                service.seats.leave()  # as if it had run out
+                eventually(service.board.leases)
+
+        def report(self):
+            return ServiceReport(), {}
+
+        def close(self):
+            pass
+
+    in_background(lambda: service.serve(lambda _: Work())).result(60)
+    assert service.board.leases() == []
+
+
+@pytest.mark.parametrize("fenced", [True, False])
+def test_a_stopped_service_hands_over_before_it_closes_only_if_it_is_fenced(pipeline, fenced):
     service, leases = Service(lambda: pipeline, "router", fenced=fenced), []
 
     class Work:
