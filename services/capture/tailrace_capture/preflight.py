@@ -11,6 +11,7 @@ from tailrace.pipeline import Pipeline
 from tailrace.table import Table, TableName
 from tailrace.urls import Address
 from tailrace_capture import catalog
+from tailrace_capture.blind_spots import blind_spots
 from tailrace_capture.collations import read_collation
 from tailrace_capture.connection import Connection
 from tailrace_capture.definitions import read_table
@@ -26,8 +27,6 @@ _SETTINGS = (
     "server_id",
     "binlog_format",
     "binlog_row_image",
-    "log_slave_updates",
-    "log_replica_updates",
     "lower_case_table_names",
 )
 
@@ -55,12 +54,13 @@ class SourceCheck:
                 settings = self._connection.variables(*_SETTINGS)
                 self.fingerprints.add(Server.of(self._connection).fingerprint)
                 yield from self._settings(settings)
-                yield from self._tables(ignore_case=settings["lower_case_table_names"] != "0")
+                patterns = Patterns(self._pipeline.source.tables, ignore_case=settings["lower_case_table_names"] != "0")
+                yield from self._tables(patterns)
                 rules = RuleCheck(self._pipeline, self.tables, partial(read_collation, self._connection.query))
                 yield from rules.findings()
                 self.shaped = rules.shaped
                 if settings["log_bin"] == "ON":
-                    yield from self._binlog(settings)
+                    yield from self._binlog(patterns)
                 yield from self._standbys()
             except TailraceError as error:
                 yield Finding(error)
@@ -76,8 +76,7 @@ class SourceCheck:
             cause = f"binlog_row_image is {image}, so each row that is logged in part must be read from its table"
             yield _finding(cause, "SET GLOBAL binlog_row_image = 'FULL'", Severity.NOTE)
 
-    def _tables(self, *, ignore_case: bool) -> Iterator[Finding]:
-        patterns = Patterns(self._pipeline.source.tables, ignore_case=ignore_case)
+    def _tables(self, patterns: Patterns) -> Iterator[Finding]:
         with self._connection.faults():
             names = catalog.list_tables(self._connection.link)
         for glob in patterns.unused(names):
@@ -117,19 +116,9 @@ class SourceCheck:
                     cause = f"each cascade that passes through {parent}, which is not selected, re-copies {table.name}"
                     yield _finding(cause, f"add {parent} to source.tables", Severity.NOTE)
 
-    def _binlog(self, settings: dict[str, str]) -> Iterator[Finding]:
+    def _binlog(self, patterns: Patterns) -> Iterator[Finding]:
         connection = self._connection
-        _, _, only, ignored, *_ = connection.log_status()
-        for schema in sorted({table.name.schema for table in self.tables}):
-            if (only and schema not in only.split(",")) or (not only and schema in ignored.split(",")):
-                remedy = "remove binlog_do_db and binlog_ignore_db from my.cnf, and restart the server"
-                yield _finding(f"the binlog leaves out the schema {schema}", remedy, Severity.UNSAFE)
-        if (
-            "ON" not in (settings.get("log_replica_updates"), settings.get("log_slave_updates"))
-            and connection.is_replica()
-        ):
-            remedy = "put log_slave_updates = ON in my.cnf, and restart the server"
-            yield _finding("the server is a replica that does not log what it applies", remedy, Severity.UNSAFE)
+        yield from (Finding(error, Severity.UNSAFE) for error in blind_spots(connection, patterns))
         with closing(Stream(connection.address, connection.position(), lambda *_: None)) as stream:
             while not stream.receive(1):
                 pass

@@ -15,6 +15,7 @@ from tailrace.state import Part
 from tailrace.urls import Address
 from tailrace_capture import obeying
 from tailrace_capture.binlog_reader import BinlogReader
+from tailrace_capture.blind_spots import blind_spots
 from tailrace_capture.charsets import Charsets
 from tailrace_capture.collations import read_collation
 from tailrace_capture.connection import Connection
@@ -85,6 +86,8 @@ class Capture:
         self._rulebook = Rulebook(pipeline, history, partial(read_collation, connection.query), keep)
         definitions = Definitions(publisher, Registry(file, history, publisher), history, state.tables, self._rulebook)
         patterns = Patterns(pipeline.source.tables, ignore_case=interpreter.server.lower_case_names)
+        if blind_spot := next(blind_spots(connection, patterns), None):  # not every start has been through `check`
+            raise blind_spot
         tables = Tables(state.tables, patterns, definitions, publisher, charsets, hidden_cascades=server.hides_cascades)
         self._tables, self._publish = tables, partial(let_out, tables, publisher)
         if opening.keeps_rows:
