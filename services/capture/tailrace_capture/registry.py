@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import quote
 
-from tailrace import stored, web
+from tailrace import pulse, stored, web
 from tailrace.avro import Schema, load_schema
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.history import AvroSchema, schema_key, subject_of
@@ -54,6 +54,7 @@ class Registry:
     def _call(self, method: str, path: str, document: object) -> tuple[int, dict[str, Any]]:
         assert self._outside is not None
         url = self._outside.url
+        pulse.beat()  # there are two schemas for each table
         try:
             status, body = web.call(method, f"{url.rstrip('/')}/{path}", document, self._outside.ca_file)
             answer = json.loads(body) if status == 200 else {}

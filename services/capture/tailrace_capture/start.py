@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
+from tailrace import pulse
 from tailrace.envelope import Origin
 from tailrace.errors import Refused, TailraceError
 from tailrace.patterns import Patterns
@@ -97,6 +98,7 @@ def _definitions(connection: Connection, patterns: Patterns) -> Iterator[tuple[T
         waiting = [name for name in catalog.list_tables(connection.link) if name in patterns]
     seen = set(waiting)
     while waiting:
+        pulse.beat()
         with suppress(Refused):  # discovery will hold it
             if table := read_table(connection, name := waiting.pop()):
                 waiting += (parents := {key.parent for key in table.foreign_keys if key.cascades} - seen)

@@ -11,6 +11,7 @@ from contextlib import closing
 
 from pymysql.constants import COMMAND
 
+from tailrace import pulse
 from tailrace.errors import Unavailable
 from tailrace.position import LogPosition
 from tailrace.urls import Address
@@ -106,6 +107,7 @@ class Stream:
         if size:
             self.decoder.feed(self._buffer[:size])
             self._heard = time.monotonic()
+            pulse.beat()  # finding a place in the binlog can take hours
         elif time.monotonic() - self._heard > SILENT_SECONDS:
             raise Unavailable("source", f"no heartbeat for {SILENT_SECONDS} s", "check the network to the source")
         return size

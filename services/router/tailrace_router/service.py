@@ -8,7 +8,7 @@ from functools import cached_property
 
 from confluent_kafka import Message
 
-from tailrace import routed, state, stored
+from tailrace import pulse, routed, state, stored
 from tailrace.agents import run_agents
 from tailrace.crash_points import Point, reach
 from tailrace.errors import Unavailable
@@ -111,8 +111,9 @@ class Router:
                 with self._stall.waiting_for("Kafka"), transaction(self._producer):
                     most = self._rows + EVENTS_A_TRANSACTION
                     while ready:
-                        self._route(*ready)
-                        ready = self._intake.take() if self._rows < most else None
+                        with pulse.turn():  # this is our own work
+                            self._route(*ready)
+                            ready = self._intake.take() if self._rows < most else None
                     self._store()
                     reach(Point.ROUTER_BEFORE_COMMIT)
         if changes := self._changes:

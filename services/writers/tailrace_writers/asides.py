@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
+from tailrace import pulse
 from tailrace.errors import Blocked, TailraceError
 from tailrace.reports import Trouble
 from tailrace_writers.context import Context, TableTrouble
@@ -103,7 +104,8 @@ class Asides:
                         closing(SideLane(context, context.ledger.tables[table_id])) as lane,
                     ):
                         while not context.interrupted.is_set():
-                            lane.handle(lane.poll())
+                            with pulse.turn():
+                                lane.handle(lane.poll())
                     pause = 0
                 except TableTrouble as trouble:
                     with self._lock:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from tailrace import pulse
 from tailrace.reports import ChannelReport
 from tailrace_writers.entries import Position
 
@@ -28,7 +29,7 @@ class Gate:
 
     def take(self, seq: int, mark_time: int) -> None:
         """A channel that rewinds has still met what lies ahead."""
-        with self._changed:
+        with pulse.excused(), self._changed:  # a table that rejoins holds it for a whole flush
             self._taken = max(self._taken, (mark_time, seq))
 
     @property
@@ -37,7 +38,7 @@ class Gate:
 
     def pause(self) -> None:
         """Called by the channel between transactions."""
-        with self._changed:
+        with pulse.excused(), self._changed:
             while (left := self._paused_until - time.monotonic()) > 0:
                 self._changed.wait(left)
 

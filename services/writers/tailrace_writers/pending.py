@@ -112,7 +112,8 @@ class Pending:
     def _run_cascades(self) -> None:
         if self.cascades:
             self._begin()
-            self.cascades.run()
+            with self.stall.waiting_for("the target to carry out a cascade"):
+                self.cascades.run()
 
     def _write(self, table_ids: Collection[int] | None) -> None:
         for table_id, physical in [key for key in self._batches if table_ids is None or key[0] in table_ids]:
@@ -161,7 +162,8 @@ class Pending:
 
     def roll_back(self) -> None:
         if self._begun:
-            self._target.rollback()
+            with self.stall.waiting_for("the target to roll back"):
+                self._target.rollback()
         self._reset()
 
     def _begin(self) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from confluent_kafka import Message
 
+from tailrace import pulse
 from tailrace.errors import Blocked, Fenced, Refused, TailraceError, Unavailable
 from tailrace.history import History
 from tailrace.kafka import Kafka
@@ -49,7 +50,8 @@ class Writer:
         self._describes = bool(file.source.format) and file.targets[name].on_existing == "adopt"
         kafka.create_own_topics()
         self._check_pause(kafka)
-        target = self._target = own(closing(connect(file, name)))
+        with service.stall.waiting_for("the target to connect"):
+            target = self._target = own(closing(connect(file, name)))
         history = own(closing(History(kafka)))
         identity = history.identity()
         if target.identity() in (identity.source, *identity.standbys):
@@ -64,17 +66,18 @@ class Writer:
             raise TailraceError("pipeline file", f"targets.{name}.commit has changed", "start its writers again")
         if not service.seat or not (ours := list(filter(service.seat.has, range(channels)))):
             raise Fenced("tailrace", "standing by: every channel has a process")
-        target.prepare()
         wanted = Routing(pipeline, name).wanted
-        ledger, decisions = take_over(
-            target,
-            identity.pipeline,
-            ours,
-            wanted,
-            start=max(self._start_time(), identity.began),
-            two_phase=two_phase,
-            check=partial(self._check_pause, kafka),
-        )
+        with service.stall.waiting_for("the target to get ready"):
+            target.prepare()
+            ledger, decisions = take_over(
+                target,
+                identity.pipeline,
+                ours,
+                wanted,
+                start=max(self._start_time(), identity.began),
+                two_phase=two_phase,
+                check=partial(self._check_pause, kafka),
+            )
         context = self._context = Context.of(pipeline, name, kafka, history, identity.pipeline, ledger, ours)
         context.interrupted, context.report_now = service.interrupted, service.report_now
         self._crew = own(closing(Crew(context, decisions if two_phase else None)))
@@ -132,7 +135,7 @@ class Writer:
         ledger, target = self._context.ledger, self._target
         for key, trash in list(ledger.trash.items()):
             if time.time() - trash.time > TRASH_SECONDS:
-                with suppress(Blocked, Refused):
+                with suppress(Blocked, Refused), pulse.excused():
                     target.drop(trash.name)
                     target.begin()
                     ledger.commit(target, {key: None})

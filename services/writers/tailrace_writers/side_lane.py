@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tailrace import pulse
 from tailrace.errors import Missing
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.context import Context, TableTrouble
@@ -84,9 +85,10 @@ class SideLane(Lane):
             and self.has(self._record, step.seq)
         ):
             proof = self.context.ledger.proof(self._key)
-            changes = carry_out(
-                self.context, self.target, notice, self.position.number, {self._id: self._record}, proof
-            )
+            with pulse.excused():
+                changes = carry_out(
+                    self.context, self.target, notice, self.position.number, {self._id: self._record}, proof
+                )
         self.finish_step(step, changes)
 
     def get_past(self, trouble: TableTrouble) -> None:

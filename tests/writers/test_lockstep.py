@@ -1,0 +1,22 @@
+"""Lanes that commit together, as the liveness probe sees them."""
+
+from contextlib import closing
+from unittest.mock import Mock
+
+from tailrace import pulse
+from tailrace.stalls import Stall
+from tailrace_writers.lockstep import Lockstep
+
+
+def test_a_lane_that_waits_for_the_target_is_not_stuck_and_nor_is_its_stage(monkeypatch):
+    monkeypatch.setattr(pulse, "STUCK_SECONDS", -1)
+    seen = []
+
+    def between_marks():
+        seen.append(pulse.stuck())
+        with Stall().waiting_for("an ALTER"):
+            seen.append(pulse.stuck())
+
+    with closing(Lockstep(Mock(), [Mock(between_marks=between_marks)], Mock())) as stage, pulse.turn():
+        stage.handle([])
+    assert seen == [["lane_0"], []]
