@@ -100,6 +100,31 @@ def test_the_webhook_hears_of_each_alert_once_and_of_its_end(scene):
     assert heard[2:] == [[("firing", "stall", "redis")], [("resolved", *each) for each in [*began, ("stall", "redis")]]]
 
 
+def test_a_stall_does_not_end_because_redis_was_away(scene):
+    heard = []
+
+    def hook(request):
+        heard.extend((a["state"], a["subject"]) for a in json.loads(request.body)["alerts"])
+        return Response(200)
+
+    with closing(WebServer("127.0.0.1:0", hook)) as server:
+        scene.settings["alerts"] = {"webhook": server.url, "stall": "1s"}
+        webhook, scene.behind = Webhook("shop", scene.pipeline().alerts), {"writer:replica": 9000}
+        status = read_status(scene.post().pipeline(), scene.board)
+        eventually(lambda: webhook.step(status) or heard)
+        webhook.step(Unavailable("redis", "it is down"))
+        webhook.step(status)
+    assert heard == [("firing", "writer")]
+
+
+def test_a_webhook_that_fails_is_named_by_its_host_alone(scene, caplog):
+    with closing(WebServer("127.0.0.1:0", lambda _: Response(500))) as server:
+        scene.settings["alerts"] = {"webhook": f"{server.url}/secret@tenant/hook"}
+        scene.hold("replica", 1, "refused")
+        Webhook("shop", scene.pipeline().alerts).step(read_status(scene.post().pipeline(), scene.board))
+    assert caplog.messages == ["the webhook at 127.0.0.1 fails: it answers 500"]
+
+
 def test_a_loop_is_stuck_unless_it_waits_for_a_server(monkeypatch):
     monkeypatch.setattr(pulse, "STUCK_SECONDS", -1)
     with pulse.turn():

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Literal
+from urllib.parse import urlsplit
 
 from tailrace import web
 from tailrace.errors import TailraceError
 from tailrace.pipeline import Alerts
-from tailrace.urls import Address
 from tailrace_control.status import Status, TargetStatus
 
 DRIFT_SECONDS = 3600  # drift is an event, and counts as an alert for so long after it
@@ -80,9 +80,10 @@ class Webhook:
     def step(self, status: Status | TailraceError) -> None:
         now, found = time.monotonic(), {alert.key: alert for alert in alerts_of(status, self._settings)}
         signs = {key: (key, alert.cause if alert.kind == "drift" else "") for key, alert in found.items()}
-        self._since = {sign: self._since.get(sign, now) for sign in signs.values()}
+        unknown = isinstance(status, TailraceError)  # then nothing is known to have ended
+        self._since = (self._since if unknown else {}) | {sign: self._since.get(sign, now) for sign in signs.values()}
         firing = {key: alert for key, alert in found.items() if self._fires(alert, now - self._since[signs[key]])}
-        if isinstance(status, TailraceError):  # nothing is known to have ended
+        if unknown:
             firing = self._told | firing
         news = [("firing", alert) for key, alert in firing.items() if key not in self._told]
         news += [("resolved", alert) for key, alert in self._told.items() if key not in firing]
@@ -113,6 +114,6 @@ class Webhook:
         except OSError as error:
             failure = str(error)
         if failure and failure != self._failure:  # its path is a secret
-            log.warning("the webhook at %s fails: %s", Address.parse(self._settings.webhook.url).host, failure)
+            log.warning("the webhook at %s fails: %s", urlsplit(self._settings.webhook.url).hostname, failure)
         self._failure = failure
         return not failure

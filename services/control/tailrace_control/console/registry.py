@@ -1,12 +1,16 @@
 """The read calls of the Confluent Schema Registry API."""
 
 import json
+import time
+from contextlib import suppress
 from typing import Any
 
+from tailrace.errors import Unavailable
 from tailrace.web import Request, Response, as_json
 from tailrace_control.console.schemas import Schemas
 
 ROOTS = {"schemas", "subjects", "config", "mode"}
+TRUSTED_SECONDS = 10.0
 
 
 class _NotFound(Exception):
@@ -14,14 +18,18 @@ class _NotFound(Exception):
 
 
 def answer(request: Request, schemas: Schemas) -> Response:
-    """A schema never changes, so one that is known needs no look at Kafka."""
+    """Ids come round again if the topics are made anew, so even a known one needs a look at Kafka now and then."""
     lookup = request.method == "POST" and len(request.path) == 2 and request.path[0] == "subjects"
     if request.method not in ("GET", "HEAD") and not lookup:
         return as_json({"error_code": 42205, "message": "This registry is read-only"}, 422)
     if request.path[:2] != ["schemas", "ids"] or "/".join(request.path[2:3]) not in map(str, list(schemas.by_id)):
         schemas.refresh()
+    elif time.monotonic() > schemas.looked + TRUSTED_SECONDS:
+        with suppress(Unavailable):
+            schemas.refresh()
     try:
-        return as_json(_look_up(request.path[1], request.body, schemas) if lookup else _read(request.path, schemas))
+        with schemas.lock:
+            return as_json(_look_up(request.path[1], request.body, schemas) if lookup else _read(request.path, schemas))
     except _NotFound as missing:
         return as_json(dict(zip(("error_code", "message"), missing.args, strict=True)), 404)
 

@@ -1,6 +1,7 @@
 """The schema history, as far as it has been read, for the page and for the registry's calls."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
 
@@ -18,13 +19,15 @@ class Schemas:
     def __init__(self, locate: Callable[[], Pipeline]) -> None:
         self.by_id: dict[int, str] = {}
         self.subjects: dict[str, list[int]] = {}  # the ids of each one's versions
+        self.looked = 0.0  # when the last refresh began
+        self.lock = threading.Lock()  # for whoever reads both of those
         self._locate = locate
         self._definitions: dict[str, bytes] = {}
         self._place: tuple[str | None, int] = None, 0  # the topic's id, and the offset that it is read to
-        self._lock = threading.Lock()
 
     def refresh(self) -> None:
-        with self._lock:
+        self.looked = time.monotonic()
+        with self.lock:
             kafka = Kafka(pipeline := self._locate())
             if (topic := kafka.topic_ids([kafka.state])[kafka.state]) != self._place[0]:
                 self.by_id, self.subjects, self._definitions, self._place = {}, {}, {}, (topic, 0)
