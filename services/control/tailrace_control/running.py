@@ -38,14 +38,18 @@ class Running:
             self._monitor.show(self.pipeline)
             time.sleep(TEND_SECONDS)
 
-    def catch_up(self) -> bool:
+    def catch_up(self, seconds: float) -> bool:
         """Whether every target then has all that the source had at the call."""
-        waited = in_background(lambda: wait(lambda: self.pipeline, float("inf")))
+        waited = in_background(lambda: wait(lambda: self.pipeline, seconds))
         self.until(waited.done)
-        for held in waited.result().held:
+        outcome = waited.result()
+        for held in outcome.held:
             log.error("%s", held)
-        log.info("every target has caught up" if waited.result().equal else "all the other tables have caught up")
-        return waited.result().equal
+        if outcome.behind:
+            log.error("time ran out while waiting for %s", "; ".join(outcome.behind[:10]))
+        else:
+            log.info("every target has caught up" if outcome.equal else "all the other tables have caught up")
+        return outcome.equal
 
 
 @contextmanager

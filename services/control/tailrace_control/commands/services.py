@@ -54,12 +54,17 @@ def check(file: File) -> None:
 def run(
     file: File,
     once: Annotated[bool, typer.Option("--once", help="Copy, catch up, and exit: with 1 if a table is held.")] = False,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, help="For --once: give up then, and exit with 1.")
+    ] = None,
     listen: ConsoleAt = None,
 ) -> None:
     """Run all the services and the console on this machine, until SIGINT or SIGTERM."""
     from tailrace_control.console.server import Console as WebConsole
     from tailrace_control.running import running
 
+    if timeout is not None and not once:
+        raise typer.BadParameter("it is for --once", param_hint="--timeout")
     start_logging("run")
     interrupt_on_signals()
     pipeline = read_pipeline(file, console=True)
@@ -69,7 +74,7 @@ def run(
         running(file, pipeline, Console(stderr=True)) as services,
     ):
         if once:
-            raise typer.Exit(0 if services.catch_up() else 1)
+            raise typer.Exit(0 if services.catch_up(float("inf") if timeout is None else timeout) else 1)
         services.until(lambda: False)
     raise typer.Exit(int(once))  # it was interrupted
 
