@@ -28,6 +28,7 @@ def test_init_then_run_once(tmp_path, source, postgres, schema, kafka_server, re
 
     source.run("CREATE TABLE t (id INT PRIMARY KEY, day DATE)", "INSERT INTO t VALUES (1, NULL)")
     urls, file = [f"{least_privileged(source)}/{schema}", postgres.url], tmp_path / "pipeline.yaml"
+    assert tailrace("init", "--name", "no name", *urls).returncode == 2 and not file.exists()
     made = tailrace("init", *urls)
     assert made.returncode == 0 and "export SOURCE_PASSWORD=" in made.stdout, made.stderr
     assert "word" not in file.read_text() + made.stdout + made.stderr and f'"{schema}.*"' in file.read_text()

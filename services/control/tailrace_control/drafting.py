@@ -16,6 +16,7 @@ from tailrace_capture.connection import Connection
 from tailrace_control.terminal import printable
 
 _VARIABLE = re.compile(r":\$\{(\w+)\}@")  # in place of a password, which is then not in the process list
+_PARAMETER = re.compile(r"([?&][\w.-]*(?:password|pwd)=)(?!\$\{\w+\}(?:&|$))([^&]+)", re.IGNORECASE)
 
 
 @dataclass
@@ -24,18 +25,21 @@ class Draft:
     passwords: dict[str, str] = field(default_factory=dict, repr=False)  # by the variables that stand for them
 
     def hide(self, url: str, variable: str) -> str:
-        """The URL as YAML, with a variable for its password."""
-        if _VARIABLE.search(url):
-            return json.dumps(url, ensure_ascii=False)
-        if "@" in url and (password := Address.parse(url).password):
+        """The URL as YAML, with a variable for each password."""
+        if "@" in url and not _VARIABLE.search(url) and (password := Address.parse(url).password):
             parts = urlsplit(url)
             self.passwords[variable] = password
             login = f"{quote(Address.parse(url).user, safe='')}:${{{variable}}}"
             url = url.replace(parts.netloc, f"{login}@{parts.netloc.rpartition('@')[2]}", 1)
-        elif found := re.search(r"[?&]password=([^&#]+)", url):
-            self.passwords[variable] = unquote_plus(found[1])
-            url = f"{url[: found.start(1)]}${{{variable}}}{url[found.end(1) :]}"
-        return json.dumps(url, ensure_ascii=False)
+
+        def hidden(found: re.Match[str]) -> str:
+            name = variable
+            while name in self.passwords or f"${{{name}}}" in url:
+                name += "_"
+            self.passwords[name] = unquote_plus(found[2])
+            return f"{found[1]}${{{name}}}"
+
+        return json.dumps(_PARAMETER.sub(hidden, url), ensure_ascii=False)
 
 
 def draft(source_url: str, target_urls: list[str], name: str | None) -> Draft:

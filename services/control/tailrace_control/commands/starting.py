@@ -31,8 +31,13 @@ def init(
         raise TailraceError(
             "pipeline file", f"cannot write {output}: {error.strerror}", "name another --output"
         ) from None
+    try:
+        pipeline = read_pipeline(output, environ=os.environ | made.passwords)
+    except TailraceError:
+        output.unlink()  # or it would stand in the way of the corrected command
+        raise
     say(f"wrote {output}")
-    for finding in Preflight(read_pipeline(output, environ=os.environ | made.passwords), first=True).findings:
+    for finding in Preflight(pipeline, first=True).findings:
         print(paragraph(finding))
     say("next:", *(f"  export {variable}=..." for variable in made.passwords), f"  tailrace run {output}")
 
