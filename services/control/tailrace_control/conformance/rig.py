@@ -93,7 +93,7 @@ class Rig:
         return waiting.wait(lambda: self.pipeline, self.patience if seconds is None else seconds)
 
     def catch_up(self, seconds: float | None = None) -> Self:
-        assert self.wait(seconds) == waiting.Outcome()
+        assert (outcome := self.wait(seconds)).equal, outcome
         return self
 
     def status(self) -> Status:
