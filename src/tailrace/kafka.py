@@ -196,7 +196,7 @@ class Kafka:
             return found
 
         with self.faults():
-            return of_the_leader(ask) if partitions else []
+            return _of_the_leader(ask) if partitions else []
 
     def topic_ids(self, topics: list[str]) -> dict[str, str | None]:
         """A topic that is made anew gets another. None: there is no such topic."""
@@ -284,7 +284,7 @@ def expiry(seconds: int) -> dict[str, str]:
     return {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 7)}
 
 
-def of_the_leader(ask: Callable[[], T]) -> T:
+def _of_the_leader(ask: Callable[[], T]) -> T:
     """A new topic shows in the metadata a moment before its leader knows of it."""
     deadline = time.monotonic() + 2 * ASK_SECONDS
     while True:

@@ -9,7 +9,6 @@ from contextlib import closing
 from enum import IntEnum
 
 from confluent_kafka import (
-    Consumer,
     KafkaError,
     KafkaException,
     Message,
@@ -19,7 +18,7 @@ from confluent_kafka import (
 
 from tailrace import stored
 from tailrace.errors import Unavailable
-from tailrace.kafka import ASK_SECONDS, TIMEOUT, Kafka, of_the_leader, receive, send
+from tailrace.kafka import TIMEOUT, Kafka, receive, send
 
 
 class Part(IntEnum):
@@ -40,7 +39,6 @@ class StateReader:
         self._kafka = kafka
         self._part = part
         self._consumer = kafka.consumer(ends=True, patience=patience)
-        self._asker: Consumer | None = None
         self.start = self.end() if offset is None else offset
         self._consumer.assign([TopicPartition(kafka.state, part, self.start)])
 
@@ -55,8 +53,7 @@ class StateReader:
 
         An end-of-partition notice also comes at a transaction still being settled, so the true end is asked for.
         """
-        end = self._kafka.true_ends([TopicPartition(self._kafka.state, self._part)])[0]
-        return self.read_committed(end)[0] if end else {}
+        return self.read_committed(end)[0] if (end := self.end()) else {}
 
     def read_committed(self, least: int = 0) -> tuple[dict[str, bytes], int]:
         """The latest values up to the first open transaction from the offset `least` on, and where that is."""
@@ -77,18 +74,11 @@ class StateReader:
         return {key: value for key, value in latest.items() if value is not None}, end
 
     def end(self) -> int:
-        """Of a partition that is written without transactions.
-
-        Asked on another connection: this reader's would answer only after the fetch that is waiting there.
-        """
-        asker = self._asker = self._asker or self._kafka.consumer()
-        partition = TopicPartition(self._kafka.state, self._part)
-        with self._kafka.faults():
-            return of_the_leader(lambda: asker.get_watermark_offsets(partition, ASK_SECONDS)[1])
+        """Open transactions included."""
+        return self._kafka.true_ends([TopicPartition(self._kafka.state, self._part)])[0]
 
     def close(self) -> None:
-        for consumer in filter(None, [self._consumer, self._asker]):
-            consumer.close()
+        self._consumer.close()
 
 
 def read_state(kafka: Kafka, part: Part) -> dict[str, bytes]:

@@ -12,6 +12,7 @@ from tailrace.board import Board
 from tailrace.errors import Unavailable
 from tailrace.kafka import Kafka
 from tailrace.reports import writer_service
+from tailrace.state import Part, StateReader
 from tailrace_control.local.kafka import KafkaServer
 from tailrace_control.local.server import start_together
 
@@ -69,14 +70,16 @@ def test_no_end_is_made_up_for_a_partition_whose_leader_has_died(deploy, tmp_pat
             started.result()
         kafka = Kafka(deploy("any.*", kafka=",".join(broker.address for broker in brokers)).pipeline)
         kafka.create_own_topics()
-        leader = kafka.admin.list_topics(timeout=30).topics[kafka.marks].partitions[0].leader
+        leader = kafka.admin.list_topics(timeout=30).topics[kafka.state].partitions[Part.REQUESTS].leader
+        reader = StateReader(kafka, Part.REQUESTS, None)
         brokers[leader].kill()
 
         def ends():
             with suppress(Unavailable):
-                return kafka.true_ends([TopicPartition(kafka.marks, 0)])
+                return [reader.end(), *kafka.true_ends([TopicPartition(kafka.state, Part.REQUESTS)])]
 
-        assert eventually(ends) == [0]
+        assert eventually(ends) == [0, 0]
+        reader.close()
     finally:
         for broker in brokers:
             broker.kill()
