@@ -3,6 +3,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+# Tests mostly wait for servers, so three run side by side, each with servers of its own.
+PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadfile
 WITH_TESTS := PYTHONPATH=tests$${PYTHONPATH:+:$$PYTHONPATH}
 COMPILE := build/uv/bin/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--generate-hashes --no-annotate --custom-compile-command "make lock"
@@ -18,10 +20,10 @@ demo: setup
 	$(BIN)/tailrace demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest -m "not slow and not toolkit and not smoke" $(ARGS)
+	$(PYTEST) -m "not slow and not toolkit and not smoke" $(ARGS)
 
 smoke: setup .venv/.hudi
-	$(BIN)/pytest -m smoke $(ARGS)
+	$(PYTEST) -m smoke $(ARGS)
 
 test-all: setup .venv/.hudi
 	$(BIN)/pytest $(ARGS)
