@@ -96,7 +96,7 @@ WELL_HIDDEN = [
     ("targets/b/options/credentials", {"of": ["hunter2"]}),
     ("targets/b/options/link", "Server=b;Password=hunter2"),
     ("targets/b/options/link", "jdbc:mysql://u:hunter2@b"),
-    ("targets/b/rules", {"a.b": {"options": {"hoodie": {"hive.password": "hunter2"}}}}),
+    ("targets/b/options/hoodie", {"hive.password": "hunter2"}),
 ]
 
 
@@ -126,6 +126,7 @@ def test_a_new_variable_takes_no_name_that_is_in_use(shown):
 @pytest.mark.parametrize(
     ("path", "value", "said"),
     [
+        ("targets/b/rules", {"a.b": {"options": {"hive.password": "hunter2"}}}, "would be stored with the rules"),
         ("source/url", "mysql://cdc:hunter2/x@db", "source.url has an @ after its host"),
         ("targets/a/deploy/image", "${IMAGE}", "the variable IMAGE is not set"),
         ("targets/a/deploy/replica", 2, "did you mean replicas?"),
