@@ -50,7 +50,8 @@ def parent() -> Iterator[Parent]:
     started = []
 
     def start(script: str) -> "subprocess.Popen[str]":
-        argv = [sys.executable, "-c", PREAMBLE + textwrap.dedent(script)]
+        interruptible = "import signal; signal.signal(2, signal.default_int_handler)\n"  # even in a background job
+        argv = [sys.executable, "-c", interruptible + PREAMBLE + textwrap.dedent(script)]
         pipe = subprocess.PIPE
         started.append(process := subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True, start_new_session=True))
         assert process.stdout and process.stdout.readline()
