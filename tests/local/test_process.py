@@ -20,7 +20,7 @@ from tailrace_control.local.process import Child, run
 
 AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
 PREAMBLE = """
-import os, signal, sys, threading, time
+import os, select, signal, sys, threading, time
 from tailrace_control.local.process import Child
 signal.signal(signal.SIGINT, signal.default_int_handler)
 """
@@ -50,8 +50,7 @@ def parent() -> Iterator[Parent]:
     started = []
 
     def start(script: str) -> "subprocess.Popen[str]":
-        interruptible = "import signal; signal.signal(2, signal.default_int_handler)\n"  # even in a background job
-        argv = [sys.executable, "-c", interruptible + PREAMBLE + textwrap.dedent(script)]
+        argv = [sys.executable, "-c", PREAMBLE + textwrap.dedent(script)]
         pipe = subprocess.PIPE
         started.append(process := subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True, start_new_session=True))
         assert process.stdout and process.stdout.readline()
@@ -69,7 +68,8 @@ def test_nothing_outlives_the_parent(parent: Parent, ending: str | signal.Signal
     process = parent(f"""
         argv = ["sh", "-c", "trap '' TERM INT HUP; sleep 600 & echo started; wait"]
         threading.Thread(target=lambda: Child(argv, user={user!r})).start()
-        input()
+        while not select.select([0], [], [], 0.05)[0]:  # one long read would miss a signal that another thread took
+            pass
     """)
     family = descendants(process.pid)
     assert len(family) == 3  # the guard, the child and the grandchild
