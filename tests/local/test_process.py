@@ -109,7 +109,8 @@ def test_ctrl_c_reaches_only_the_parent(parent: Parent) -> None:
         child = Child(["sleep", "600"])
         try:
             print("started", flush=True)
-            time.sleep(600)
+            while True:
+                time.sleep(0.05)
         except KeyboardInterrupt:
             child.stop()
             print(child.returncode)
