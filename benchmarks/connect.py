@@ -86,6 +86,7 @@ def mysql_source(server: MySQLServer, kafka_address: str, prefix: str) -> dict[s
         "database.password": "",
         "database.server.id": 5400,
         "driver.connectionTimeZone": "UTC",
+        "skipped.operations": "none",  # by default it leaves truncates out
         "topic.prefix": prefix,
         "topic.creation.default.partitions": 1,
         "topic.creation.default.replication.factor": 1,
