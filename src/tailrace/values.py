@@ -63,6 +63,19 @@ def encode(columns: Iterable[Column], values: Iterable[Any]) -> bytes:
     return out.getvalue()
 
 
+def time_text(span: timedelta) -> str:
+    """As MySQL prints a TIME."""
+    seconds, micros = divmod(abs(span) // timedelta(microseconds=1), 10**6)
+    clock = f"{'-' * (span < timedelta())}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{clock}.{micros:06}" if micros else clock
+
+
+def parse_time(text: str) -> timedelta:
+    hours, minutes, seconds = text.removeprefix("-").split(":")
+    span = timedelta(hours=int(hours), minutes=int(minutes), microseconds=int(Decimal(seconds) * 10**6))
+    return -span if text.startswith("-") else span
+
+
 def _read_image(avro: Any, table: Table, absent: int) -> Image | None:
     if not avro.read_long():
         return None

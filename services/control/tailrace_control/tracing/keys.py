@@ -125,9 +125,7 @@ def spell(value: Any) -> str | int | float | None:
         case Decimal():
             return f"{value:f}"
         case timedelta():
-            seconds, fraction = divmod(abs(value) // timedelta(microseconds=1), 10**6)
-            clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-            return "-" * (value.days < 0) + clock + (f".{fraction:06}" if fraction else "")
+            return values.time_text(value)
     return str(value)
 
 

@@ -3,13 +3,13 @@
 import json
 import struct
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from decimal import MAX_PREC, Context, Decimal
 from hashlib import blake2b
 from typing import Any
 
 from tailrace.table import BINARY, TEXTUAL, Column, Kind
-from tailrace.values import decode, encode
+from tailrace.values import decode, encode, parse_time
 from tailrace_control.verifying.sides import Key, Row
 from tailrace_writers.sql.tables import DATES
 
@@ -69,9 +69,7 @@ def _value(kind: Kind, text: str) -> Any:
         case Kind.TIMESTAMP:
             return datetime.fromisoformat(text).replace(tzinfo=UTC)  # as the session is
         case Kind.TIME:
-            hours, minutes, seconds = map(Decimal, text.removeprefix("-").split(":"))
-            span = timedelta(microseconds=int(((hours * 60 + minutes) * 60 + seconds) * 10**6))
-            return -span if text.startswith("-") else span
+            return parse_time(text)
     return text
 
 

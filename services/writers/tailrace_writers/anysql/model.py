@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tailrace.table import BINARY, TEXTUAL
 from tailrace_writers.anysql.types import mapped
 from tailrace_writers.api import Column, Convert, Options, Refused, RefusedRow, Table, TableName, ZeroDates
-from tailrace_writers.sql.tables import OURS, carried_indexes, digest, key_index
+from tailrace_writers.sql.tables import OURS, carried_indexes, cut, digest, key_index
 
 DIGEST, NONCE = f"{OURS}_row", f"{OURS}_twin"  # the key of a table that has none
 
@@ -27,7 +27,7 @@ class Naming:
     def fitted(self, name: str) -> str:
         if len(name.encode()) <= self._most:
             return name
-        return f"{name.encode()[: self._most - 9].decode(errors='ignore')}_{digest(name)}"
+        return f"{cut(name, self._most - 9)}_{digest(name)}"
 
     def place(self, name: TableName) -> tuple[str | None, str]:
         """Its schema, and its name there."""

@@ -4,7 +4,7 @@ from tailrace.errors import Blocked, Fenced, Missing, Refused, RefusedRow, Tailr
 from tailrace.events import Op
 from tailrace.sections import Section as Options
 from tailrace.table import Column, Kind, Table, TableName, Type
-from tailrace.values import RawText
+from tailrace.values import RawText, parse_time, time_text
 from tailrace_writers.api.changes import Changes, Event, Events, Notice, Rows
 from tailrace_writers.api.spelling import (
     Convert,
@@ -13,9 +13,7 @@ from tailrace_writers.api.spelling import (
     fill_of,
     from_json,
     irregular_for,
-    parse_time,
     refuse_irregular,
-    time_text,
 )
 from tailrace_writers.api.store import Entry, Store
 from tailrace_writers.api.writer import HistoryWriter, Writer

@@ -2,7 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from tailrace.errors import RefusedRow
 from tailrace.table import BINARY, Column, Kind
-from tailrace.values import RawText
+from tailrace.values import RawText, parse_time, time_text
 
 Convert = Callable[[Any], Any]
 Irregular = Callable[[Column, RawText | str], Any]
@@ -62,19 +62,6 @@ def fill_of(column: Column) -> Any:
         return _FILLS.get(column.type.kind, str)(text)
     except ValueError:
         return text
-
-
-def time_text(span: timedelta) -> str:
-    """As MySQL prints a TIME."""
-    seconds, micros = divmod(abs(span) // timedelta(microseconds=1), 10**6)
-    clock = f"{'-' * (span < timedelta())}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-    return f"{clock}.{micros:06}" if micros else clock
-
-
-def parse_time(text: str) -> timedelta:
-    hours, minutes, seconds = text.removeprefix("-").split(":")
-    span = timedelta(hours=int(hours), minutes=int(minutes), microseconds=int(Decimal(seconds) * 10**6))
-    return -span if text.startswith("-") else span
 
 
 _AS_JSON: dict[Kind, Convert] = {

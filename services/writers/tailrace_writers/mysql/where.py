@@ -1,12 +1,12 @@
 """Reads and changes rows by the values in some of their columns, as a cascading foreign key does."""
 
-import re
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
 from tailrace.table import BINARY, TEXTUAL, Column, Kind, Table, TableName
+from tailrace.values import parse_time
 from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.dialect import Dialect
 from tailrace_writers.mysql.encoding import SLOT, Encoding
@@ -95,9 +95,7 @@ def _parsed(column: Column, data: bytes) -> Any:
         return moment.replace(tzinfo=UTC) if isinstance(moment, datetime) and kind is Kind.TIMESTAMP else moment
     match kind:
         case Kind.TIME:
-            hours, minutes, seconds = re.findall(r"[\d.]+", text)
-            span = timedelta(hours=int(hours), minutes=int(minutes), microseconds=int(Decimal(seconds) * 10**6))
-            return -span if text.startswith("-") else span
+            return parse_time(text)
         case Kind.DECIMAL | Kind.NUMBER:
             return Decimal(text)
         case Kind.FLOAT | Kind.DOUBLE:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tailrace.table import BINARY, TEXTUAL, Column, Index, Kind, Table
-from tailrace_writers.postgresql.names import cut, named, quoted
+from tailrace_writers.postgresql.names import named, quoted
 from tailrace_writers.sql.capacity import longest
-from tailrace_writers.sql.tables import OURS, carried_indexes, digest, parts_of
+from tailrace_writers.sql.tables import OURS, carried_indexes, cut, digest, parts_of
 
 _ENTRY_BYTES = 2_600
 _SHORT_BYTES = 48  # enough for a number or a digest, with its padding

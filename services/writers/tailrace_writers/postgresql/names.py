@@ -1,14 +1,10 @@
 """Names and constants in PostgreSQL's SQL. A name that it would cut or reject ends in a digest of the whole."""
 
 from tailrace.table import Column, TableName
-from tailrace_writers.sql.tables import digest
+from tailrace_writers.sql.tables import cut, digest
 
 MAX_BYTES = 63
 _SYSTEM_COLUMNS = frozenset({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
-
-
-def cut(name: str, size: int) -> str:
-    return name.encode()[:size].decode(errors="ignore")
 
 
 def _marked(name: str) -> str:

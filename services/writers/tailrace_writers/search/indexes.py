@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from tailrace_writers.api import Missing, Refused, TableName, Unavailable
 from tailrace_writers.search.client import Client
-from tailrace_writers.sql.tables import OURS, digest
+from tailrace_writers.sql.tables import OURS, cut, digest
 
 _PLAIN = re.compile(r"[^\W_][\w-]*\.[\w-]+")
 _LONGEST = 190  # bytes, which leaves room for the prefix and a digest
@@ -24,7 +24,7 @@ def alias_of(name: TableName, prefix: str) -> str:
     text = str(name)
     if not (_PLAIN.fullmatch(text) and text == text.lower() and len(text.encode()) <= _LONGEST):
         plain = ".".join(re.sub(r"[^\w-]", "_", part.lower()) for part in name).lstrip("_-.")
-        text = f"{plain.encode()[:_LONGEST].decode(errors='ignore')}~{digest(*name)}"
+        text = f"{cut(plain, _LONGEST)}~{digest(*name)}"
     return prefix + "tailrace-" * name.table.startswith(OURS) + text
 
 

@@ -19,6 +19,11 @@ def digest(*parts: object) -> str:
     return sha256("\0".join(map(str, parts)).encode()).hexdigest()[:8]
 
 
+def cut(name: str, size: int) -> str:
+    """To so many bytes, and never inside a character."""
+    return name.encode()[:size].decode(errors="ignore")
+
+
 def key_index(table: Table) -> Index | None:
     """The source's index on the key, or one made up for a key that a rule named."""
     if not table.key or table.key_index:
