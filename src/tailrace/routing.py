@@ -65,6 +65,11 @@ def _parts(glob: str, rename: str, *, kept: bool) -> str:
 
 def spread_obstacle(table: Table) -> str:
     """Why a table's keys cannot be applied independently of each other, or "" if they can."""
+    return rows_depend(table) or inexact_key(table)
+
+
+def rows_depend(table: Table) -> str:
+    """Why a change to one row may concern another, or ""."""
     if not table.key:
         return "it has no key"
     if table.engine == FEED_ENGINE:
@@ -73,6 +78,11 @@ def spread_obstacle(table: Table) -> str:
         return f"it has a second unique key, {second.name}, whose values can move between rows"
     if table.foreign_keys:
         return "it has a foreign key, and relatives share a channel"
+    return ""
+
+
+def inexact_key(table: Table) -> str:
+    """Why two keys with other bytes may be one row, or ""."""
     prefixed = {part.column for part in table.key_index.parts if part.prefix} if table.key_index else set()
     for column in table.key_columns:
         kind, collation = column.type.kind, column.type.collation

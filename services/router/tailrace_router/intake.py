@@ -15,6 +15,8 @@ from tailrace_router.kernel import distribute, in_order
 
 MOST_BYTES = 48 << 20
 MOST_MARKS = 500
+SIP_MESSAGES = 500  # so few stay in the cache, and are gone before they set off the garbage collector
+DRAUGHT_BYTES = 8 << 20
 STALL_SECONDS = 3.0
 
 Partition = tuple[str, int]
@@ -40,13 +42,19 @@ class Intake:
         self._read({self._own: offset})
 
     def poll(self) -> list[Message]:
-        return receive(self._consumer, 20_000, 0.5)
+        return receive(self._consumer, SIP_MESSAGES, 0.5)
 
     def add(self, messages: list[Message]) -> None:
-        size, errors = distribute(messages, self._queues)
-        self._bytes += size
-        if fatal := next((error for error in errors if error.fatal()), None):
-            raise KafkaException(fatal)
+        """And those that wait behind them."""
+        most = self._bytes + DRAUGHT_BYTES
+        while messages:
+            size, errors = distribute(messages, self._queues)
+            self._bytes += size
+            if fatal := next((error for error in errors if error.fatal()), None):
+                raise KafkaException(fatal)
+            more = len(messages) >= SIP_MESSAGES and self._bytes < most
+            messages.clear()
+            messages = self._consumer.consume(SIP_MESSAGES, 0) if more else []
 
     def take(self) -> tuple[Mark, list[bytes] | None, int] | None:
         """The next mark, its events in order (None if some are lost), and the offset after it, once all is here."""

@@ -1,6 +1,7 @@
 """The router's per-event work. Rows are never decoded."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.list cimport PyList_GET_ITEM
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from tailrace._bytes cimport Buffer, Reader, fail, left, put_blob, read_blob, read_byte, read_long, reader, release
@@ -8,6 +9,9 @@ from tailrace._envelope cimport OP_CASCADE, OP_COPY, OP_DELETE, OP_FRAGMENT, Hea
 
 from tailrace.errors import Corrupt
 from tailrace.routed import Frame
+
+cdef extern from *:
+    void __builtin_prefetch(const void*) nogil
 
 cdef size_t FRAME_BYTES = 800_000
 
@@ -35,16 +39,26 @@ cdef inline Reader over(bytes value):
     return reader(PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value))
 
 
+cdef inline void fetch_ahead(list values, Py_ssize_t index) noexcept:
+    """Events lie all over the heap, so a loop over them would mostly wait for memory."""
+    cdef const char* value
+    if index + 8 < len(values):
+        value = <const char*>PyList_GET_ITEM(values, index + 8)
+        __builtin_prefetch(value)
+        __builtin_prefetch(value + 64)
+
+
 def in_order(list values, int64_t first_seq, Py_ssize_t count):
     if not 0 <= count <= len(values):
         raise Corrupt("kafka", "a mark counts more events than it names")
     cdef list events = [None] * count
     cdef dict pieces = {}
-    cdef Py_ssize_t placed = 0
+    cdef Py_ssize_t placed = 0, index
     cdef Reader r
     cdef Head head
     cdef bytes value
-    for value in values:
+    for index, value in enumerate(values):
+        fetch_ahead(values, index)
         r = over(value)
         head = read_head(&r)
         if r.failed or head.seq < first_seq or head.seq - first_seq >= count:
@@ -119,7 +133,9 @@ def pack(list events, unwanted, followers):
     cdef Reader r
     cdef Head head
     cdef bytes event
-    for event in events:
+    cdef Py_ssize_t index
+    for index, event in enumerate(events):
+        fetch_ahead(events, index)
         r = over(event)
         head = read_head(&r)
         if r.failed:
@@ -197,7 +213,7 @@ cdef uint64_t hash_key(Reader* r, int64_t op, bytes wires, bytes in_key):
 
 
 def count_spanning(list events, dict channels):
-    cdef Py_ssize_t transactions = 0, spanning = 0
+    cdef Py_ssize_t transactions = 0, spanning = 0, index
     cdef int64_t table_id = -1, offset, begun_at = -1
     cdef dict pairs = {}
     cdef set others = set()
@@ -205,7 +221,8 @@ def count_spanning(list events, dict channels):
     cdef Head head
     cdef bytes event
     first = channel = home = None
-    for event in events:
+    for index, event in enumerate(events):
+        fetch_ahead(events, index)
         r = over(event)
         head = read_head(&r)
         if head.op == OP_COPY or head.copy:

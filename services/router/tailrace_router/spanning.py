@@ -19,8 +19,9 @@ class Spanning:
         transactions, spanning, pairs = count_spanning(events, channels)
         self.transactions += transactions
         self.spanning += spanning
-        if pairs:
-            self._pairs = Counter(dict((self._pairs + Counter(pairs)).most_common(MOST_PAIRS)))
+        counted = self._pairs.copy()  # another thread reads them
+        counted.update(pairs)
+        self._pairs = Counter(dict(counted.most_common(MOST_PAIRS))) if len(counted) > 2 * MOST_PAIRS else counted
 
     def together(self, tables: Mapping[int, Placed]) -> list[list[str]]:
         """The groups of tables that such transactions change most, and that are still apart."""

@@ -15,10 +15,12 @@ from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.adapter.history import HistoryTarget
 from tailrace_writers.asides import Asides, held_for
 from tailrace_writers.context import Context, Interrupted, TableTrouble
+from tailrace_writers.drivers import is_adapted
 from tailrace_writers.entries import Changes, Held, Position, TableRecord, channel_key, table_key
 from tailrace_writers.lane import Lane
 from tailrace_writers.names import NameInUse
 from tailrace_writers.notices import carry_out
+from tailrace_writers.tandem import Tandem
 from tailrace_writers.target import Target
 
 PATIENCE_SECONDS = 2.0
@@ -39,6 +41,8 @@ class ChannelLane(Lane):
         self._spread: list[int] = []
         self._inspect_at = 0.0
         self.target.wear(self._key)
+        if not (is_adapted(context.settings) or self._bounded) and context.settings.on_error == "hold":
+            self.pending.tandem = Tandem(context, position.channel, lambda: self.finished)
         self.renew(self.own(context.ledger.tables), "its rules have changed")
         self.commit()
 
@@ -243,5 +247,7 @@ class ChannelLane(Lane):
 
     def close(self) -> None:
         super().close()
+        if self.pending.tandem:
+            self.pending.tandem.close()
         if self._second:
             self._second.close()

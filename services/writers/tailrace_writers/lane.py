@@ -27,6 +27,7 @@ from tailrace_writers.target import Bounded
 
 COMMIT_BYTES = 16 << 20
 FLUSH_BYTES = 128 << 20  # in its place, for a target with a `flush` period
+COPY_BYTES = 2 << 20  # capture reads on as copied rows are committed, so they go in small steps
 COPY_FLUSH_SECONDS = 1.0  # copies wait for the target, so they cannot wait for its period
 STORE_SECONDS = 30.0  # a position is stored this often even with no rows, so that it never expires
 SHARED_STORE_SECONDS = 1.0  # other processes read it from the target
@@ -104,9 +105,8 @@ class Lane(ABC):
         try:
             if self.position == self.safe:
                 self.between_marks()
-            most = FLUSH_BYTES if self._flush_seconds else COMMIT_BYTES
             for delivery in self.deliveries(batch):
-                ends = self.finished and (not delivery.item.mark.finished or self.pending.size > most)
+                ends = self.finished and (not delivery.item.mark.finished or self._is_full())
                 if ends or self._would_overflow(delivery):
                     self.commit()
                 self._apply(delivery)
@@ -118,6 +118,11 @@ class Lane(ABC):
             self.rewind()
         except Rewind:
             self.rewind()
+
+    def _is_full(self) -> bool:
+        if self._flush_seconds:
+            return self.pending.size > FLUSH_BYTES
+        return self.pending.size > COMMIT_BYTES or (self.pending.copied > COPY_BYTES and bool(self.pending.tandem))
 
     def _would_overflow(self, delivery: Delivery) -> bool:
         """The position commits with each part of a source transaction, so that too is applied exactly once."""

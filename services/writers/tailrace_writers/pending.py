@@ -15,6 +15,7 @@ from tailrace_writers.entries import Changes, Physical, TableRecord
 from tailrace_writers.fed import FedBatch
 from tailrace_writers.kernel.fold import Batch
 from tailrace_writers.letters import Letters
+from tailrace_writers.tandem import Tandem
 from tailrace_writers.target import Drift, Target
 
 WRITE_BYTES = 8 << 20
@@ -31,10 +32,12 @@ class Pending:
         recopy: Callable[[int, str], None],
     ) -> None:
         self.two_phase = False
+        self.tandem: Tandem | None = None
         self.drift: Counter[int] = Counter()  # by table, of all that this lane has committed
         self.requests: list[Request] = []  # to be sent before the commit
         self.letters = Letters(context, target)
         self.size = 0  # of all the frames in this transaction
+        self.copied = 0  # of those that a copy read
         self.rows = 0
         self.stall = Stall()
         self.cascades = Cascades(context, target, is_here, recopy, self.letters.has_any)
@@ -44,6 +47,8 @@ class Pending:
         self._batches: dict[tuple[int, Physical], Batch | FedBatch] = {}
         self._unwritten = 0
         self._stale: set[int] = set()
+        self._streamed: set[int] = set()  # tables with changes besides copied rows
+        self._written: set[tuple[int, Physical]] = set()
         self._drift: Counter[int] = Counter()
         self._begun = False
 
@@ -71,6 +76,10 @@ class Pending:
                 for physical in physicals:
                     self._fold(record, physical, frame.payload)
             self.rows += frame.events
+            if frame.copy:
+                self.copied += len(frame.payload)
+            else:
+                self._streamed.add(record.id)
         if physicals or frame.cascades:
             self._unwritten += len(frame.payload)
         if self._unwritten > WRITE_BYTES and not self._is_halved():
@@ -126,9 +135,21 @@ class Pending:
                 if isinstance(batch, FedBatch):
                     batch, drift = batch.write(self._target, self.letters, record, self.ask, stale=bool(outdated))
                 else:
-                    drift = self.letters.write(record, physical, batch, stale=bool(outdated))
+                    drift = self._write_batch(record, physical, batch, stale=bool(outdated))
             if any(drift) and batch.certain and not (outdated or record.copy):
                 self._note(record, batch.layout.table, drift)
+
+    def _write_batch(self, record: TableRecord, physical: Physical, batch: Batch, *, stale: bool) -> Drift:
+        plain = not (self.two_phase or self.letters.has_any(record.id) or (record.id, physical) in self._written)
+        self._written.add((record.id, physical))
+        if (
+            plain
+            and self.tandem
+            and self.tandem.can_share(record, physical, batch, streamed=record.id in self._streamed)
+        ):
+            self.tandem.write(self._target, physical, batch, stale=stale)
+            return Drift()
+        return self.letters.write(record, physical, batch, stale=stale)
 
     def _note(self, record: TableRecord, table: Table, drift: Drift) -> None:
         """Whole rows are written, so one with a key is right again. Under a collation, two keys may be one row."""
@@ -172,10 +193,12 @@ class Pending:
             self._begun = True
 
     def _reset(self) -> None:
-        self.size = self.rows = self._unwritten = 0
+        self.size = self.copied = self.rows = self._unwritten = 0
         self._begun = False
         self._batches.clear()
         self._stale.clear()
+        self._streamed.clear()
+        self._written.clear()
         self._drift.clear()
         self.requests.clear()
         self.letters.clear()

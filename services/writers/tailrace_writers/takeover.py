@@ -11,6 +11,7 @@ from tailrace.patterns import Patterns
 from tailrace_writers.decisions import Decisions
 from tailrace_writers.entries import Changes, Position, channel_key, table_key
 from tailrace_writers.ledger import Ledger
+from tailrace_writers.tandem import badge_of
 from tailrace_writers.target import Target
 
 SEAL = "promoted"
@@ -70,6 +71,7 @@ def clear_the_way(target: Target, channels: Collection[int], *, two_phase: bool 
     """End the sessions and the prepared transactions of the writer before us, whose locks would stop us."""
     for channel in channels:
         target.evict(channel_key(channel))
+        target.evict(badge_of(channel))
     if not (two_phase or Decisions.were_made(target)):
         return None
     decisions = Decisions(target)

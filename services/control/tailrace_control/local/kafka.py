@@ -19,6 +19,8 @@ _JAVA_OPTIONS = [
     "-Xmx512m",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",  # the optimising compiler would compete with the pipeline for minutes
+    "-XX:CompileThresholdScaling=0.2",  # few requests come, so their code would stay interpreted for long
+    "-XX:+UseTransparentHugePages",
     "-XX:-UsePerfData",
     "-XX:+ExitOnOutOfMemoryError",
     "--enable-native-access=ALL-UNNAMED",

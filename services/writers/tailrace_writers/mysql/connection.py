@@ -59,6 +59,7 @@ class Connection:
         self.address = address
         self.in_transaction = False
         self.greeting = ""  # what a new session runs first
+        self.round_trip = 1.0  # the shortest so far, in seconds
         self._locks = 0
         self._used = time.monotonic()
         self._open()
@@ -103,8 +104,10 @@ class Connection:
             self.close()
             self._open()
         try:
+            began = time.monotonic()
             with self._watchdog.awaiting():
                 yield
+            self.round_trip = min(self.round_trip, time.monotonic() - began)
         except mysql.connector.Error as error:
             raise translated(error, str(self.address)) from None
         finally:

@@ -2,6 +2,7 @@
 
 from tailrace.table import TableName
 from tailrace_writers.kernel.fold import Batch, Layout, Rows
+from tailrace_writers.kernel.order import in_key_order
 from tailrace_writers.mysql.connection import Connection
 from tailrace_writers.mysql.encoding import Encoding, Match
 from tailrace_writers.mysql.errors import Collision, Rejected
@@ -30,13 +31,16 @@ class RowWriter:
             drift = self._remove_copies(batch.removed())
             self._insert(batch.present())
             return drift
-        (removed, unchanged), existing = batch.expected(), batch.existing()
-        drift = Drift.between(removed, self.delete(self.encoding.by_key, batch.removed()))
+        gone, existing, new = batch.removed(), batch.existing(), batch.new()
+        if batch.certain and not stale:  # else two keys may be one row to a collation, and the later must win
+            gone, existing, new = map(in_key_order, (gone, existing, new))
+        removed, unchanged = batch.expected()
+        drift = Drift.between(removed, self.delete(self.encoding.by_key, gone))
         # A failed statement undoes only itself, and each way below may repeat what the one before it did.
         if (affected := self._upsert(existing)) is None:
             return drift.plus(Drift.between(len(existing), self._replace(batch.present(), stale)))
         missing = max(0, 2 * len(existing) - unchanged - affected)  # the server counts a row that changes twice
-        surplus = self._add(new := batch.new())
+        surplus = self._add(new)
         if surplus is not None and self._upsert(new) is None:
             self._replace(batch.present(), stale)
         return drift.plus(Drift(missing, surplus or 0))
