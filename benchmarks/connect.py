@@ -32,6 +32,7 @@ class Connect(Child):
         connectors: Sequence[Settings],
         worker: Settings | None = None,
         java: Sequence[str] = SMALL_JVM,
+        libraries: Sequence[Path] = (),
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.log, self._url, self._offsets = folder / "connect.log", f"http://{HOST}:{free_port()}", folder / "offsets"
@@ -53,7 +54,8 @@ class Connect(Child):
             files.append(folder / f"connector{number}.json")
             files[-1].write_text(json.dumps(config))
         argv = [str(conda_prefix("java") / "lib" / "jvm" / "bin" / "java"), *java, "-Djava.net.preferIPv4Stack=true"]
-        argv += ["-cp", os.pathsep.join(map(str, jars("connect"))), "org.apache.kafka.connect.cli.ConnectStandalone"]
+        class_path = os.pathsep.join(map(str, [*jars("connect"), *libraries]))
+        argv += ["-cp", class_path, "org.apache.kafka.connect.cli.ConnectStandalone"]
         super().__init__([*argv, "worker.properties", *files], log=self.log, cwd=folder)
 
     @property

@@ -6,9 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from benchmarks.apicurio import Registry
 from benchmarks.meter import Meter
 from tailrace.board import Board
 from tailrace.pipeline_file import read_pipeline
@@ -36,14 +38,19 @@ class Rig:
     target: MySQLServer
     kafka: KafkaServer
     redis: RedisServer
+    cleanup: ExitStack
+
+    @cached_property
+    def registry(self) -> Registry:
+        return self.cleanup.enter_context(Registry(self.folder / "registry.log"))
 
 
 @contextmanager
 def rig_in(folder: Path) -> Iterator[Rig]:
     source, target = MySQLServer(folder / "source", settings=_UNSYNCED), MySQLServer(folder / "target")
-    rig = Rig(folder, source, target, KafkaServer(folder / "kafka"), RedisServer(folder / "redis"))
-    servers = [source, target, rig.kafka, rig.redis]
     with ExitStack() as cleanup:
+        rig = Rig(folder, source, target, KafkaServer(folder / "kafka"), RedisServer(folder / "redis"), cleanup)
+        servers = [source, target, rig.kafka, rig.redis]
         for server in servers:
             cleanup.callback(server.kill)
         for started in start_together(servers):

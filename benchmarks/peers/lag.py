@@ -1,13 +1,14 @@
 """From a commit in the source to its row in the target, while sysbench keeps the source busy."""
 
+import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import count
+from itertools import count, product
 from statistics import median, quantiles
 
-from benchmarks.peers.tools import Debezium, Replica, Tailrace, Tool
+from benchmarks.peers.tools import FOLLOWERS, Tool
 from benchmarks.peers.workloads import Data, sysbench, sysbench_tables
 from benchmarks.rig import PATIENCE_SECONDS, Rig
 from benchmarks.rows import checksum, query
@@ -26,13 +27,16 @@ FIRST_PROBE = 1_000_000_000
 
 def measure(rig: Rig, scale: float, name: str, runs: int, tools: Collection[str]) -> Iterator[dict[str, str]]:
     query(rig.source, "SET GLOBAL max_connections = 500, GLOBAL max_prepared_stmt_count = 1000000")
-    for kind in (kind for kind in (Tailrace, Debezium, Replica) if kind.name in tools):
-        found = []
-        for number in range(runs):
-            data = sysbench_tables(rig, f"{name}_{kind.name}{number}", scale)
-            found.append(_run(kind(rig, replace(data, backlog=lambda: None)), name, max(15, SECONDS * scale)))
-            query(rig.source, f"DROP DATABASE {data.schema}")
-        yield {"load": name, "tool": kind.name} | {key: f"{median(run[key] for run in found):,.0f}" for key in found[0]}
+    data = replace(sysbench_tables(rig, name, scale), backlog=lambda: None)
+    readings: dict[str, list[dict[str, float]]] = {}
+    for number, kind in product(range(runs), FOLLOWERS):
+        if kind.name in tools:
+            reading = _run(kind(rig, data, number), name, max(15, SECONDS * scale))
+            readings.setdefault(kind.name, []).append(reading)
+            print(f"{name}, {kind.name}: p99 of {reading['p99 ms']:,.0f} ms", file=sys.stderr, flush=True)
+            query(rig.source, *(f"DELETE FROM {name}.{table} WHERE id >= {FIRST_PROBE}" for table in data.tables))
+    for tool, found in readings.items():
+        yield {"load": name, "tool": tool} | {key: f"{median(run[key] for run in found):,.0f}" for key in found[0]}
 
 
 def _run(tool: Tool, load: str, seconds: float) -> dict[str, float]:

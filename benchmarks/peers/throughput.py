@@ -1,5 +1,6 @@
 """Copies and backlogs: each tool in turn, on the same servers and data. Medians of the runs."""
 
+import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
@@ -19,32 +20,43 @@ LULL_POLLS = 30
 
 
 def measure(rig: Rig, scale: float, name: str, runs: int, tools: Collection[str]) -> Iterator[dict[str, str]]:
-    readings: dict[str, list[Reading]] = {}
-    for number in range(runs):
-        data = WORKLOADS[name](rig, f"{name.replace('-', '_')}{number}", scale)
-        turns = [kind(rig, data) for kind in (FOR_A_BACKLOG if data.backlog else FOR_A_COPY) if kind.name in tools]
-        for tool in turns:
-            tool.prepare()
-        if data.backlog:
-            data.backlog()
-        wanted: list[object] = [checksum(rig.source, f"{data.schema}.{table}") for table in data.tables]
-        for tool in turns:
-            readings.setdefault(tool.name, []).append(_timed(tool, wanted))
-            query(rig.target, f"DROP DATABASE {tool.schema}")
-        query(rig.source, f"DROP DATABASE {data.schema}")
+    readings = read(rig, WORKLOADS[name](rig, name.replace("-", "_"), scale), runs, tools)
     rates = {tool: median(each.rows_per_second for each in found) for tool, found in readings.items()}
-    for own_name, found in readings.items():
+    for tool, found in readings.items():
         cpu = {process: median(each.microseconds[process] for each in found) for process in found[0].microseconds}
         own = [process for process in cpu if process not in DATABASES]
         yield {
             "workload": name,
-            "tool": own_name,
-            "rows/s": f"{rates[own_name]:,.0f}",
-            "Tailrace, as a multiple": f"{rates['tailrace'] / rates[own_name]:.2f}" if "tailrace" in rates else "",
+            "tool": tool,
+            "rows/s": f"{rates[tool]:,.0f}",
+            "spread": f"{(max(r := [each.rows_per_second for each in found]) - min(r)) / rates[tool]:.0%}",
+            "Tailrace, as a multiple": f"{rates['tailrace'] / rates[tool]:.2f}" if "tailrace" in rates else "",
             "CPU µs/row": f"{sum(cpu[process] for process in own):.1f}" if own else "",
-            "peak MB": f"{median(sum(each.megabytes[p] for p in own) for each in found):,.0f}" if own else "",
+            "peak MB": f"{median(map(own_megabytes, found)):,.0f}" if own else "",
             "CPU by process": ", ".join(f"{process} {micros:.1f}" for process, micros in cpu.items()),
         }
+
+
+def own_megabytes(reading: Reading) -> int:
+    return sum(megabytes for process, megabytes in reading.megabytes.items() if process not in DATABASES)
+
+
+def read(rig: Rig, data: Data, runs: int, tools: Collection[str]) -> dict[str, list[Reading]]:
+    """By tool. The tools take turns, so that a slow minute of the machine does not fall on one alone."""
+    kinds = [kind for kind in (FOR_A_BACKLOG if data.backlog else FOR_A_COPY) if kind.name in tools]
+    turns = [kind(rig, data, number) for number in range(runs) for kind in kinds]
+    for tool in turns:
+        tool.prepare()
+    if data.backlog:
+        data.backlog()
+    wanted: list[object] = [checksum(rig.source, f"{data.schema}.{table}") for table in data.tables]
+    readings: dict[str, list[Reading]] = {}
+    for tool in turns:
+        readings.setdefault(tool.name, []).append(reading := _timed(tool, wanted))
+        print(f"{data.schema}, {tool.name}: {reading.rows_per_second:,.0f} rows/s", file=sys.stderr, flush=True)
+        query(rig.target, f"DROP DATABASE {tool.schema}")
+    query(rig.source, f"DROP DATABASE {data.schema}")
+    return readings
 
 
 def _timed(tool: Tool, wanted: list[object]) -> Reading:

@@ -12,7 +12,7 @@ from typing import ClassVar
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from benchmarks import connect
+from benchmarks import apicurio, connect
 from benchmarks.meter import Meter
 from benchmarks.peers.workloads import SEED, Data
 from benchmarks.rig import Replication, Rig
@@ -30,9 +30,9 @@ class Tool(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, rig: Rig, data: Data) -> None:
+    def __init__(self, rig: Rig, data: Data, run: int = 0) -> None:
         self.rig, self.data = rig, data
-        self.schema = f"{data.schema}_{self.name}"
+        self.schema = f"{data.schema}_{self.name}{run or ''}"
 
     def prepare(self) -> None:
         self._dump(*([] if self.data.backlog else ["--no-data"]))
@@ -75,15 +75,17 @@ class Limit(Tool):
         )
         if had:  # a backlog's rows do not come in the order of their keys
             random.Random(SEED).shuffle(changed)
-        head = f"{'REPLACE' if had else 'INSERT'} INTO {self.schema}.{table} VALUES ".encode()
+        head = f"{'REPLACE' if had else 'INSERT'} INTO {table} VALUES ".encode()
         batches = (sorted(changed[at : at + ROWS_A_STATEMENT]) for at in range(0, len(changed), ROWS_A_STATEMENT))
         return [head + b",".join(row for _, (row,) in batch) for batch in batches]
 
     def start(self) -> Meter:
-        statements = [statement for table in self.data.tables for statement in self._statements(table)]
+        if not self.data.net_change:
+            self.data.net_change = [each for table in self.data.tables for each in self._statements(table)]
+        statements = self.data.net_change
 
         def load(share: list[bytes]) -> None:
-            with closing(self.rig.target.connect()) as connection:
+            with closing(self.rig.target.connect(database=self.schema)) as connection:
                 connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
                 for statement in share:
                     connection.query(statement)
@@ -114,7 +116,7 @@ class Tailrace(Tool):
 
 
 class Debezium(Tool):
-    """With its JDBC sink, in one Kafka Connect. Target tables and topics are made beforehand."""
+    """With its JDBC sink, in one Kafka Connect, and Avro. Target tables and topics are made beforehand."""
 
     name = "debezium"
 
@@ -135,6 +137,7 @@ class Debezium(Tool):
         source = connect.mysql_source(rig.source, rig.kafka.address, self.schema) | {
             "database.include.list": schema,
             "snapshot.mode": snapshot,
+            "schema.name.adjustment.mode": "avro",
             "snapshot.max.threads": 2,
             "max.batch.size": 8192,
             "max.queue.size": 32768,
@@ -159,7 +162,10 @@ class Debezium(Tool):
             "consumer.override.max.poll.records": 5000,
             "consumer.override.max.partition.fetch.bytes": 16 << 20,
         }
-        self._connect = connect.Connect(rig.folder / self.schema, rig.kafka.address, [source, sink], java=["-Xmx3g"])
+        worker = rig.registry.worker_settings()
+        self._connect = connect.Connect(
+            rig.folder / self.schema, rig.kafka.address, [source, sink], worker, ["-Xmx3g"], apicurio.converter_jars()
+        )
         self._until(lambda: self._connect.running_tasks() == 3)
 
     def _until(self, condition: Callable[[], object]) -> None:
@@ -213,4 +219,5 @@ class Mysqldump(Tool):
 
 
 FOR_A_COPY = (Limit, Tailrace, Debezium, Mysqldump)
-FOR_A_BACKLOG = (Limit, Tailrace, Debezium, Replica)
+FOLLOWERS: tuple[type[Tool], ...] = (Tailrace, Debezium, Replica)
+FOR_A_BACKLOG = (Limit, *FOLLOWERS)

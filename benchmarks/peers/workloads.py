@@ -4,7 +4,7 @@ import random
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from benchmarks import rows
 from benchmarks.rig import Rig
@@ -32,6 +32,7 @@ class Data:
     tables: list[str]
     rows: int  # to copy, or row changes in the backlog
     backlog: Callable[[], object] | None = None
+    net_change: list[bytes] = field(default_factory=list)  # as statements, once the limit has made them
 
 
 def copy_of_integer_keys(rig: Rig, schema: str, scale: float) -> Data:

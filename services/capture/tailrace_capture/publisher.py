@@ -17,16 +17,12 @@ from tailrace.kafka import Kafka, flush, send, transaction
 from tailrace.marks import Mark, Notice, Span
 from tailrace.stalls import Stall
 from tailrace.state import Part
+from tailrace_capture.cadence import BEHIND_SECONDS, IDLE_SECONDS, MOVING_SECONDS, Cadence
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.state import PROGRESS, Progress
 
 RUN_BYTES = 4 << 20
 MOST_NOTICES = 200
-
-BUSY_SECONDS = 0.05  # a mark costs the broker several milliseconds
-BEHIND_SECONDS = 0.25
-MOVING_SECONDS = 2.0  # the source changes, but not in our tables
-IDLE_SECONDS = 10.0
 
 Partition = tuple[str, int]
 
@@ -59,6 +55,7 @@ class Publisher:
         self.stale: Callable[[], list[int]] = list
         self.mended: set[int] = set()  # tables that have had rows read again since the last mark
         self.lag = 0.0
+        self.backlog = False  # more has come from the source than one read takes
         self.stall = Stall()
         self.recent = deque([Published(progress.mark_number, progress.mark_time, 0, 0)], maxlen=4096)
         self.rows = self.size = 0  # totals, with what is yet to be published
@@ -68,6 +65,8 @@ class Publisher:
         self._abandon = progress.unfinished
         self._awaited = progress.unfinished or not progress.mark_number
         self._cause: dict[str, str] = {}
+        self._urgent = False  # something waits besides copied rows
+        self._cadence = Cadence()
         self._sent_at = 0.0
         self._sent_position = progress.position
 
@@ -78,6 +77,7 @@ class Publisher:
             self._open()
         self._runs[-1].events.extend(events)
         self._topics[-1] |= {table_id: self.schemas[table_id] for table_id in events.tables()}
+        self._urgent |= not events.copied
         self.progress.seq += len(events)
         self.rows += len(events)
         self.size += events.nbytes
@@ -86,6 +86,7 @@ class Publisher:
         """Returns the number of the mark that will carry it."""
         if not self._runs or len(self._runs[-1].mark.notices) >= MOST_NOTICES:
             self._open()
+        self._urgent = True
         self.progress.seq += 1
         notice.seq, notice.details = self.progress.seq, notice.details | self._cause
         self._runs[-1].mark.notices.append(notice)
@@ -112,14 +113,15 @@ class Publisher:
         return self.size - self.recent[-1].size >= RUN_BYTES or len(self._runs) >= MOST_NOTICES
 
     def resting_for(self) -> float:
-        return self._sent_at + BUSY_SECONDS - time.monotonic()
+        return self._sent_at + self._cadence.busy - time.monotonic()
 
     def due_in(self) -> float:
         """A change that finds the pipeline quiet goes at once."""
         if self.full:
             return 0
         if self._runs or self._entries or self._awaited:
-            spacing = BEHIND_SECONDS if self.lag > 2 else BUSY_SECONDS
+            only_copied = self._runs and not (self._urgent or self._awaited)
+            spacing = BEHIND_SECONDS if self.lag > 2 or self.backlog or only_copied else self._cadence.busy
         else:
             spacing = IDLE_SECONDS if self.progress.position == self._sent_position else MOVING_SECONDS
         return self._sent_at + spacing - time.monotonic()
@@ -145,10 +147,11 @@ class Publisher:
             reach(Point.CAPTURE_AFTER_NOTICE)
         if not finished:
             reach(Point.CAPTURE_INSIDE_TRANSACTION)
+        self._cadence.note(time.monotonic() - self._sent_at)
         last = self._runs[-1].mark
         self.recent.append(Published(last.number, last.time - last.lag, self.rows, self.size))
         self._runs, self._topics, self._entries, self._awaited = [], [], {}, False
-        self._sent_position = self.progress.position
+        self._sent_position, self._urgent = self.progress.position, False
 
     def _open(self) -> None:
         if self._runs:

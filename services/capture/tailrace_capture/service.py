@@ -45,7 +45,7 @@ from tailrace_capture.start import keep_rows
 from tailrace_capture.state import PROGRESS, Tracked
 from tailrace_capture.status import Status, table_report
 from tailrace_capture.stocktaking import Stocktaking
-from tailrace_capture.stream import Stream
+from tailrace_capture.stream import READ_BYTES, Stream
 from tailrace_capture.tables import Tables
 
 GATHER_SECONDS = 0.01
@@ -157,6 +157,7 @@ class Capture:
         due_in = self._publisher.due_in()
         patience = min(due_in, 0.05 if self._tables.unsettled else 0.5)
         size = self._stream.receive(patience, self._inbox.descriptor)
+        self._publisher.backlog = size == READ_BYTES
         if 0 < size < SMALL_READ and not self._reads.waiting and (gather := self._publisher.resting_for()) > 0:
             self._inbox.wait(min(gather, GATHER_SECONDS))
             self._stream.receive(0)

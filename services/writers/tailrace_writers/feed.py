@@ -53,8 +53,10 @@ class Feed:
             return receive(self._consumer, 1000, 0.5)
 
     def marks(self, batch: list[Message]) -> Iterator[Delivery]:
-        """Those that this batch completes."""
-        for message in batch:
+        """Those that this batch completes. It is emptied on the way, since each frame is a copy of its message."""
+        batch.reverse()
+        while batch:
+            message = batch.pop()
             if error := message.error():
                 if error.fatal():
                     raise Unavailable("kafka", str(KafkaException(error)))

@@ -31,6 +31,10 @@ class Events:
     @property
     def nbytes(self) -> int: ...
     @property
+    def copied(self) -> bool:
+        """Whether the first was read by a copy."""
+
+    @property
     def flagged(self) -> bool:
         """Whether any event is partial or can start a cascade (see `TableCodec`)."""
     def append(self, codec: TableCodec, change: Change, copy: int = 0) -> None:

@@ -58,6 +58,18 @@ cdef class Events:
     def flagged(self):
         return self.records.flagged != 0
 
+    @property
+    def copied(self):
+        cdef Record record
+        cdef size_t at = 0
+        cdef Reader body
+        if not next_record(&self.records, &at, &record):
+            return False
+        body = record.body
+        for _ in range(3):  # table_id, version and op
+            read_long(&body)
+        return read_long(&body) != 0
+
     def append(self, TableCodec codec not None, change, int64_t copy=0):
         cdef const Layout* layout = &codec.layout
         cdef bytes source = change.source

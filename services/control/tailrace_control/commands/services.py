@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from tailrace import heap
 from tailrace.errors import TailraceError
 from tailrace.pipeline import Pipeline
 from tailrace.pipeline_file import read_pipeline
@@ -102,7 +103,8 @@ def _rereading(file: Path) -> Callable[[], Pipeline]:
     return read
 
 
-def _exposed(service: Service, listen: str | None) -> Service:
+def _ready(service: Service, listen: str | None) -> Service:
+    heap.keep_warm()
     if listen:
         from tailrace.metrics import expose
 
@@ -113,7 +115,7 @@ def _exposed(service: Service, listen: str | None) -> Service:
 def capture(file: File, listen: Listen = None) -> None:
     """Run the capture service alone."""
     start_logging("capture")
-    service = _exposed(Service(lambda: located(file, source=True), "capture"), listen)
+    service = _ready(Service(lambda: located(file, source=True), "capture"), listen)
     if service.file.source.format:
         from tailrace_capture.feeds.service import FeedCapture
 
@@ -129,7 +131,7 @@ def router(file: File, listen: Listen = None) -> None:
     from tailrace_router.service import Router
 
     start_logging("router")
-    _exposed(Service(lambda: located(file), "router"), listen).serve(Router)
+    _ready(Service(lambda: located(file), "router"), listen).serve(Router)
 
 
 def writer(file: File, target: Target, listen: Listen = None) -> None:
@@ -145,5 +147,5 @@ def writer(file: File, target: Target, listen: Listen = None) -> None:
 
     settings = read().targets[target]
     shared = settings.commit != "two-phase" and not is_adapted(settings)  # these need all channels in one process
-    service = _exposed(Service(read, writer_service(target), shared=shared, fenced=shared), listen)
+    service = _ready(Service(read, writer_service(target), shared=shared, fenced=shared), listen)
     service.serve(lambda service: Writer(service, target))

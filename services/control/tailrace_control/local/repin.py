@@ -29,8 +29,10 @@ CONDA = {
 MAVEN = {
     "kafka": ["org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"],
     "connect": ["org.apache.kafka:connect-runtime:4.4.0", "org.slf4j:slf4j-simple:1.7.36"],
+    "avro-converter": ["io.apicurio:apicurio-registry-utils-converter:2.6.13.Final"],
 }
 MAVEN_ARCHIVES = {
+    "apicurio": ["io.apicurio:apicurio-registry-app:2.6.13.Final:tar.gz:all"],
     "hudi": ["org.apache.hudi:hudi-spark4.0-bundle_2.13:1.2.1:jar"],
     "debezium": [f"io.debezium:debezium-connector-{name}:3.6.0.Final:tar.gz:plugin" for name in ("mysql", "jdbc")],
 }

@@ -9,7 +9,7 @@ from tailrace_writers.mysql.connection import LENIENT_MODE, STRICT_MODE, Connect
 from tailrace_writers.mysql.encoding import Encoding, Match
 
 # A short statement's parse tree stays in the server's cache, which saves up to a fifth. A far server needs long ones.
-_LEAST_BYTES, _MOST_BYTES, _BYTES_A_SECOND_AWAY = 32 << 10, 1 << 20, 200 << 20
+_LEAST_BYTES, _MOST_BYTES, _BYTES_A_SECOND_AWAY = 32 << 10, 1 << 20, 100 << 20
 _LARGE_BYTES = 8 << 20
 _ANY_ROWS = 1 << 31
 
@@ -24,7 +24,8 @@ class Sender:
         self, template: Template, rows: Rows, head: str, tail: str = "", max_rows: int = _ANY_ROWS
     ) -> Iterator[Statement]:
         """Each can run until the next is asked for: that long, its large values are in user variables."""
-        max_bytes = min(_LEAST_BYTES + int(self.connection.round_trip * _BYTES_A_SECOND_AWAY), _MOST_BYTES, self._large)
+        worth_the_trip = max(_LEAST_BYTES, int(self.connection.round_trip * _BYTES_A_SECOND_AWAY))
+        max_bytes = min(worth_the_trip, _MOST_BYTES, self._large)
         for statement in template.statements(
             rows, head, tail, max_bytes=max_bytes, max_rows=max_rows, large=self._large
         ):

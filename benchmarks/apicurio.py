@@ -1,0 +1,56 @@
+"""Apicurio's schema registry and its converter, with which Debezium writes Avro."""
+
+import socket
+import tarfile
+import time
+from pathlib import Path
+
+from tailrace.fetching.cache import built, fingerprint, user_cache
+from tailrace_control.local.process import Child, log_tail
+from tailrace_control.local.programs import conda_prefix, jars
+from tailrace_control.local.server import HOST, free_port
+
+_CONVERTER = "io.apicurio.registry.utils.converter.AvroConverter"
+_CONNECTS_OWN = ("connect-", "kafka-clients-", "slf4j-")
+
+
+class Registry(Child):
+    """It keeps its schemas in memory, and answers by the time that it is made."""
+
+    def __init__(self, log: Path) -> None:
+        self._port = free_port()
+        java = conda_prefix("java") / "lib" / "jvm" / "bin" / "java"
+        options = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
+        options += [f"-Dquarkus.http.host={HOST}", f"-Dquarkus.http.port={self._port}"]
+        super().__init__([java, *options, "-jar", next(_application().glob("*-runner.jar"))], log=log, cwd=log.parent)
+        while not self._listens():
+            if not self.alive:
+                raise RuntimeError(log_tail(log))
+            time.sleep(0.2)
+
+    def worker_settings(self) -> dict[str, object]:
+        settings = {
+            "": _CONVERTER,
+            ".apicurio.registry.url": f"http://{HOST}:{self._port}/apis/registry/v2",
+            ".apicurio.registry.auto-register": "true",
+            ".apicurio.registry.find-latest": "true",
+        }
+        return {f"{part}.converter{name}": value for part in ("key", "value") for name, value in settings.items()}
+
+    def _listens(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self._port)) == 0
+
+
+def converter_jars() -> list[Path]:
+    return [jar for jar in jars("avro-converter") if not jar.name.startswith(_CONNECTS_OWN)]
+
+
+def _application() -> Path:
+    (archive,) = jars("apicurio")
+
+    def unpack(_: Path) -> None:
+        with tarfile.open(archive) as opened:
+            opened.extractall(folder, filter="data")
+
+    return built(folder := user_cache() / f"apicurio-app-{fingerprint(str(archive))}", unpack)
