@@ -27,7 +27,7 @@ SERVICES = ("capture", "router", "writer")
 OURS = (*SERVICES, "broker")
 
 _TAILRACE = [sys.executable, "-m", "tailrace_control"]
-# Only so that backlogs are quick to make. The target has stock settings.
+# So that backlogs are quick to make, and a steady load keeps its rate. The target has stock settings.
 _UNSYNCED = {"sync_binlog": 0, "innodb_flush_log_at_trx_commit": 2, "innodb_file_per_table": 0}
 
 

@@ -28,6 +28,8 @@ FIRST_PROBE = 1_000_000_000
 def measure(rig: Rig, scale: float, name: str, runs: int, tools: Collection[str]) -> Iterator[dict[str, str]]:
     query(rig.source, "SET GLOBAL max_connections = 500, GLOBAL max_prepared_stmt_count = 1000000")
     data = replace(sysbench_tables(rig, name, scale), backlog=lambda: None)
+    if name == "crowd":  # clients that never wait for the disk would leave the others no turn on the cores
+        query(rig.source, "SET GLOBAL sync_binlog = DEFAULT, GLOBAL innodb_flush_log_at_trx_commit = DEFAULT")
     readings: dict[str, list[dict[str, float]]] = {}
     for number, kind in product(range(runs), FOLLOWERS):
         if kind.name in tools:

@@ -218,6 +218,6 @@ class Mysqldump(Tool):
         return meter
 
 
-FOR_A_COPY = (Limit, Tailrace, Debezium, Mysqldump)
+FOR_A_COPY: tuple[type[Tool], ...] = (Limit, Tailrace, Debezium, Mysqldump)
 FOLLOWERS: tuple[type[Tool], ...] = (Tailrace, Debezium, Replica)
-FOR_A_BACKLOG = (Limit, *FOLLOWERS)
+FOR_A_BACKLOG: tuple[type[Tool], ...] = (Limit, *FOLLOWERS)

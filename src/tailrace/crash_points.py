@@ -19,6 +19,7 @@ class Point(StrEnum):
     WRITER_BEFORE_COMMIT = "writer-before-commit"
     WRITER_AFTER_FLUSH = "writer-after-flush"  # needs a writer on the public interface
     WRITER_AFTER_COMMIT = "writer-after-commit"
+    WRITER_BETWEEN_HALVES = "writer-between-halves"  # needs a copy of thousands of rows
     WRITER_BEFORE_DECISION = "writer-before-decision"  # these three need `commit: two-phase`
     WRITER_AFTER_DECISION = "writer-after-decision"
     WRITER_BETWEEN_COMMITS = "writer-between-commits"

@@ -53,7 +53,7 @@ def kinds(shape):
 
 
 def _is_reached(point, shape):
-    unreached = ("after-flush",) if shape.two_phase else ("after-flush", "decision", "between-commits")
+    unreached = ("after-flush", "between-halves", *(() if shape.two_phase else ("decision", "between-commits")))
     return not any(word in point for word in unreached)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from support.load import busy, numbers
 from tailrace.background import in_background
+from tailrace_capture.copying.throttle import UNREAD_ROWS
 
 
 def churn(cursor, chance):
@@ -107,3 +108,14 @@ def test_pt_online_schema_change(source, schema, deploy, table, selected):
         subprocess.run(["pt-online-schema-change", *options, "--alter", "ADD w INT DEFAULT 4", where], check=True)
         deployment.catch_up()
     deployment.assert_equal(schema)
+
+
+def test_a_copy_begins_however_many_rows_have_streamed_since_the_last(source, schema, deploy):
+    source.run("CREATE TABLE t (id INT PRIMARY KEY)")
+    deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()
+    source.run(f"INSERT INTO t SELECT i FROM {numbers(UNREAD_ROWS + 1000)}")
+    deployment.catch_up()
+    source.run("CREATE TABLE later (id INT PRIMARY KEY)", "INSERT INTO later VALUES (1)")
+    assert deployment.command("recopy", f"{schema}.t").returncode == 0
+    deployment.assert_equal(schema)
+    assert deployment.table(f"{schema}.t").copies == 2

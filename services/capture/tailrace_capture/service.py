@@ -173,7 +173,7 @@ class Capture:
         self._reads.step()
         self._rereads.step()
         self._copies.step(may_begin=between)
-        self._lookout.copying = bool(self._copies.jobs)
+        self._lookout.copying = bool(self._tables.unsettled)  # a copy that has yet to begin asks the throttle too
 
     def _emit(self, events: Events) -> None:
         self._copies.tap(events)

@@ -42,7 +42,7 @@ class ChannelLane(Lane):
         self._inspect_at = 0.0
         self.target.wear(self._key)
         if not (is_adapted(context.settings) or self._bounded) and context.settings.on_error == "hold":
-            self.pending.tandem = Tandem(context, position.channel, lambda: self.finished)
+            self.pending.tandem = Tandem(context, position.channel)
         self.renew(self.own(context.ledger.tables), "its rules have changed")
         self.commit()
 

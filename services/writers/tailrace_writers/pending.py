@@ -47,7 +47,6 @@ class Pending:
         self._batches: dict[tuple[int, Physical], Batch | FedBatch] = {}
         self._unwritten = 0
         self._stale: set[int] = set()
-        self._streamed: set[int] = set()  # tables with changes besides copied rows
         self._written: set[tuple[int, Physical]] = set()
         self._drift: Counter[int] = Counter()
         self._begun = False
@@ -76,10 +75,7 @@ class Pending:
                 for physical in physicals:
                     self._fold(record, physical, frame.payload)
             self.rows += frame.events
-            if frame.copy:
-                self.copied += len(frame.payload)
-            else:
-                self._streamed.add(record.id)
+            self.copied += len(frame.payload) if frame.copy else 0
         if physicals or frame.cascades:
             self._unwritten += len(frame.payload)
         if self._unwritten > WRITE_BYTES and not self._is_halved():
@@ -142,12 +138,7 @@ class Pending:
     def _write_batch(self, record: TableRecord, physical: Physical, batch: Batch, *, stale: bool) -> Drift:
         plain = not (self.two_phase or self.letters.has_any(record.id) or (record.id, physical) in self._written)
         self._written.add((record.id, physical))
-        if (
-            plain
-            and self.tandem
-            and self.tandem.can_share(record, physical, batch, streamed=record.id in self._streamed)
-        ):
-            self.tandem.write(self._target, physical, batch, stale=stale)
+        if plain and self.tandem and self.tandem.write(self._target, record, physical, batch, stale=stale):
             return Drift()
         return self.letters.write(record, physical, batch, stale=stale)
 
@@ -197,7 +188,6 @@ class Pending:
         self._begun = False
         self._batches.clear()
         self._stale.clear()
-        self._streamed.clear()
         self._written.clear()
         self._drift.clear()
         self.requests.clear()

@@ -1,16 +1,16 @@
 """A lane's second connection, which takes half of a copy's rows: one session of a target works on one core.
 
 Its half commits first, with the lane's stored position put back unchanged, which fences a zombie. If the lane's own
-commit never comes, those changes are applied again, and a table that is being filled takes that without harm.
+commit never comes, those rows are applied again, and a table that is being filled takes that without harm.
 """
 
 import logging
 import time
-from collections.abc import Callable
 from concurrent.futures import wait
 
 from tailrace.background import in_background
-from tailrace.errors import TailraceError, Unavailable
+from tailrace.crash_points import Point, reach
+from tailrace.errors import Blocked, TailraceError
 from tailrace.routing import inexact_key, rows_depend
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Physical, TableRecord, channel_key
@@ -18,7 +18,7 @@ from tailrace_writers.kernel.fold import Batch
 from tailrace_writers.target import Target
 
 LEAST_ROWS = 2000
-RETRY_SECONDS = 60.0
+REST_SECONDS = 60.0  # after a setback
 
 log = logging.getLogger(__name__)
 
@@ -28,41 +28,47 @@ def badge_of(channel: int) -> str:
 
 
 class Tandem:
-    """`whole` tells whether the lane's rows end with a source transaction."""
-
-    def __init__(self, context: Context, channel: int, whole: Callable[[], bool]) -> None:
+    def __init__(self, context: Context, channel: int) -> None:
         self._context = context
         self._channel = channel
-        self._whole = whole
         self._target: Target | None = None
-        self._retry_at = 0.0
+        self._rests_until = 0.0
 
-    def can_share(self, record: TableRecord, physical: Physical, batch: Batch, *, streamed: bool) -> bool:
-        """No row of one half may stand in the way of the other's. Without `streamed` changes, no two keys are equal."""
-        filling = record.copy and not record.snapshot and physical == (record.shadow or record.table)
-        if len(batch) < LEAST_ROWS or not filling or physical.merged or not self._whole():
+    def write(self, own: Target, record: TableRecord, physical: Physical, batch: Batch, *, stale: bool) -> bool:
+        """False if it has left the whole batch to the caller. `own` must hold no lock on this table yet."""
+        share = self._share(record, physical, batch)
+        if not (share and (second := self._connect())):
             return False
-        tables = batch.layout.table, self._context.table(record.id, physical.version)
-        return not any(rows_depend(table) or (streamed and inexact_key(table)) for table in tables) and self._connect()
-
-    def write(self, own: Target, physical: Physical, batch: Batch, *, stale: bool) -> None:
-        """`own` must hold no lock on this table yet."""
-        half = len(batch) // 2
-        earlier = in_background(lambda: self._commit(physical, batch.pick(range(half)), stale=stale))
+        half = batch.pick(share)
+        committing = in_background(lambda: self._commit(second, physical, half, stale=stale))
         try:
-            own.write(physical.name, batch.pick(range(half, len(batch))), stale=stale)
+            own.write(physical.name, batch.pick(sorted({*range(len(batch))}.difference(share))), stale=stale)
         finally:
-            wait([earlier])
-        earlier.result()
+            wait([committing])
+        try:
+            committing.result()
+        except Blocked as error:  # perhaps by `own`, whose deletes and collisions can lock gaps
+            self._rest(error)
+            own.write(physical.name, half, stale=stale)
+        reach(Point.WRITER_BETWEEN_HALVES)
+        return True
 
     def close(self) -> None:
-        target, self._target = self._target, None
-        if target:
-            target.close()
+        if self._target:
+            self._target.close()
 
-    def _commit(self, physical: Physical, batch: Batch, *, stale: bool) -> None:
-        target, ledger = self._target, self._context.ledger
-        assert target is not None
+    def _share(self, record: TableRecord, physical: Physical, batch: Batch) -> list[int]:
+        """The indexes of copied rows that no other row of the batch can bear on."""
+        filling = record.copy and not record.snapshot and physical == (record.shadow or record.table)
+        if not filling or physical.merged or len(copied := batch.copied()) < LEAST_ROWS:
+            return []
+        for table in (batch.layout.table, self._context.table(record.id, physical.version)):
+            if rows_depend(table) or (len(copied) < len(batch) and inexact_key(table)):
+                return []
+        return copied[: len(batch) // 2]
+
+    def _commit(self, target: Target, physical: Physical, batch: Batch, *, stale: bool) -> None:
+        ledger = self._context.ledger
         try:
             target.begin()
             target.write(physical.name, batch, stale=stale)
@@ -71,13 +77,18 @@ class Tandem:
             target.rollback()
             raise
 
-    def _connect(self) -> bool:
-        if self._target is None and time.monotonic() > self._retry_at:
+    def _connect(self) -> Target | None:
+        if time.monotonic() < self._rests_until:
+            return None
+        if self._target is None:
             try:
                 self._target = self._context.connect()
-            except Unavailable as error:
-                log.info("channel %d copies on one connection: %s", self._channel, error.cause)
-                self._retry_at = time.monotonic() + RETRY_SECONDS
-            else:
-                self._target.wear(badge_of(self._channel))
-        return self._target is not None
+            except TailraceError as error:  # as when the user may have no more connections
+                self._rest(error)
+                return None
+            self._target.wear(badge_of(self._channel))
+        return self._target
+
+    def _rest(self, error: TailraceError) -> None:
+        log.info("channel %d copies on one connection for a while: %s", self._channel, error.cause)
+        self._rests_until = time.monotonic() + REST_SECONDS

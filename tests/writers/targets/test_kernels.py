@@ -16,6 +16,7 @@ from tailrace.events import Op, column_schema
 from tailrace.table import Column, Kind, Type
 from tailrace_writers.kernel.fold import Batch, Layout, Rows
 from tailrace_writers.kernel.mysql import Template
+from tailrace_writers.kernel.order import in_key_order
 from tailrace_writers.kernel.postgresql import Encoder
 
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -141,3 +142,16 @@ def test_what_is_not_json_stays_a_string(document: str) -> None:
     batch = batch_of(table, [insert(table, (document,))])
     (statement,) = Template(batch.layout, [1], ["", ""], "").statements(batch.present(), "", "", max_bytes=99)
     assert statement.sql.decode() == f"'{document}'"
+
+
+@quick
+@given(st.lists(st.tuples(st.integers(0, 2), st.text("abA", max_size=4), st.integers(-999_999, 999_999) | st.just(7))))
+def test_rows_are_sorted_by_each_key_column_in_turn(rows: list[tuple[int, str, int]]) -> None:
+    present = batch_of(KEYED, [insert(KEYED, row) for row in rows]).present()
+    assert listed(in_key_order(present)) == sorted(listed(present), key=lambda row: (row[2], row[1]))
+
+
+def test_long_keys_that_begin_alike_keep_their_order() -> None:
+    rows = [(0, "x" * 40 + end, number) for number, end in [(2, "b"), (1, "z"), (2, "a"), (1, "y")]]
+    present = batch_of(KEYED, [insert(KEYED, row) for row in rows]).present()
+    assert listed(in_key_order(present)) == [rows[1], rows[3], rows[0], rows[2]]

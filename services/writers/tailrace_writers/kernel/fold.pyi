@@ -66,6 +66,9 @@ class Batch:
 
     # One change at a time, by its index.
 
+    def copied(self) -> list[int]:
+        """Those whose last event was read by a copy."""
+
     def keys(self) -> list[bytes]:
         """Each one's key columns as Avro, in the table's order. Without a key, all columns."""
 

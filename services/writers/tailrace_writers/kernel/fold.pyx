@@ -147,6 +147,16 @@ cdef class Batch:
                 unchanged += memcmp(change.first.at, change.row.at, change.row.size) == 0
         return removed, unchanged
 
+    def copied(self):
+        cdef Reader event
+        cdef size_t i
+        cdef list found = []
+        for i in range(self.size):
+            event = self.changes[i].event
+            if read_head(&event).copy:
+                found.append(i)
+        return found
+
     def keys(self):
         places = [place for place in range(self.layout.width) if self.layout.in_key[place] or not self.layout.key_reach]
         return [b"".join([cells[place] for place in places]) for cells in map(self.cells, range(self.size))]
