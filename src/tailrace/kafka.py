@@ -15,7 +15,6 @@ from confluent_kafka import (
     IsolationLevel,
     KafkaError,
     KafkaException,
-    Message,
     Producer,
     TopicCollection,
     TopicPartition,
@@ -28,7 +27,6 @@ from tailrace.errors import Fenced, TailraceError, Unavailable
 from tailrace.pipeline import Pipeline
 
 TIMEOUT = 30.0
-STUCK_SECONDS = 12
 ASK_SECONDS = 5.0  # for a question, which can be asked again
 STATE_PARTITIONS = 4
 
@@ -294,39 +292,3 @@ def _of_the_leader(ask: Callable[[], T]) -> T:
             if failure.args[0].code() not in _TOO_EARLY or time.monotonic() > deadline:
                 raise
             time.sleep(0.02)
-
-
-def receive(consumer: Consumer, most: int, seconds: float) -> list[Message]:
-    """Whatever is there as soon as anything is; `consume` alone would wait for a full batch."""
-    if messages := consumer.consume(most, 0):
-        return messages
-    first = consumer.poll(seconds)
-    return [] if first is None else [first, *consumer.consume(most, 0)]
-
-
-def send(producer: Producer, *arguments: Any, **keywords: Any) -> None:
-    """`produce`, waiting while the queue is full."""
-    while True:
-        try:
-            return producer.produce(*arguments, **keywords)
-        except BufferError:
-            producer.poll(0.01)
-
-
-def flush(producer: Producer) -> None:
-    """It gives up on messages that do not move, as for a deleted topic: a new producer learns afresh where they go."""
-    waiting, moved = len(producer), time.monotonic()
-    while left := producer.flush(1):
-        if left < waiting:
-            waiting, moved = left, time.monotonic()
-        elif time.monotonic() - moved > STUCK_SECONDS:
-            raise Unavailable("kafka", f"no message was taken for {STUCK_SECONDS} s", "check the brokers and topics")
-
-
-@contextmanager
-def transaction(producer: Producer) -> Iterator[None]:
-    """After any failure the producer is dropped: its successor's fence settles what is left open."""
-    producer.begin_transaction()
-    yield
-    flush(producer)
-    producer.commit_transaction(STUCK_SECONDS)

@@ -3,22 +3,19 @@
 Each transactional producer has partitions of its own, since another's open transaction would hide its latest state.
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from enum import IntEnum
 
 from confluent_kafka import (
-    KafkaError,
-    KafkaException,
     Message,
     Producer,
     TopicPartition,
 )
 
 from tailrace import stored
-from tailrace.errors import Unavailable
-from tailrace.kafka import TIMEOUT, Kafka, receive, send
+from tailrace.kafka import TIMEOUT, Kafka
+from tailrace.traffic import read_latest, receive, send
 
 
 class Part(IntEnum):
@@ -57,21 +54,8 @@ class StateReader:
 
     def read_committed(self, least: int = 0) -> tuple[dict[str, bytes], int]:
         """The latest values up to the first open transaction from the offset `least` on, and where that is."""
-        latest: dict[str, bytes | None] = {}
-        deadline, end = time.monotonic() + TIMEOUT, None
         with self._kafka.faults():
-            while end is None and time.monotonic() < deadline:
-                for message in receive(self._consumer, 1000, 0.5):
-                    if (error := message.error()) is None:
-                        key, latest[key], _ = _entry(message)
-                        deadline = time.monotonic() + TIMEOUT
-                    elif error.code() != KafkaError._PARTITION_EOF:
-                        raise KafkaException(error)
-                    elif (message.offset() or 0) >= least:
-                        end = message.offset() or 0
-        if end is None:
-            raise Unavailable("kafka", f"{self._kafka.state} could not be read to its end", "check the brokers")
-        return {key: value for key, value in latest.items() if value is not None}, end
+            return read_latest(self._consumer, self._kafka.state, least)
 
     def end(self) -> int:
         """Open transactions included."""

@@ -169,3 +169,8 @@ class Definition:
     key_schema_id: int = 0
     value_schema_id: int = 0
     source: Table | None = None  # as the source has it, where rules make that different
+
+
+def backticked(*names: str) -> str:
+    """As MySQL spells a name, or with several a qualified one."""
+    return ".".join("`" + name.replace("`", "``") + "`" for name in names)

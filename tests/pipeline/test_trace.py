@@ -78,7 +78,7 @@ def test_trace_tells_a_rows_whole_story(source, schema, deploy):
     assert entries[6]["after"] == {"code": 2, "note": "x" * 2000000, "extra": None}
     assert (entries[2]["other_half"], entries[5]["detail"]) == (
         entries[3]["seq"],
-        "added extra, renamed id to code, retyped code",
+        "add extra int32, rename id to code, code becomes int64",
     )
     assert all(entry["time"] and entry["position"] for entry in entries[1:])
     assert ops("u", "code=3") == [*story[:-1], "insert", "drop"]

@@ -11,10 +11,10 @@ from typing import Any
 
 import pymysql
 
-from tailrace.table import BINARY, Column, Kind, Table, TableName
+from tailrace.table import BINARY, Column, Kind, Table, TableName, backticked
 from tailrace_capture import catalog, ddl
 from tailrace_capture.ddl import statements as said
-from tailrace_capture.ddl.probes import query, quoted
+from tailrace_capture.ddl.probes import query
 from tailrace_control.local.mysql import MySQLServer
 
 _QUERY_EVENT = 2
@@ -158,7 +158,7 @@ class Mirror:
         self.tables[new.name] = new
 
     def _rows(self, table: Table) -> list[dict[int, object]]:
-        rows = query(self.reader, f"SELECT {', '.join(map(_selected, table.columns))} FROM {quoted(*table.name)}")
+        rows = query(self.reader, f"SELECT {', '.join(map(_selected, table.columns))} FROM {backticked(*table.name)}")
         return [{c.id: _value(c, text) for c, text in zip(table.columns, row, strict=True)} for row in rows]
 
     def _check_rows(self, old: Table, new: Table, before: list[dict[int, object]], text: str) -> None:
@@ -225,7 +225,7 @@ def _status(data: bytes) -> dict[int, bytes]:
 
 
 def _selected(column: Column) -> str:
-    name, kind = quoted(column.name), column.type.kind
+    name, kind = backticked(column.name), column.type.kind
     if kind in BINARY or kind is Kind.BIT:
         return f"HEX({name})"
     return f"{name} + 0e0" if kind in (Kind.FLOAT, Kind.DOUBLE) else f"CONVERT({name} USING utf8mb4)"

@@ -10,12 +10,12 @@ from pymysql import MySQLError
 from pymysql.constants import ER
 
 from tailrace.patterns import SYSTEM_SCHEMAS
-from tailrace.table import Index, Table, TableName
+from tailrace.table import Index, Table, TableName, backticked
 from tailrace_capture.ddl import charsets
 from tailrace_capture.ddl.create import Body
 from tailrace_capture.ddl.cursor import Cursor
 from tailrace_capture.ddl.lexer import tokenize
-from tailrace_capture.ddl.probes import ColumnProbe, query, quoted
+from tailrace_capture.ddl.probes import ColumnProbe, query
 from tailrace_capture.ddl.statements import Session
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def _show_create(connection: "Connection[Any]", name: TableName, session: Sessio
         query(connection, "SET SESSION show_gipk_in_create_table_and_information_schema = ON")
     connection.use_unicode = False  # a binary default is printed raw, and need not be UTF-8
     try:
-        text: bytes = query(connection, f"SHOW CREATE TABLE {quoted(*name)}")[0][1]
+        text: bytes = query(connection, f"SHOW CREATE TABLE {backticked(*name)}")[0][1]
     finally:
         connection.use_unicode = True
     return text.decode("utf-8", "surrogateescape")

@@ -1,12 +1,12 @@
 """Follows DDL: what each statement means for the tracked tables."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from tailrace.changes import Changes
 from tailrace.state import Part
-from tailrace.table import ForeignKey, Table, TableName
+from tailrace.table import Table, TableName
 from tailrace_capture.ddl import statements as said
+from tailrace_capture.ddl.identity import repointed
 from tailrace_capture.ddl.statements import Altered, NotUnderstood
 from tailrace_capture.discovery import Discovery
 from tailrace_capture.publisher import Publisher
@@ -162,16 +162,10 @@ class Follower:
     def _repoint(
         self, child: Tracked, parents: dict[TableName, TableName], columns: dict[TableName, dict[str, str]]
     ) -> None:
-        """Foreign keys follow their parent's renames."""
-
-        def followed(key: ForeignKey) -> ForeignKey:
-            names = tuple(columns.get(key.parent, {}).get(name.lower(), name) for name in key.parent_columns)
-            return replace(key, parent=parents.get(key.parent, key.parent), parent_columns=names)
-
         if child.defined and child.id in self._tables.by_id:
             table = self._tables.ruling(child).raw
-            if (keys := tuple(map(followed, table.foreign_keys))) != table.foreign_keys:
-                self._tables.alter(child, replace(table, foreign_keys=keys))
+            if (followed := repointed(table, parents, columns)) != table:
+                self._tables.alter(child, followed)
 
 
 def _only_renames(old: Table, new: Table) -> bool:

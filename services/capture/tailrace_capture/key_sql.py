@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tailrace.table import Kind, Table
+from tailrace.table import Kind, Table, backticked
 from tailrace_capture.kernel.codec import TableCodec
-from tailrace_capture.selection import key_literal, qualified, quote, select_list
+from tailrace_capture.selection import key_literal, qualified, select_list
 
 Key = list[str]
 
@@ -36,12 +36,12 @@ def select_all(table: Table, condition: str | None = None) -> str:
 
 
 def select_null_key(table: Table, condition: str | None) -> str:
-    nulls = " OR ".join(f"{quote(column.name)} IS NULL" for column in table.key_columns)
+    nulls = " OR ".join(f"{backticked(column.name)} IS NULL" for column in table.key_columns)
     return f"SELECT 1 FROM {qualified(table.name)} WHERE ({nulls}) AND {condition or 'TRUE'} LIMIT 1"
 
 
 def select_keys(table: Table, keys: Iterable[Key]) -> str:
-    names = [quote(column.name) for column in table.key_columns]
+    names = [backticked(column.name) for column in table.key_columns]
     if len(names) == 1:
         return f"{select_all(table)} WHERE {names[0]} IN ({', '.join(key[0] for key in keys)})"
     matches = (" AND ".join(f"{name} = {value}" for name, value in zip(names, key, strict=True)) for key in keys)
@@ -55,8 +55,8 @@ class KeyOrder:
         index = table.key_index
         assert index is not None
         self._table = table
-        self._parts = [(quote(c.name), p.descending) for c, p in zip(table.key_columns, index.parts, strict=True)]
-        self._from = f"FROM {qualified(table.name)} FORCE INDEX ({quote(index.name)})"
+        self._parts = [(backticked(c.name), p.descending) for c, p in zip(table.key_columns, index.parts, strict=True)]
+        self._from = f"FROM {qualified(table.name)} FORCE INDEX ({backticked(index.name)})"
 
     def last_key(self) -> str:
         return f"SELECT {select_list(key_only(self._table))} {self._from} ORDER BY {self._order(reverse=True)} LIMIT 1"

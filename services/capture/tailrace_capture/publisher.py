@@ -13,10 +13,11 @@ from tailrace import state
 from tailrace.crash_points import Point, reach
 from tailrace.envelope import Origin
 from tailrace.errors import Unavailable
-from tailrace.kafka import Kafka, flush, send, transaction
+from tailrace.kafka import Kafka
 from tailrace.marks import Mark, Notice, Span
 from tailrace.stalls import Stall
 from tailrace.state import Part
+from tailrace.traffic import flush, send, transaction
 from tailrace_capture.cadence import BEHIND_SECONDS, IDLE_SECONDS, MOVING_SECONDS, Cadence
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.state import PROGRESS, Progress

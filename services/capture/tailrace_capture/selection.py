@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 
 from tailrace.errors import Corrupt
 from tailrace.events import is_decimal
-from tailrace.table import BINARY, TEXTUAL, Column, Kind, Table, TableName, Type
+from tailrace.table import BINARY, TEXTUAL, Column, Kind, Table, TableName, Type, backticked
 
 SESSION: tuple[str, ...] = (
     "SET SESSION time_zone = '+00:00'",
@@ -19,12 +19,8 @@ _EPOCH = datetime(1970, 1, 1)
 _MARIADB_BINARIES = ("uuid", "inet4", "inet6")
 
 
-def quote(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
 def qualified(name: TableName) -> str:
-    return f"{quote(name.schema)}.{quote(name.table)}"
+    return f"{backticked(name.schema)}.{backticked(name.table)}"
 
 
 def select_list(table: Table) -> str:
@@ -33,7 +29,7 @@ def select_list(table: Table) -> str:
 
 
 def _selected(column: Column) -> str:
-    name, type = quote(column.name), column.type
+    name, type = backticked(column.name), column.type
     if type.kind in (Kind.FLOAT, Kind.DOUBLE):
         return f"{name} * 1e0"  # printed with all its digits; adding zero would lose the sign of -0
     if type.kind in (Kind.ENUM, Kind.SET):
@@ -81,7 +77,7 @@ def _text(type: Type, data: bytes, *, is_unicode: bool) -> str:
     literal = f"_{type.charset} X'{data.hex()}'"
     if is_unicode and type.charset not in ("utf8mb4", "utf8mb3", "ascii"):
         literal = f"CONVERT(_utf8mb4 X'{data.hex()}' USING {type.charset})"
-    return f"{literal} COLLATE {quote(type.collation)}" if type.collation else literal
+    return f"{literal} COLLATE {backticked(type.collation)}" if type.collation else literal
 
 
 def _label_number(type: Type, text: str) -> int:

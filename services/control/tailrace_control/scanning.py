@@ -9,8 +9,9 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 from tailrace.envelope import decoder
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.events import Op
-from tailrace.kafka import TIMEOUT, Kafka, receive
+from tailrace.kafka import TIMEOUT, Kafka
 from tailrace.state import Part
+from tailrace.traffic import receive
 
 
 class Scanner:

@@ -13,7 +13,7 @@ from tailrace.agents import run_agents
 from tailrace.crash_points import Point, reach
 from tailrace.errors import Unavailable
 from tailrace.history import History
-from tailrace.kafka import Kafka, send, transaction
+from tailrace.kafka import Kafka
 from tailrace.marks import Mark, NoticeKind
 from tailrace.pipeline import Pipeline
 from tailrace.reports import SchemaChange, ServiceReport, TableReport
@@ -23,6 +23,7 @@ from tailrace.service import Service
 from tailrace.stalls import Stall
 from tailrace.state import Part, read_own_state
 from tailrace.table import Table
+from tailrace.traffic import send, transaction
 from tailrace_router.dispatch import Dispatch, Order
 from tailrace_router.intake import Intake
 from tailrace_router.placement import Placed

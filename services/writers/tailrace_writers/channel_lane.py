@@ -41,7 +41,7 @@ class ChannelLane(Lane):
         self._spread: list[int] = []
         self._inspect_at = 0.0
         self.target.wear(self._key)
-        if not (is_adapted(context.settings) or self._bounded) and context.settings.on_error == "hold":
+        if not (is_adapted(context.settings) or self.timing.bounded) and context.settings.on_error == "hold":
             self.pending.tandem = Tandem(context, position.channel)
         self.renew(self.own(context.ledger.tables), "its rules have changed")
         self.commit()

@@ -8,8 +8,9 @@ from confluent_kafka import KafkaException, Message, TopicPartition
 
 from tailrace import routed
 from tailrace.errors import Unavailable
-from tailrace.kafka import TIMEOUT, Kafka, receive
+from tailrace.kafka import TIMEOUT, Kafka
 from tailrace.routed import ChannelMark, Frame
+from tailrace.traffic import receive
 from tailrace_writers.entries import Position
 from tailrace_writers.spool import Spool
 

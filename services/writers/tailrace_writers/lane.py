@@ -17,21 +17,16 @@ from tailrace.requests import Reached, Request
 from tailrace.routed import ChannelMark, Frame, Step
 from tailrace_writers.adapter.base import Adapter
 from tailrace_writers.context import Context, TableTrouble
-from tailrace_writers.drivers import flush_seconds, is_adapted
+from tailrace_writers.drivers import is_adapted
 from tailrace_writers.entries import Changes, Position, Relation, TableRecord, table_key
 from tailrace_writers.feed import Delivery, Feed
 from tailrace_writers.names import Names
 from tailrace_writers.pending import Pending
 from tailrace_writers.retrying import retry
-from tailrace_writers.target import Bounded
+from tailrace_writers.timing import Timing
 
-COMMIT_BYTES = 16 << 20
-FLUSH_BYTES = 128 << 20  # in its place, for a target with a `flush` period
-COPY_BYTES = 2 << 20  # capture reads on as copied rows are committed, so they go in small steps
-COPY_FLUSH_SECONDS = 1.0  # copies wait for the target, so they cannot wait for its period
 STORE_SECONDS = 30.0  # a position is stored this often even with no rows, so that it never expires
 SHARED_STORE_SECONDS = 1.0  # other processes read it from the target
-OVERTAKEN_SECONDS = 20.0  # the longest that a flush waits for rows that the target has already
 LOST = "messages expired or were lost on their way"
 
 log = logging.getLogger(__name__)
@@ -51,12 +46,9 @@ class Lane(ABC):
         self.target = context.connect()
         self.pending = Pending(context, self.target, lambda record: self.has(record, self.position.seq), self.recopy)
         self.pending.letters.mark = position.number
+        self.timing = Timing(context, self.target, self.pending)
         self._stored = position
-        self._bounded = self.target if isinstance(self.target, Bounded) and self.target.most_bytes() else None
-        self._feed = Feed(context.kafka, whole=is_adapted(context.settings) or bool(self._bounded))
-        self._flush_seconds = flush_seconds(context.settings)
-        self._flushed = time.monotonic()
-        self._flush_took = 0.0
+        self._feed = Feed(context.kafka, whole=is_adapted(context.settings) or bool(self.timing.bounded))
         self._changes: Changes = {}
         self._requests: dict[object, Request] = {}
         self._store_at = 0.0
@@ -106,11 +98,11 @@ class Lane(ABC):
             if self.position == self.safe:
                 self.between_marks()
             for delivery in self.deliveries(batch):
-                ends = self.finished and (not delivery.item.mark.finished or self._is_full())
-                if ends or self._would_overflow(delivery):
+                ends = self.finished and (not delivery.item.mark.finished or self.timing.is_full())
+                if ends or self.timing.would_overflow(delivery):
                     self.commit()
                 self._apply(delivery)
-            if self.finished and self._is_due() and not self._is_overtaken():
+            if self.finished and self._is_due():
                 self.commit()
         except TableTrouble as trouble:
             self.roll_back()
@@ -119,35 +111,10 @@ class Lane(ABC):
         except Rewind:
             self.rewind()
 
-    def _is_full(self) -> bool:
-        if self._flush_seconds:
-            return self.pending.size > FLUSH_BYTES
-        return self.pending.size > COMMIT_BYTES or (self.pending.copied > COPY_BYTES and bool(self.pending.tandem))
-
-    def _would_overflow(self, delivery: Delivery) -> bool:
-        """The position commits with each part of a source transaction, so that too is applied exactly once."""
-        if not (self._bounded and self.pending.size):
-            return False
-        return self.pending.size + sum(len(frame.payload) for frame in delivery.frames) > self._bounded.most_bytes()
-
     def _is_due(self) -> bool:
-        """Rows wait for the flush period to end, unless somebody waits for them."""
-        if not (self._flush_seconds and self.pending.size and self._store_at) or self.ended or self._requests:
-            return True
-        if isinstance(self.target, Adapter) and self.target.transactional and self.pending.begun:
-            return True  # an open transaction holds locks, and a server ends one that is silent for long
-        if (gate := self.context.gates.get(self.position.channel)) and gate.pausing:
-            return True  # a table can rejoin only while neither lane has rows waiting
-        waited = time.monotonic() - self._flushed
-        copying = (record.copy for record in list(self.context.ledger.tables.values()))
-        return waited > self._flush_seconds or (waited > COPY_FLUSH_SECONDS and any(copying))
-
-    def _is_overtaken(self) -> bool:
-        """Whether the target has later changes of some pending rows, which should be on their way again."""
-        if not isinstance(self.target, Adapter) or self.ended:
-            return False
-        self.pending.write()
-        return self.target.writer.ahead > self.position.seq and time.monotonic() - self._flushed < OVERTAKEN_SECONDS
+        awaited = not self._store_at or self._requests
+        due = awaited or self.timing.is_due(self.position.channel)
+        return self.ended or (bool(due) and not self.timing.is_overtaken(self.position.seq))
 
     def between_marks(self) -> None:
         """With no transaction open."""
@@ -310,8 +277,8 @@ class Lane(ABC):
             self.rows += rows
             self._changes, self._requests, self._stored = {}, {}, self.position
             self._store_at = time.monotonic() + (SHARED_STORE_SECONDS if self.context.shared else STORE_SECONDS)
-        self.safe, self._flushed = self.position, time.monotonic()
-        self._flush_took = self._flushed - began if self._flush_seconds else 0
+        self.safe = self.position
+        self.timing.note_commit(began)
         self.reached(stored=self.safe == self._stored and not self._inside_mark)
 
     def finish_step(self, step: Step, changes: Changes) -> None:

@@ -9,7 +9,8 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer, Topic
 
 from tailrace.errors import Unavailable
 from tailrace.events import MAX_MESSAGE_BYTES
-from tailrace.kafka import TIMEOUT, Kafka, send
+from tailrace.kafka import TIMEOUT, Kafka
+from tailrace.traffic import send
 from tailrace_writers.entries import Letter
 
 FORMAT = 1

@@ -14,7 +14,7 @@ from tailrace_writers.channel_lane import ChannelLane
 from tailrace_writers.context import Context, Interrupted, TableTrouble
 from tailrace_writers.decisions import Decisions
 from tailrace_writers.feed import Delivery
-from tailrace_writers.lane import COMMIT_BYTES
+from tailrace_writers.timing import COMMIT_BYTES
 
 Round = dict[ChannelLane, list[Delivery]]
 

@@ -20,7 +20,7 @@ class SideLane(Lane):
     def __init__(self, context: Context, record: TableRecord) -> None:
         assert record.aside is not None
         super().__init__(context, record.aside)
-        self._flush_seconds = min(self._flush_seconds, BETWEEN_PAUSES)  # it can rejoin only at a flush
+        self.timing.period = min(self.timing.period, BETWEEN_PAUSES)  # it can rejoin only at a flush
         self._id = record.id
         self._key = table_key(record.id)
         self._returning = False
@@ -48,7 +48,7 @@ class SideLane(Lane):
         if self._returning:
             return
         gate, gone = self.context.gates.get(self.safe.channel), self._id not in self.context.ledger.tables
-        if gone or gate is None or gate.rejoin(self.safe.seq, self.safe.time, self._return, self._flush_took):
+        if gone or gate is None or gate.rejoin(self.safe.seq, self.safe.time, self._return, self.timing.took):
             raise Done
 
     def _return(self) -> None:

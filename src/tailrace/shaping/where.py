@@ -8,7 +8,7 @@ from tailrace.shaping import filters
 from tailrace.shaping.collation import Collation
 from tailrace.shaping.scales import Inexact, Scale, check_together, pair_of, scale_of
 from tailrace.shaping.syntax import Comparison, Condition, Constant, In, IsNull, Junction, Name, Not, parse
-from tailrace.table import TEXTUAL, Column, Kind, Table
+from tailrace.table import TEXTUAL, Column, Kind, Table, backticked
 
 _REMEDY = "change the rule's `where`; docs/where.md lists what is accepted"
 
@@ -93,7 +93,7 @@ class Binder:
 
     def _sql(self, name: Name, unindexed: bool = False) -> str:
         column = self.column(name.name)
-        quoted = "`" + column.name.replace("`", "``") + "`"
+        quoted = backticked(column.name)
         if name.divisor and column.type.kind is not Kind.INTEGER:
             raise self._refusal(f"MOD is for integers, and {column.name} is {column.type.kind.upper()}")
         if name.divisor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from tailrace.table import backticked
 from tailrace_capture.ddl.lexer import Token, tokenize
 from tailrace_capture.ddl.statements import Session
 
@@ -25,7 +26,7 @@ def _need_space(first: Token, second: Token) -> bool:
 def _spelled(token: Token) -> str:
     match token.kind:
         case "quoted":
-            return "`" + token.text.replace("`", "``") + "`"
+            return backticked(token.text)
         case "string":
             return "'" + token.text.replace("\\", "\\\\").replace("'", "''") + "'"
         case "hex":

@@ -43,15 +43,15 @@ def renamed(table: Table, name: TableName) -> Table:
 
 def follow_parent(child: Table, before: Table, after: Table) -> Table:
     """`child` once a table that it may refer to, or columns of that table, have been renamed."""
+    names = {each.name.lower(): after.column(each.id).name for each in before.columns if each.id in after.positions}
+    return repointed(child, {before.name: after.name}, {before.name: names})
 
-    def new_name(name: str) -> str:
-        column = before.find(name)
-        return after.column(column.id).name if column and column.id in after.positions else name
 
-    keys = tuple(
-        replace(key, parent=after.name, parent_columns=tuple(map(new_name, key.parent_columns)))
-        if key.parent == before.name
-        else key
-        for key in child.foreign_keys
-    )
-    return replace(child, foreign_keys=keys)
+def repointed(child: Table, parents: dict[TableName, TableName], columns: dict[TableName, dict[str, str]]) -> Table:
+    """Its foreign keys follow their parents' renames. Both are by old names, and a column's is in lower case."""
+
+    def followed(key: ForeignKey) -> ForeignKey:
+        names = tuple(columns.get(key.parent, {}).get(name.lower(), name) for name in key.parent_columns)
+        return replace(key, parent=parents.get(key.parent, key.parent), parent_columns=names)
+
+    return replace(child, foreign_keys=tuple(map(followed, child.foreign_keys)))

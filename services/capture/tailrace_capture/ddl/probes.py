@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from tailrace.table import BINARY, TEXTUAL, Kind, TableName, Type
+from tailrace.table import BINARY, TEXTUAL, Kind, TableName, Type, backticked
 from tailrace_capture.ddl import charsets
 from tailrace_capture.ddl.columns import ColumnSpec
 from tailrace_capture.ddl.create import may_hide_labels
@@ -12,10 +12,6 @@ from tailrace_capture.ddl.statements import NotUnderstood, Session
 
 if TYPE_CHECKING:
     from pymysql import Connection
-
-
-def quoted(*names: str) -> str:
-    return ".".join("`" + name.replace("`", "``") + "`" for name in names)
 
 
 def query(connection: "Connection[Any]", sql: str) -> list[tuple[Any, ...]]:
@@ -29,7 +25,7 @@ class ColumnProbe:
         self, connection: "Connection[Any]", table: TableName, column: ColumnSpec, type_: Type, session: Session
     ) -> None:
         self._connection, self._column, self._type, self._session = connection, column, type_, session
-        self._table, self._name = quoted(*table), quoted(column.name)
+        self._table, self._name = backticked(*table), backticked(column.name)
         # One row with the column's own type and default, whatever the table holds. LIMIT makes it a real table.
         self._blank = f"(SELECT t.{self._name} v FROM (SELECT 1) o LEFT JOIN {self._table} t ON FALSE LIMIT 1) b"
 

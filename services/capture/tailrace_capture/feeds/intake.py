@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from tailrace.errors import Unavailable
-from tailrace.kafka import receive
 from tailrace.moments import zone_of
 from tailrace.pipeline import Source
+from tailrace.traffic import receive
 from tailrace_capture.feeds.formats import format_of
 from tailrace_capture.feeds.redelivery import Redeliveries
 from tailrace_capture.feeds.said import Malformed, Position, Said

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from contextlib import closing
 
 from tailrace import stored
-from tailrace.changes import Changes
 from tailrace.history import AvroSchema, definition_key, subject_of
 from tailrace.kafka import Kafka
 from tailrace.pipeline import Pipeline
 from tailrace.reports import SchemaChange
 from tailrace.state import Part, StateReader
-from tailrace.table import Definition, Table, Type
+from tailrace.table import Definition, Table
+from tailrace_control.differences import difference
 
 
 class Schemas:
@@ -46,27 +46,9 @@ class Schemas:
         return not change.previous or definition_key(change.table_id, change.version) in self._definitions
 
     def describe(self, change: SchemaChange) -> str:
-        """No default is shown: it is a value."""
         old, new = (self._table(change.table_id, version) for version in (change.previous, change.version))
-        if not (old and new):
-            return ""
-        columns = Changes.between(old, new)
-        parts = [f"from {old.name}"] * (old.name != new.name)
-        parts += [f"add {column.name} {_spelled(column.type)}" for column in columns.added]
-        parts += [f"drop {column.name}" for column in columns.dropped]
-        parts += [f"rename {was.name} to {now.name}" for was, now in columns.renamed]
-        parts += [f"{now.name} becomes {_spelled(now.type)}" for _, now in columns.retyped]
-        parts += [f"key ({', '.join(column.name for column in new.key_columns)})"] * columns.key_changed
-        parts += [f"index {name}" for name in sorted({index.name for index in set(old.indexes) ^ set(new.indexes)})]
-        return ", ".join(parts)
+        return difference(old, new) if old and new else ""
 
     def _table(self, table_id: int, version: int) -> Table | None:
         text = self._definitions.get(definition_key(table_id, version))
         return stored.load(Definition, text).table if text else None
-
-
-def _spelled(type: Type) -> str:
-    if type.kind == "integer":
-        return f"{'u' * type.unsigned}int{8 * type.size}"
-    sizes = ",".join(str(number) for number in (type.size, type.scale) if number)
-    return f"{type.kind}({sizes})" if sizes else type.kind

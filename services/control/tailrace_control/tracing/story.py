@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from tailrace.changes import Changes
 from tailrace.envelope import Origin
 from tailrace.events import Op
 from tailrace.kafka import Kafka
@@ -13,6 +12,7 @@ from tailrace.marks import Notice, NoticeKind
 from tailrace.pipeline import Pipeline
 from tailrace.table import Table
 from tailrace.values import Image
+from tailrace_control.differences import difference
 from tailrace_control.scanning import Scanner
 from tailrace_control.terminal import moment
 from tailrace_control.tracing.archive import Archive
@@ -101,19 +101,9 @@ def _notice(notice: Notice, archive: Archive, ids: set[int]) -> Iterator[Entry]:
     for subject in notice.subjects:
         if notice.kind in _TOLD and subject.table_id in ids:
             old, new = (archive.definitions.get((subject.table_id, subject.version - back)) for back in (1, 0))
-            detail = _difference(old.table, new.table) if old and new and subject.previous else ""
+            detail = difference(old.table, new.table) if old and new and subject.previous else ""
             entry = Entry(notice.seq, _TOLD[notice.kind], str(subject.name), detail=detail)
             yield entry.of(Origin.among(notice.details))
-
-
-def _difference(old: Table, new: Table) -> str:
-    changes = Changes.between(old, new)
-    parts = [f"was {old.name}"] * (old.name != new.name)
-    parts += [f"added {column.name}" for column in changes.added]
-    parts += [f"dropped {column.name}" for column in changes.dropped]
-    parts += [f"renamed {was.name} to {now.name}" for was, now in changes.renamed]
-    parts += [f"retyped {now.name}" for _, now in changes.retyped]
-    return ", ".join(parts + ["changed the key"] * changes.key_changed)
 
 
 def _values(entry: Entry) -> list[str]:

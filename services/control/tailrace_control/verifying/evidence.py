@@ -13,7 +13,8 @@ from fastavro.io.binary_encoder import BinaryEncoder
 from tailrace.envelope import Envelope, Origin, decoder
 from tailrace.errors import Corrupt, Refused, Unavailable
 from tailrace.events import Op
-from tailrace.kafka import TIMEOUT, Kafka, receive
+from tailrace.kafka import TIMEOUT, Kafka
+from tailrace.traffic import receive
 from tailrace.values import Image, decode_event
 from tailrace_control.verifying.comparison import Comparison
 from tailrace_control.verifying.sides import Key

@@ -10,7 +10,7 @@ from tailrace.errors import Refused
 from tailrace.pipeline import Pipeline
 from tailrace.rules import TargetRule
 from tailrace.shaping import Shape
-from tailrace.table import Column, Definition, Table, TableName
+from tailrace.table import Column, Definition, Table, TableName, backticked
 from tailrace.values import encode
 from tailrace_capture import catalog
 from tailrace_capture.charsets import Charsets
@@ -22,7 +22,7 @@ from tailrace_capture.kernel.events import Events
 from tailrace_capture.key_sql import can_walk, key_only
 from tailrace_capture.reads import Select
 from tailrace_capture.rulebook import Rulebook, Ruling
-from tailrace_capture.selection import key_literal, qualified, quote, select_list
+from tailrace_capture.selection import key_literal, qualified, select_list
 from tailrace_capture.servers import source_address
 from tailrace_control.verifying.ruled import ID, NOWHERE, Ruled, decoded
 from tailrace_control.verifying.sides import WHOLE, Checksum, Key, Row, Span
@@ -70,10 +70,10 @@ class MySQLTable:
         self._source, self._ruling, self._table = source, ruling, ruling.keyed
         self._ruled = Ruled(ruling, shape, source.codec)
         self._read, self._keys = map(source.codec, (self._table, key_only(self._table)))
-        self._sql = KeySql(self._table, lambda column: quote(column.name), literal)
+        self._sql = KeySql(self._table, lambda column: backticked(column.name), literal)
         self._from = qualified(self._table.name)
         if (index := self._table.key_index) and can_walk(self._table):
-            self._from += f" FORCE INDEX ({quote(index.name)})"
+            self._from += f" FORCE INDEX ({backticked(index.name)})"
         sized = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
         self.estimate = sum(int(rows or 0) for (rows,) in source.catalog.query(sized, *self._table.name))
 
@@ -110,7 +110,7 @@ class MySQLTable:
         used = {column.id for column in self.shape.table.columns} | self.shape.filtered_by
         if any(each.altered & used for each in self._ruled.shapes):
             return None
-        columns = [(column, quote(self._table.column(column.id).name)) for column in self.shape.table.columns]
+        columns = [(column, backticked(self._table.column(column.id).name)) for column in self.shape.table.columns]
         where = " AND ".join(
             [self._sql.within(span), *(each.condition for each in self._ruled.shapes if each.condition)]
         )

@@ -5,15 +5,15 @@ revisions in memory, and its connections take turns to commit.
 """
 
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import ClassVar
 
-from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import Producer, TopicPartition
 
-from tailrace.errors import Fenced, Unavailable
-from tailrace.kafka import TIMEOUT, Kafka, receive, send, transaction
+from tailrace.errors import Fenced
+from tailrace.kafka import Kafka
+from tailrace.traffic import read_latest, send, transaction
 from tailrace_writers.api.store import Entry
 from tailrace_writers.sql.state import fenced
 from tailrace_writers.target import Stored
@@ -86,20 +86,8 @@ class Journal:
 
     def _read(self, least: int) -> dict[str, Stored]:
         """Up to the first open transaction from the offset `least` on."""
-        entries: dict[str, Stored] = {}
-        deadline = time.monotonic() + TIMEOUT
         with closing(self.kafka.consumer(ends=True, patience=0.01)) as consumer, self.kafka.faults():
             consumer.assign([TopicPartition(self._topic, 0, 0)])
-            while time.monotonic() < deadline:
-                for message in receive(consumer, 1000, 0.5):
-                    if (error := message.error()) is None:
-                        key, deadline = (message.key() or b"").decode(), time.monotonic() + TIMEOUT
-                        entries.pop(key, None)
-                        if value := message.value():
-                            revision, _, body = value.decode().partition(" ")
-                            entries[key] = Stored(int(revision), body)
-                    elif error.code() != KafkaError._PARTITION_EOF:
-                        raise KafkaException(error)
-                    elif (message.offset() or 0) >= least:
-                        return entries
-        raise Unavailable("kafka", f"{self._topic} could not be read to its end", "check the brokers")
+            values, _ = read_latest(consumer, self._topic, least)
+        parted = {key: value.decode().partition(" ") for key, value in values.items()}
+        return {key: Stored(int(revision), body) for key, (revision, _, body) in parted.items()}

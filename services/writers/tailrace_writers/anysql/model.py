@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tailrace.table import BINARY, TEXTUAL
 from tailrace_writers.anysql.types import mapped
 from tailrace_writers.api import Column, Convert, Options, Refused, RefusedRow, Table, TableName, ZeroDates
-from tailrace_writers.sql.tables import OURS, carried_indexes, cut, digest, key_index
+from tailrace_writers.sql.tables import OURS, carried_indexes, key_index, shortened
 
 DIGEST, NONCE = f"{OURS}_row", f"{OURS}_twin"  # the key of a table that has none
 
@@ -25,9 +25,7 @@ class Naming:
         self._schemas = dialect.name in ("postgresql", "mssql") if options.schemas is None else options.schemas
 
     def fitted(self, name: str) -> str:
-        if len(name.encode()) <= self._most:
-            return name
-        return f"{cut(name, self._most - 9)}_{digest(name)}"
+        return shortened(name, self._most)
 
     def place(self, name: TableName) -> tuple[str | None, str]:
         """Its schema, and its name there."""

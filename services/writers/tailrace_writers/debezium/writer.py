@@ -5,9 +5,10 @@ from typing import Any
 
 from confluent_kafka import Producer
 
-from tailrace.kafka import Kafka, send
+from tailrace.kafka import Kafka
 from tailrace.marks import NoticeKind
 from tailrace.pipeline import Pipeline, Topics
+from tailrace.traffic import send
 from tailrace_writers.adapter.journal import Journal
 from tailrace_writers.api import Entry, Events, HistoryWriter, Notice, Refused, Stored, Table, TableName, TailraceError
 from tailrace_writers.debezium.messages import Message, Messages, topic_of

@@ -1,6 +1,6 @@
 """Names and constants in MySQL's SQL."""
 
-from tailrace.table import TableName
+from tailrace.table import TableName, backticked
 from tailrace_writers.sql.tables import digest
 
 MAX_NAME = 64
@@ -11,7 +11,7 @@ def fitted(name: str) -> str:
 
 
 def quoted(name: str) -> str:
-    return "`" + fitted(name).replace("`", "``") + "`"
+    return backticked(fitted(name))
 
 
 def qualified(name: TableName) -> str:

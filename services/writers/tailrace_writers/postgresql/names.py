@@ -1,18 +1,18 @@
 """Names and constants in PostgreSQL's SQL. A name that it would cut or reject ends in a digest of the whole."""
 
 from tailrace.table import Column, TableName
-from tailrace_writers.sql.tables import cut, digest
+from tailrace_writers.sql.tables import shortened, with_digest
 
 MAX_BYTES = 63
 _SYSTEM_COLUMNS = frozenset({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
 
 
 def _marked(name: str) -> str:
-    return f"{cut(name, MAX_BYTES - 9)}_{digest(name)}"
+    return with_digest(name, MAX_BYTES)
 
 
 def table_name(name: str) -> str:
-    return name if len(name.encode()) <= MAX_BYTES else _marked(name)
+    return shortened(name, MAX_BYTES)
 
 
 def schema_name(name: str) -> str:

@@ -97,3 +97,12 @@ def described(name: TableName, columns: Sequence[Column], unique: Sequence[tuple
     keys = [index for index in indexes if not any(table.column(id).nullable for id in index.columns)]
     key = min(keys, key=lambda index: (index.kind != "primary", len(index.parts)), default=None)
     return replace(table, key=key.columns if key else (), indexes=tuple(indexes))
+
+
+def with_digest(name: str, most: int) -> str:
+    return f"{cut(name, most - 9)}_{digest(name)}"
+
+
+def shortened(name: str, most: int) -> str:
+    """To so many bytes, and still unlike any other name."""
+    return name if len(name.encode()) <= most else with_digest(name, most)

@@ -2,6 +2,7 @@
 
 import re
 
+from tailrace.table import backticked
 from tailrace_writers.api import TableName
 from tailrace_writers.sql.tables import digest
 
@@ -24,7 +25,7 @@ def _fitted(name: str, forbidden: str) -> str:
 
 
 def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+    return backticked(name)
 
 
 def qualified(name: TableName) -> str:
