@@ -264,6 +264,21 @@ def test_copy_from_loads_verifies_and_repairs(mysql, postgres, schema, fed):
 
 
 @pytest.mark.slow
+def test_a_table_is_held_only_while_its_repair_is_refused(mysql, postgres, schema, fed):
+    name = f"{schema}.t"
+    postgres.run(f"CREATE SCHEMA {schema}", f"CREATE TABLE {name} (id INT PRIMARY KEY, a INT, b INT)")
+    feed, deployment = fed("ogg", name, targets=["mysql"], source={"copy_from": postgres.url})
+    deployment.start().catch_up()
+    postgres.run(f"INSERT INTO {name} VALUES (1, 2, 3)", f"ALTER TABLE {name} RENAME TO away")
+    feed.send(feed.ogg(name, "U", None, {"id": 1, "a": 2}))  # the target lacks the row, so it is read again
+    deployment.await_state(name, "held")
+    postgres.run(f"ALTER TABLE {schema}.away RENAME TO t")
+    deployment.await_state(name, "live")
+    deployment.catch_up()
+    assert mysql.run(f"SELECT * FROM {name}") == [(1, 2, 3)]
+
+
+@pytest.mark.slow
 def test_canal_and_its_ddl(mysql, postgres, schema, fed):
     feed, deployment = fed("canal", f"{schema}.*")
 

@@ -33,16 +33,18 @@ def test_a_half_that_was_committed_alone_is_applied_again_without_harm(source, s
     assert "stepped aside" not in deployment.log
 
 
-def test_live_rows_and_rows_that_depend_on_others_stay_on_one_connection(source, schema, deploy):
+def test_live_rows_and_rows_that_depend_on_others_stay_on_one_connection(source, mysql, schema, deploy):
     source.run(
         "CREATE TABLE live (id INT PRIMARY KEY)",
         "CREATE TABLE coded (id INT PRIMARY KEY, code INT UNIQUE)",
         "CREATE TABLE child (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES coded (id) ON DELETE CASCADE)",
         "CREATE TABLE bag (n INT)",
-        *(f"INSERT INTO {table} SELECT i, i FROM {numbers(10_000)}" for table in ("coded", "child")),
+        "CREATE TABLE theirs (id INT PRIMARY KEY, n INT)",
+        *(f"INSERT INTO {table} SELECT i, i FROM {numbers(10_000)}" for table in ("coded", "child", "theirs")),
         f"INSERT INTO bag SELECT i FROM {numbers(10_000)}",
     )
-    deployment = deploy(f"{schema}.*", targets=["mysql"])
+    mysql.run(f"CREATE DATABASE {schema}", f"CREATE TABLE {schema}.theirs (id INT PRIMARY KEY, n INT)")
+    deployment = deploy(f"{schema}.*", targets=["mysql"], each={"on_existing": "adopt"})
     deployment.arm(Point.WRITER_BETWEEN_HALVES)
     deployment.start().catch_up()
     source.run(f"INSERT INTO live SELECT i FROM {numbers(10_000)}")

@@ -7,14 +7,16 @@ commit never comes, those rows are applied again, and a table that is being fill
 import logging
 import time
 from concurrent.futures import wait
+from typing import ClassVar
 
 from tailrace.background import in_background
 from tailrace.crash_points import Point, reach
-from tailrace.errors import Blocked, TailraceError
+from tailrace.errors import Blocked, TailraceError, Unavailable
 from tailrace.routing import inexact_key, rows_depend
 from tailrace_writers.context import Context
 from tailrace_writers.entries import Physical, TableRecord, channel_key
 from tailrace_writers.kernel.fold import Batch
+from tailrace_writers.stamps import Stamp
 from tailrace_writers.target import Target
 
 LEAST_ROWS = 2000
@@ -28,28 +30,35 @@ def badge_of(channel: int) -> str:
 
 
 class Tandem:
+    _rests_until: ClassVar[dict[tuple[str, int], float]] = {}  # it outlasts the restart that a deadlock brings
+
     def __init__(self, context: Context, channel: int) -> None:
         self._context = context
         self._channel = channel
         self._target: Target | None = None
-        self._rests_until = 0.0
+        self._adopted: dict[tuple[Physical, int], bool] = {}
 
     def write(self, own: Target, record: TableRecord, physical: Physical, batch: Batch, *, stale: bool) -> bool:
         """False if it has left the whole batch to the caller. `own` must hold no lock on this table yet."""
         share = self._share(record, physical, batch)
         if not (share and (second := self._connect())):
             return False
+        if self._is_adopted(second, physical, record.copy):
+            return False
         half = batch.pick(share)
         committing = in_background(lambda: self._commit(second, physical, half, stale=stale))
         try:
             own.write(physical.name, batch.pick(sorted({*range(len(batch))}.difference(share))), stale=stale)
+            if isinstance(failure := committing.exception(), Blocked):  # perhaps by a gap that `own` has locked
+                self._rest(failure)
+                own.write(physical.name, half, stale=stale)
+            elif failure:
+                raise failure
+        except Unavailable as error:  # it may be a deadlock of the two
+            self._rest(error)
+            raise
         finally:
             wait([committing])
-        try:
-            committing.result()
-        except Blocked as error:  # perhaps by `own`, whose deletes and collisions can lock gaps
-            self._rest(error)
-            own.write(physical.name, half, stale=stale)
         reach(Point.WRITER_BETWEEN_HALVES)
         return True
 
@@ -67,6 +76,13 @@ class Tandem:
                 return []
         return copied[: len(batch) // 2]
 
+    def _is_adopted(self, target: Target, physical: Physical, copy: int) -> bool:
+        """Somebody else's table may have triggers, and unique keys that we do not know of."""
+        if (physical, copy) not in self._adopted:
+            stamp = Stamp.parse(target.stamp(physical.name) or "")
+            self._adopted[physical, copy] = stamp is None or stamp.adopted
+        return self._adopted[physical, copy]
+
     def _commit(self, target: Target, physical: Physical, batch: Batch, *, stale: bool) -> None:
         ledger = self._context.ledger
         try:
@@ -78,7 +94,7 @@ class Tandem:
             raise
 
     def _connect(self) -> Target | None:
-        if time.monotonic() < self._rests_until:
+        if time.monotonic() < self._rests_until.get((self._context.owner, self._channel), 0):
             return None
         if self._target is None:
             try:
@@ -91,4 +107,4 @@ class Tandem:
 
     def _rest(self, error: TailraceError) -> None:
         log.info("channel %d copies on one connection for a while: %s", self._channel, error.cause)
-        self._rests_until = time.monotonic() + REST_SECONDS
+        self._rests_until[self._context.owner, self._channel] = time.monotonic() + REST_SECONDS

@@ -131,6 +131,7 @@ class Loading:
         columns = codec.definition.table.key_columns
         keys = [tuple(map(values.decode, columns, codec.split_key(bytes.fromhex(key)))) for key in spelled]
         rows = self._database.find(codec.definition.table, keys)
+        self._tables.held.pop(tracked, None)
         for done in spelled:
             del tracked.pending[done]
         for key in keys:
