@@ -6,6 +6,10 @@ from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+from pymysql import OperationalError
+from pymysql.constants.ER import LOCK_DEADLOCK
+from pymysql.constants.SERVER_STATUS import SERVER_STATUS_IN_TRANS
+
 _TEXTS = {"char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set"}
 _INTEGERS = {"tinyint", "smallint", "mediumint", "int", "bigint", "year", "bit"}
 _MOMENTS = {"date", "datetime", "timestamp"}
@@ -24,8 +28,11 @@ class Database:
         """Returns the last one's rows."""
         with self.connection.cursor() as cursor:
             for statement in statements:
-                cursor.execute(statement)
+                self._execute(cursor, statement)
             return [tuple(row) for row in cursor.fetchall()] if cursor.description else []
+
+    def _execute(self, cursor, statement):
+        cursor.execute(statement)
 
     def value(self, sql):
         return self.run(sql)[0][0]
@@ -48,6 +55,16 @@ class Database:
 class MySQL(Database):
     def connect(self, **options):
         return self.server.connect(init_command="SET time_zone = '+00:00'", max_allowed_packet=1 << 30, **options)
+
+    def _execute(self, cursor, statement):
+        """A statement on its own is tried again when it loses a deadlock with the test's load."""
+        alone = not self.connection.server_status & SERVER_STATUS_IN_TRANS
+        while True:
+            try:
+                return cursor.execute(statement)
+            except OperationalError as error:
+                if not alone or error.args[0] != LOCK_DEADLOCK:
+                    raise
 
     def quote(self, name):
         return "`" + name.replace("`", "``") + "`"
