@@ -9,7 +9,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
 
 LIMIT = "the limit"
-WIDTH, LEFT, FULL, LINE = 720, 200, 440, 18
+WIDTH, LEFT, FULL, LINE = 720, 200, 400, 18
 OURS, OTHERS = "#1769aa", "#a3adb8"
 
 
