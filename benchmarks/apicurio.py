@@ -1,13 +1,12 @@
 """Apicurio's schema registry and its converter, with which Debezium writes Avro."""
 
 import socket
-import tarfile
 import time
 from pathlib import Path
 
-from tailrace.fetching.cache import built, fingerprint, user_cache
+from benchmarks.connect import unpacked
 from tailrace_control.local.process import Child, log_tail
-from tailrace_control.local.programs import conda_prefix, jars
+from tailrace_control.local.programs import jars, java_program
 from tailrace_control.local.server import HOST, free_port
 
 _CONVERTER = "io.apicurio.registry.utils.converter.AvroConverter"
@@ -19,10 +18,10 @@ class Registry(Child):
 
     def __init__(self, log: Path) -> None:
         self._port = free_port()
-        java = conda_prefix("java") / "lib" / "jvm" / "bin" / "java"
+        application = next(unpacked("apicurio").glob("*-runner.jar"))
         options = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
         options += [f"-Dquarkus.http.host={HOST}", f"-Dquarkus.http.port={self._port}"]
-        super().__init__([java, *options, "-jar", next(_application().glob("*-runner.jar"))], log=log, cwd=log.parent)
+        super().__init__([java_program(), *options, "-jar", application], log=log, cwd=log.parent)
         while not self._listens():
             if not self.alive:
                 raise RuntimeError(log_tail(log))
@@ -44,13 +43,3 @@ class Registry(Child):
 
 def converter_jars() -> list[Path]:
     return [jar for jar in jars("avro-converter") if not jar.name.startswith(_CONNECTS_OWN)]
-
-
-def _application() -> Path:
-    (archive,) = jars("apicurio")
-
-    def unpack(_: Path) -> None:
-        with tarfile.open(archive) as opened:
-            opened.extractall(folder, filter="data")
-
-    return built(folder := user_cache() / f"apicurio-app-{fingerprint(str(archive))}", unpack)

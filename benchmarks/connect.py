@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 from tailrace.fetching.cache import built, fingerprint, user_cache
 from tailrace_control.local.mysql import MySQLServer
 from tailrace_control.local.process import Child, log_tail
-from tailrace_control.local.programs import conda_prefix, jars
+from tailrace_control.local.programs import jars, java_program
 from tailrace_control.local.server import HOST, free_port
 
 MYSQL_SOURCE = "io.debezium.connector.mysql.MySqlConnector"
@@ -43,7 +43,7 @@ class Connect(Child):
             "value.converter": _JSON,
             "offset.storage.file.filename": self._offsets.name,
             "offset.flush.interval.ms": 1000,
-            "plugin.path": _plugins(),
+            "plugin.path": unpacked("debezium"),
             "plugin.discovery": "service_load",  # a scan of every class takes many seconds
             **(worker or {}),
         }
@@ -53,7 +53,7 @@ class Connect(Child):
             config = {"name": f"connector{number}"} | {name: _text(value) for name, value in connector.items()}
             files.append(folder / f"connector{number}.json")
             files[-1].write_text(json.dumps(config))
-        argv = [str(conda_prefix("java") / "lib" / "jvm" / "bin" / "java"), *java, "-Djava.net.preferIPv4Stack=true"]
+        argv = [str(java_program()), *java, "-Djava.net.preferIPv4Stack=true"]
         class_path = os.pathsep.join(map(str, [*jars("connect"), *libraries]))
         argv += ["-cp", class_path, "org.apache.kafka.connect.cli.ConnectStandalone"]
         super().__init__([*argv, "worker.properties", *files], log=self.log, cwd=folder)
@@ -101,12 +101,13 @@ def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _plugins() -> Path:
-    archives = jars("debezium")
+def unpacked(name: str) -> Path:
+    """A folder with the contents of those pinned archives."""
+    archives = jars(name)
 
     def unpack(_: Path) -> None:
         for archive in archives:
             with tarfile.open(archive) as opened:
                 opened.extractall(folder, filter="data")
 
-    return built(folder := user_cache() / f"connect-plugins-{fingerprint(str(archives))}", unpack)
+    return built(folder := user_cache() / f"{name}-unpacked-{fingerprint(str(archives))}", unpack)

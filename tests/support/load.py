@@ -5,10 +5,9 @@ import threading
 from contextlib import closing, contextmanager
 
 import pymysql
+from pymysql.constants.ER import LOCK_DEADLOCK
 
 from tailrace.background import in_background
-
-_DEADLOCK = 1213
 
 
 @contextmanager
@@ -24,7 +23,7 @@ def busy(database, schema, act, sessions=1, pause=0.002):
                     act(cursor, chance)
                     connection.commit()
                 except pymysql.OperationalError as error:
-                    if error.args[0] != _DEADLOCK:
+                    if error.args[0] != LOCK_DEADLOCK:
                         raise
 
     running = [in_background(lambda seed=seed: work(seed)) for seed in range(sessions)]

@@ -20,7 +20,7 @@ _MARIADB_BINARIES = ("uuid", "inet4", "inet6")
 
 
 def qualified(name: TableName) -> str:
-    return f"{backticked(name.schema)}.{backticked(name.table)}"
+    return backticked(*name)
 
 
 def select_list(table: Table) -> str:

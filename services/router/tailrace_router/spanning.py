@@ -19,6 +19,8 @@ class Spanning:
         transactions, spanning, pairs = count_spanning(events, channels)
         self.transactions += transactions
         self.spanning += spanning
+        if not pairs:
+            return
         counted = self._pairs.copy()  # another thread reads them
         counted.update(pairs)
         self._pairs = Counter(dict(counted.most_common(MOST_PAIRS))) if len(counted) > 2 * MOST_PAIRS else counted

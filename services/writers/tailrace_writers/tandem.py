@@ -69,11 +69,13 @@ class Tandem:
     def _share(self, record: TableRecord, physical: Physical, batch: Batch) -> list[int]:
         """The indexes of copied rows that no other row of the batch can bear on."""
         filling = record.copy and not record.snapshot and physical == (record.shadow or record.table)
-        if not filling or physical.merged or len(copied := batch.copied()) < LEAST_ROWS:
+        if not filling or physical.merged:
             return []
-        for table in (batch.layout.table, self._context.table(record.id, physical.version)):
-            if rows_depend(table) or (len(copied) < len(batch) and inexact_key(table)):
-                return []
+        tables = batch.layout.table, self._context.table(record.id, physical.version)
+        if any(map(rows_depend, tables)) or len(copied := batch.copied()) < LEAST_ROWS:
+            return []
+        if len(copied) < len(batch) and any(map(inexact_key, tables)):
+            return []
         return copied[: len(batch) // 2]
 
     def _is_adopted(self, target: Target, physical: Physical, copy: int) -> bool:

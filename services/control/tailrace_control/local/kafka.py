@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from tailrace_control.local.process import Child, run
-from tailrace_control.local.programs import conda_prefix, jars
+from tailrace_control.local.programs import jars, java_program
 from tailrace_control.local.server import HOST, Server
 
 _JAVA_OPTIONS = [
@@ -85,8 +85,7 @@ class KafkaServer(Server):
         return Child([*self._java(), "kafka.Kafka", self._configure(self.data)], log=self.log, cwd=self.folder)
 
     def _java(self) -> list[str]:
-        java = conda_prefix("java") / "lib" / "jvm" / "bin" / "java"
-        return [str(java), *_JAVA_OPTIONS, "-cp", os.pathsep.join(map(str, jars("kafka")))]
+        return [str(java_program()), *_JAVA_OPTIONS, "-cp", os.pathsep.join(map(str, jars("kafka")))]
 
     def _configure(self, data: Path) -> str:
         """Paths are relative to the folder: Kafka would split a whole one at its commas, and read it as Latin-1."""

@@ -12,5 +12,9 @@ def conda_prefix(name: str, *, public: bool = False) -> Path:
     return programs.conda_prefix(PINS, name, otherwise=remedy, public=public)
 
 
+def java_program() -> Path:
+    return conda_prefix("java") / "lib" / "jvm" / "bin" / "java"
+
+
 def jars(name: str) -> list[Path]:
     return programs.jars(PINS, name)
