@@ -1,9 +1,10 @@
 """What the source is given: tables to copy, backlogs, and steady loads."""
 
+import itertools
 import random
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from benchmarks import rows
@@ -32,6 +33,7 @@ class Data:
     tables: list[str]
     rows: int  # to copy, or row changes in the backlog
     backlog: Callable[[], object] | None = None
+    seeds: Iterator[int] = field(default_factory=lambda: itertools.count(SEED))
     net_change: list[bytes] = field(default_factory=list)  # as statements, once the limit has made them
 
 
@@ -80,6 +82,7 @@ def sysbench_tables(rig: Rig, schema: str, scale: float) -> Data:
 
 
 def sysbench(rig: Rig, data: Data, *arguments: str) -> Argv:
+    """Each call has the next seed: updates that are repeated change nothing, and so never reach the binlog."""
     if not shutil.which("sysbench"):
         sys.exit("this workload needs sysbench on PATH: apt install sysbench")
     server = [f"--mysql-host={HOST}", f"--mysql-port={rig.source.port}", "--mysql-user=root"]
@@ -88,7 +91,7 @@ def sysbench(rig: Rig, data: Data, *arguments: str) -> Argv:
         f"--tables={len(data.tables)}",
         f"--table-size={data.rows // len(data.tables)}",
     ]
-    return ["sysbench", *server, *tables, "--rand-type=uniform", f"--rand-seed={SEED}", *arguments]
+    return ["sysbench", *server, *tables, "--rand-type=uniform", f"--rand-seed={next(data.seeds)}", *arguments]
 
 
 WORKLOADS = {
