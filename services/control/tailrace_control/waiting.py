@@ -12,6 +12,8 @@ from tailrace.pipeline import Pipeline
 from tailrace.reports import ServiceReport, TableReport, writer_service
 
 POLL_SECONDS = 0.03
+SLOWEST_POLL_SECONDS = 0.25
+OVERSHOOT = 0.005  # of the time waited so far
 REPORTED_SECONDS = 3.0  # capture reports a mark as soon as it has answered with it
 
 
@@ -27,7 +29,7 @@ class Outcome:
 
 def wait(locate: Callable[[], Pipeline], seconds: float) -> Outcome:
     """`locate` is asked again after a fault, since a private Redis may come up on another port."""
-    deadline = time.monotonic() + seconds
+    called = time.monotonic()
     board, probe = Board(locate()), _Probe()
     while True:
         began = time.monotonic()
@@ -35,9 +37,10 @@ def wait(locate: Callable[[], Pipeline], seconds: float) -> Outcome:
             outcome = probe.look(board)
         except Unavailable as error:
             outcome, board = Outcome([f"the pipeline is not running ({error.cause})"]), Board(locate())
-        if not outcome.behind or time.monotonic() > deadline:
+        if not outcome.behind or time.monotonic() > called + seconds:
             return outcome
-        time.sleep(max(POLL_SECONDS, 4 * (time.monotonic() - began)))
+        patient = min(OVERSHOOT * (began - called), SLOWEST_POLL_SECONDS)
+        time.sleep(max(POLL_SECONDS, patient, 4 * (time.monotonic() - began)))
 
 
 class _Probe:

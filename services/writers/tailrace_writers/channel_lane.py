@@ -17,6 +17,7 @@ from tailrace_writers.asides import Asides, held_for
 from tailrace_writers.context import Context, Interrupted, TableTrouble
 from tailrace_writers.drivers import is_adapted
 from tailrace_writers.entries import Changes, Held, Position, TableRecord, channel_key, table_key
+from tailrace_writers.gathering import Gathering
 from tailrace_writers.lane import Lane
 from tailrace_writers.names import NameInUse
 from tailrace_writers.notices import carry_out
@@ -41,8 +42,9 @@ class ChannelLane(Lane):
         self._spread: list[int] = []
         self._inspect_at = 0.0
         self.target.wear(self._key)
-        if not (is_adapted(context.settings) or self.timing.bounded) and context.settings.on_error == "hold":
-            self.pending.tandem = Tandem(context, position.channel)
+        if not (is_adapted(context.settings) or self.timing.bounded):
+            self.pending.gathering = Gathering(context.gathered, position.channel)
+            self.pending.tandem = Tandem(context, position.channel) if context.settings.on_error == "hold" else None
         self.renew(self.own(context.ledger.tables), "its rules have changed")
         self.commit()
 

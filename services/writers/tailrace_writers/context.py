@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from tailrace.errors import Blocked, Corrupt, Missing, Refused, TailraceError
@@ -69,6 +69,7 @@ class Context:
     report_now: Callable[[], None]
     letterbox: Letterbox
     can_copy: bool  # not so for a feed with no database behind it
+    gathered: dict[int, int] = field(default_factory=dict)  # bytes that wait in each channel
     cut: Cut | None = None  # these two are a replay's
     pace: Pace | None = None
 

@@ -33,6 +33,7 @@ class Feed:
         self._decoder = routed.Decoder()
         self._frames: list[Frame] = []
         self._offset = 0
+        self._reached: int | None = None
 
     def seek(self, position: Position) -> None:
         """To that position's mark, or to somewhere before it."""
@@ -40,7 +41,8 @@ class Feed:
         self._unfinished.clear()
         with self._kafka.faults():
             offset = self._find(position) if position.offset is None else position.offset
-            self._consumer.assign([TopicPartition(self._kafka.routed, position.channel, offset)])
+            self._partition = TopicPartition(self._kafka.routed, position.channel, offset)
+            self._consumer.assign([self._partition])
 
     def _find(self, position: Position) -> int:
         for time in (position.time, max(0, position.time - EARLIER_MILLISECONDS)):  # its mark may not show here yet
@@ -51,7 +53,17 @@ class Feed:
 
     def poll(self) -> list[Message]:
         with self._kafka.faults():
-            return receive(self._consumer, 1000, 0.5)
+            batch = receive(self._consumer, 1000, 0.5)
+        self._reached = batch[-1].offset() if batch else None
+        return batch
+
+    def has_more(self) -> bool:
+        """Whether the last poll gave something, and the broker had more behind it than the end of a transaction."""
+        if self._reached is None:
+            return False
+        with self._kafka.faults():
+            _, end = self._consumer.get_watermark_offsets(self._partition, cached=True)
+        return end > self._reached + 2
 
     def marks(self, batch: list[Message]) -> Iterator[Delivery]:
         """Those that this batch completes. It is emptied on the way, since each frame is a copy of its message."""

@@ -1,6 +1,7 @@
 """One lane's open transaction: the frames since its last commit, folded by table."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
 
@@ -13,6 +14,7 @@ from tailrace_writers.completion import NO_ROW
 from tailrace_writers.context import Context, blaming
 from tailrace_writers.entries import Changes, Physical, TableRecord
 from tailrace_writers.fed import FedBatch
+from tailrace_writers.gathering import Gathering
 from tailrace_writers.kernel.fold import Batch
 from tailrace_writers.letters import Letters
 from tailrace_writers.tandem import Tandem
@@ -33,6 +35,7 @@ class Pending:
     ) -> None:
         self.two_phase = False
         self.tandem: Tandem | None = None
+        self.gathering: Gathering | None = None
         self.drift: Counter[int] = Counter()  # by table, of all that this lane has committed
         self.requests: list[Request] = []  # to be sent before the commit
         self.letters = Letters(context, target)
@@ -55,6 +58,11 @@ class Pending:
     def begun(self) -> bool:
         return self._begun
 
+    @property
+    def wants_more(self) -> bool:
+        """Before it writes. Never with a transaction open, which would hold its locks meanwhile."""
+        return bool(self.gathering and self.gathering.has_room) and not (self._begun or self.copied)
+
     def note_stale(self, table_ids: Collection[int]) -> None:
         self._stale.update(table_ids)
 
@@ -73,25 +81,30 @@ class Pending:
                 self._run_cascades()
             with blaming(record.id):
                 for physical in physicals:
-                    self._fold(record, physical, frame.payload)
+                    self._fold(record, physical, frame)
             self.rows += frame.events
             self.copied += len(frame.payload) if frame.copy else 0
         if physicals or frame.cascades:
             self._unwritten += len(frame.payload)
-        if self._unwritten > WRITE_BYTES and not self._is_halved():
+        if self._unwritten > WRITE_BYTES and not (self.wants_more or self._is_halved()):
             self.write()
 
     def _is_halved(self) -> bool:
         return any(isinstance(batch, FedBatch) and batch.halved for batch in self._batches.values())
 
-    def _fold(self, record: TableRecord, physical: Physical, payload: bytes) -> None:
+    def _fold(self, record: TableRecord, physical: Physical, frame: Frame) -> None:
         form = self._context.forms.of(record.id, physical)
         if (batch := self._batches.get((record.id, physical))) is None:
             fed = form.table.engine == FEED_ENGINE
             batch = self._batches[record.id, physical] = (
                 FedBatch(self._context, record, physical) if fed else Batch(form.layout)
             )
-        batch.add(payload if isinstance(batch, FedBatch) else form.rows(payload))
+        if isinstance(batch, FedBatch):
+            return batch.add(frame.payload)
+        before = batch.rewrites
+        batch.add(form.rows(frame.payload))
+        if self.gathering:
+            self.gathering.add(len(frame.payload), frame.events, batch.rewrites - before)
 
     def _keep_pace(self, frame: Frame) -> None:
         if self._context.pace:
@@ -110,9 +123,12 @@ class Pending:
         return takers
 
     def write(self) -> None:
+        began = time.monotonic()
         self._run_cascades()
         self._write(None)
         self._unwritten = 0
+        if self.gathering:
+            self.gathering.note_written(time.monotonic() - began)
 
     def _run_cascades(self) -> None:
         if self.cascades:
@@ -193,3 +209,5 @@ class Pending:
         self.requests.clear()
         self.letters.clear()
         self.cascades.clear()
+        if self.gathering:
+            self.gathering.clear()

@@ -34,7 +34,9 @@ class Timing:
         pending = self._pending
         if self.period:
             return pending.size > FLUSH_BYTES
-        return pending.size > COMMIT_BYTES or (pending.copied > COPY_BYTES and bool(pending.tandem))
+        if pending.copied > COPY_BYTES and pending.tandem:
+            return True
+        return pending.size > COMMIT_BYTES and not pending.wants_more
 
     def would_overflow(self, delivery: Delivery) -> bool:
         """The position commits with each part of a source transaction, so that too is applied exactly once."""

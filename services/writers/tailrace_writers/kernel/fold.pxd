@@ -42,6 +42,7 @@ cdef class Rows:
 cdef class Batch:
     cdef readonly Layout layout
     cdef readonly bint certain
+    cdef readonly size_t rewrites
     cdef list payloads
     cdef Buffer store
     cdef Change* changes

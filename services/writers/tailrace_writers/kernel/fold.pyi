@@ -39,6 +39,10 @@ class Batch:
 
     @property
     def layout(self) -> Layout: ...
+    @property
+    def rewrites(self) -> int:
+        """How many of the events that were added are updates or deletes."""
+
     def add(self, payload: bytes) -> None:
         """Fold in a frame's events. After Corrupt, or Refused for absent columns, the batch holds only some of them."""
 

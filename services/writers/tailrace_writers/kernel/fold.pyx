@@ -223,6 +223,7 @@ cdef class Batch:
             return CORRUPT
         if head.op == OP_COPY or (head.op != OP_INSERT and (before.at == NULL or any_set(details.absent_before))):
             self.certain = False
+        self.rewrites += head.op in (OP_UPDATE, OP_DELETE)
         if head.op == OP_DELETE:
             if before.at == NULL:
                 return CORRUPT
