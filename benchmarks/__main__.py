@@ -19,6 +19,7 @@ BESIDE_PEERS = {**dict.fromkeys(WORKLOADS, throughput), **dict.fromkeys(lag.LOAD
 _ALONE = (scaling, selection, channels, tables, adding, verifying, feeds, hudi)
 BENCHMARKS = BESIDE_PEERS | {each.__name__.rpartition(".")[2]: each for each in _ALONE}
 TOOLS = sorted({tool.name for tool in (*FOR_A_COPY, *FOR_A_BACKLOG)})
+SLOW = ("debezium", "replica")
 
 
 def main() -> None:
@@ -27,16 +28,18 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=names)
     parser.add_argument("--scale", type=float, default=1, help="a factor for the number of rows or tables")
     parser.add_argument("--runs", type=int, default=3, help="how many runs a median is taken of")
+    parser.add_argument("--slow-runs", type=int, help=f"fewer runs for {' and '.join(SLOW)}, which take longest")
     parser.add_argument("--tools", type=lambda text: text.split(","), default=TOOLS, help=",".join(TOOLS))
     options = parser.parse_args()
     chosen = list(BENCHMARKS) if options.names == ["all"] else options.names or list(BESIDE_PEERS)
     if unknown := (set(chosen) - BENCHMARKS.keys()) | (set(options.tools) - set(TOOLS)):
         parser.error(f"there is no {min(unknown)}")
+    runs = {tool: options.slow_runs if tool in SLOW and options.slow_runs else options.runs for tool in options.tools}
     console = Console(width=170, highlight=False)
     for name in chosen:
         measure: Callable[..., Iterator[dict[str, str]]] = BENCHMARKS[name].measure
         if name in BESIDE_PEERS:
-            measure = partial(measure, name=name, runs=options.runs, tools=options.tools)
+            measure = partial(measure, name=name, runs=runs)
         console.print(f"\n{BENCHMARKS[name].__doc__}")
         with tempfile.TemporaryDirectory(prefix="tailrace-bench-") as folder, rig_in(Path(folder)) as rig:
             rows = list(measure(rig, options.scale))

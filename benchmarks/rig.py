@@ -28,7 +28,12 @@ OURS = (*SERVICES, "broker")
 
 _TAILRACE = [sys.executable, "-m", "tailrace_control"]
 # So that backlogs are quick to make, and a steady load keeps its rate. The target has stock settings.
-_UNSYNCED = {"sync_binlog": 0, "innodb_flush_log_at_trx_commit": 2, "innodb_file_per_table": 0}
+_QUICK_SOURCE = {
+    "sync_binlog": 0,
+    "innodb_flush_log_at_trx_commit": 2,
+    "innodb_file_per_table": 0,
+    "innodb_buffer_pool_size": 1 << 30,
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Rig:
 
 @contextmanager
 def rig_in(folder: Path) -> Iterator[Rig]:
-    source, target = MySQLServer(folder / "source", settings=_UNSYNCED), MySQLServer(folder / "target")
+    source, target = MySQLServer(folder / "source", settings=_QUICK_SOURCE), MySQLServer(folder / "target")
     with ExitStack() as cleanup:
         rig = Rig(folder, source, target, KafkaServer(folder / "kafka"), RedisServer(folder / "redis"), cleanup)
         servers = [source, target, rig.kafka, rig.redis]

@@ -12,7 +12,7 @@ def measure(rig: Rig, scale: float) -> Iterator[dict[str, str]]:
         seconds, megabytes, rows = [], [], []
         for size, share in (("small", 0.1), ("large", 1)):
             data = WORKLOADS[name](rig, f"{name}_{size}", scale * share)
-            (reading,) = read(rig, data, 1, ["tailrace"])["tailrace"]
+            (reading,) = read(rig, data, {"tailrace": 1})["tailrace"]
             rows.append(data.rows)
             seconds.append(data.rows / reading.rows_per_second)
             megabytes.append(own_megabytes(reading))

@@ -2,13 +2,13 @@
 
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from itertools import count, product
+from itertools import count
 from statistics import median, quantiles
 
-from benchmarks.peers.tools import FOLLOWERS, Tool
+from benchmarks.peers.tools import FOLLOWERS, Tool, take_turns
 from benchmarks.peers.workloads import Data, sysbench, sysbench_tables
 from benchmarks.rig import PATIENCE_SECONDS, Rig
 from benchmarks.rows import checksum, query
@@ -25,18 +25,16 @@ PROBE_SECONDS = 0.043  # in step with nobody's batches
 FIRST_PROBE = 1_000_000_000
 
 
-def measure(rig: Rig, scale: float, name: str, runs: int, tools: Collection[str]) -> Iterator[dict[str, str]]:
+def measure(rig: Rig, scale: float, name: str, runs: Mapping[str, int]) -> Iterator[dict[str, str]]:
     query(rig.source, "SET GLOBAL max_connections = 500, GLOBAL max_prepared_stmt_count = 1000000")
     data = replace(sysbench_tables(rig, name, scale), backlog=lambda: None)
     if name == "crowd":  # clients that never wait for the disk would leave the others no turn on the cores
         query(rig.source, "SET GLOBAL sync_binlog = DEFAULT, GLOBAL innodb_flush_log_at_trx_commit = DEFAULT")
     readings: dict[str, list[dict[str, float]]] = {}
-    for number, kind in product(range(runs), FOLLOWERS):
-        if kind.name in tools:
-            reading = _run(kind(rig, data, number), name, max(15, SECONDS * scale))
-            readings.setdefault(kind.name, []).append(reading)
-            print(f"{name}, {kind.name}: p99 of {reading['p99 ms']:,.0f} ms", file=sys.stderr, flush=True)
-            query(rig.source, *(f"DELETE FROM {name}.{table} WHERE id >= {FIRST_PROBE}" for table in data.tables))
+    for turn in take_turns(FOLLOWERS, rig, data, runs):
+        readings.setdefault(turn.name, []).append(reading := _run(turn, name, max(15, SECONDS * scale)))
+        print(f"{name}, {turn.name}: p99 of {reading['p99 ms']:,.0f} ms", file=sys.stderr, flush=True)
+        query(rig.source, *(f"DELETE FROM {name}.{table} WHERE id >= {FIRST_PROBE}" for table in data.tables))
     for tool, found in readings.items():
         yield {"load": name, "tool": tool} | {key: f"{median(run[key] for run in found):,.0f}" for key in found[0]}
 

@@ -2,14 +2,14 @@
 
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from statistics import median
 
 import pymysql
 
 from benchmarks.meter import Reading
-from benchmarks.peers.tools import FOR_A_BACKLOG, FOR_A_COPY, Tool
+from benchmarks.peers.tools import FOR_A_BACKLOG, FOR_A_COPY, Tool, take_turns
 from benchmarks.peers.workloads import WORKLOADS, Data
 from benchmarks.rig import PATIENCE_SECONDS, Rig
 from benchmarks.rows import checksum, query
@@ -19,8 +19,8 @@ POLL_SECONDS = 0.1
 LULL_POLLS = 30
 
 
-def measure(rig: Rig, scale: float, name: str, runs: int, tools: Collection[str]) -> Iterator[dict[str, str]]:
-    readings = read(rig, WORKLOADS[name](rig, name.replace("-", "_"), scale), runs, tools)
+def measure(rig: Rig, scale: float, name: str, runs: Mapping[str, int]) -> Iterator[dict[str, str]]:
+    readings = read(rig, WORKLOADS[name](rig, name.replace("-", "_"), scale), runs)
     rates = {tool: median(each.rows_per_second for each in found) for tool, found in readings.items()}
     for tool, found in readings.items():
         cpu = {process: median(each.microseconds[process] for each in found) for process in found[0].microseconds}
@@ -41,10 +41,9 @@ def own_megabytes(reading: Reading) -> int:
     return sum(megabytes for process, megabytes in reading.megabytes.items() if process not in DATABASES)
 
 
-def read(rig: Rig, data: Data, runs: int, tools: Collection[str]) -> dict[str, list[Reading]]:
-    """By tool. The tools take turns, so that a slow minute of the machine does not fall on one alone."""
-    kinds = [kind for kind in (FOR_A_BACKLOG if data.backlog else FOR_A_COPY) if kind.name in tools]
-    turns = [kind(rig, data, number) for number in range(runs) for kind in kinds]
+def read(rig: Rig, data: Data, runs: Mapping[str, int]) -> dict[str, list[Reading]]:
+    """By tool."""
+    turns = take_turns(FOR_A_BACKLOG if data.backlog else FOR_A_COPY, rig, data, runs)
     for tool in turns:
         tool.prepare()
     if data.backlog:

@@ -4,7 +4,7 @@ import random
 import shlex
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import ClassVar
@@ -221,3 +221,9 @@ class Mysqldump(Tool):
 FOR_A_COPY: tuple[type[Tool], ...] = (Limit, Tailrace, Debezium, Mysqldump)
 FOLLOWERS: tuple[type[Tool], ...] = (Tailrace, Debezium, Replica)
 FOR_A_BACKLOG: tuple[type[Tool], ...] = (Limit, *FOLLOWERS)
+
+
+def take_turns(kinds: Sequence[type[Tool]], rig: Rig, data: Data, runs: Mapping[str, int]) -> list[Tool]:
+    """`runs` is by name. In this order, a slow minute of the machine does not fall on one tool alone."""
+    rounds = range(max(runs.values()))
+    return [kind(rig, data, run) for run in rounds for kind in kinds if run < runs.get(kind.name, 0)]
