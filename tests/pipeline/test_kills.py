@@ -68,6 +68,36 @@ def test_killing_each_service_at_random(source, schema, deploy, kills):
     assert deployment.table(f"{schema}.accounts").copies == 1
 
 
+def test_a_long_backlog_of_updates_is_gathered_into_whole_transactions(source, schema, deploy):
+    count, transfers, padding = 20_000, 100, 500
+    open_accounts(source, count)
+    source.run(f"ALTER TABLE accounts ADD pad VARCHAR({padding}) DEFAULT '{'x' * padding}'")
+    deployment = deploy(f"{schema}.*").start().catch_up()
+    deployment.kill(*deployment.targets)
+    for turn in range(transfers):  # some 100 MB, so more than is gathered at once
+        source.run(
+            "BEGIN",
+            f"UPDATE accounts SET balance = balance + {turn + 1} WHERE id MOD 40 = {turn % 40}",
+            f"INSERT INTO journal VALUES ({turn})",
+            f"UPDATE accounts SET balance = balance - {turn + 1} WHERE id MOD 40 = {(turn + 7) % 40}",
+            "COMMIT",
+        )
+        if turn == transfers * 3 // 4:
+            source.run("ALTER TABLE accounts ADD note INT FIRST")
+    with auditing(deployment, schema) as totals:
+        deployment.start()
+        for name, target in deployment.targets.items():
+            eventually(lambda target=target: target.value(f"SELECT COUNT(*) FROM {schema}.journal"))
+            deployment.kill(name)
+            deployment.start()
+        for target in deployment.targets.values():  # with no `wait` to ask for a commit
+            eventually(lambda target=target: target.value(f"SELECT COUNT(*) FROM {schema}.journal") == transfers)
+        eventually(lambda: all(totals.values()))
+    deployment.assert_equal(schema)
+    assert all(set(seen) == {100 * count} for seen in totals.values())
+    assert deployment.table(f"{schema}.accounts").copies == 1
+
+
 @pytest.mark.slow
 def test_crashing_at_each_point_around_rows(source, schema, deploy):
     open_accounts(source, 100)

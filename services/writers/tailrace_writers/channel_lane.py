@@ -43,7 +43,7 @@ class ChannelLane(Lane):
         self._inspect_at = 0.0
         self.target.wear(self._key)
         if not (is_adapted(context.settings) or self.timing.bounded):
-            self.pending.gathering = Gathering(context.gathered, position.channel)
+            self.pending.gathering = None if context.pace else Gathering(context.gathered, position.channel)
             self.pending.tandem = Tandem(context, position.channel) if context.settings.on_error == "hold" else None
         self.renew(self.own(context.ledger.tables), "its rules have changed")
         self.commit()

@@ -113,8 +113,7 @@ class Lane(ABC):
 
     def _is_due(self) -> bool:
         awaited = not self._store_at or self._requests
-        gathers = self.pending.wants_more and self._feed.has_more()
-        due = awaited or (self.timing.is_due(self.position.channel) and not gathers)
+        due = awaited or self.timing.is_due(self.position.channel, self._feed)
         return self.ended or (bool(due) and not self.timing.is_overtaken(self.position.seq))
 
     def between_marks(self) -> None:

@@ -60,8 +60,8 @@ class Pending:
 
     @property
     def wants_more(self) -> bool:
-        """Before it writes. Never with a transaction open, which would hold its locks meanwhile."""
-        return bool(self.gathering and self.gathering.has_room) and not (self._begun or self.copied)
+        """Before it writes. Never with a transaction open, which would hold its locks, or with cascades queued."""
+        return bool(self.gathering and self.gathering.has_room) and not (self._begun or self.copied or self.cascades)
 
     def note_stale(self, table_ids: Collection[int]) -> None:
         self._stale.update(table_ids)
@@ -100,7 +100,8 @@ class Pending:
                 FedBatch(self._context, record, physical) if fed else Batch(form.layout)
             )
         if isinstance(batch, FedBatch):
-            return batch.add(frame.payload)
+            batch.add(frame.payload)
+            return
         before = batch.rewrites
         batch.add(form.rows(frame.payload))
         if self.gathering:
@@ -192,6 +193,8 @@ class Pending:
         if self._begun:
             with self.stall.waiting_for("the target to roll back"):
                 self._target.rollback()
+        if self.gathering:
+            self.gathering.note_failed()
         self._reset()
 
     def _begin(self) -> None:

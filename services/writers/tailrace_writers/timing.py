@@ -5,7 +5,7 @@ import time
 from tailrace_writers.adapter.base import Adapter
 from tailrace_writers.context import Context
 from tailrace_writers.drivers import flush_seconds
-from tailrace_writers.feed import Delivery
+from tailrace_writers.feed import Delivery, Feed
 from tailrace_writers.pending import Pending
 from tailrace_writers.target import Bounded, Target
 
@@ -44,14 +44,16 @@ class Timing:
             return False
         return self._pending.size + sum(len(frame.payload) for frame in delivery.frames) > self.bounded.most_bytes()
 
-    def is_due(self, channel: int) -> bool:
-        """Rows wait for the flush period to end."""
+    def is_due(self, channel: int, feed: Feed) -> bool:
+        """Rows wait for more of a backlog, or for the flush period to end."""
+        if (gate := self._context.gates.get(channel)) and gate.pausing:
+            return True  # a table can rejoin only while neither lane has rows waiting
+        if self._pending.wants_more and feed.has_more():
+            return False
         if not (self.period and self._pending.size):
             return True
         if isinstance(self._target, Adapter) and self._target.transactional and self._pending.begun:
             return True  # an open transaction holds locks, and a server ends one that is silent for long
-        if (gate := self._context.gates.get(channel)) and gate.pausing:
-            return True  # a table can rejoin only while neither lane has rows waiting
         waited = time.monotonic() - self._committed
         copying = (record.copy for record in list(self._context.ledger.tables.values()))
         return waited > self.period or (waited > COPY_FLUSH_SECONDS and any(copying))

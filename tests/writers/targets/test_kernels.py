@@ -53,6 +53,7 @@ def test_a_key_keeps_its_last_change(frames: list[list[tuple[Op, Any]]]) -> None
             last[row[1:]] = (op, row)
     present = [row for op, row in last.values() if op is not Op.DELETE]
     assert len(batch) == len(last)
+    assert batch.rewrites == sum(op in (Op.UPDATE, Op.DELETE) for changes in frames for op, _ in changes)
     assert listed(batch.present()) == present
     assert listed(batch.removed()) == [row for op, row in last.values() if op is Op.DELETE]
     assert (not batch.existing()) == all(first[row[1:]] in (Op.INSERT, Op.COPY) for row in present)
