@@ -9,7 +9,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
 
 LIMIT = "the limit"
-WIDTH, LEFT, FULL, LINE = 720, 200, 400, 18
+WIDTH, LEFT, LONGEST, LINE = 720, 200, 460, 18
 OURS, OTHERS = "#1769aa", "#a3adb8"
 
 
@@ -24,28 +24,29 @@ def rates(page: str) -> dict[str, dict[str, int]]:
 
 
 def draw(workloads: dict[str, dict[str, int]]) -> str:
+    full = round(LONGEST / max(max(by_tool.values()) / by_tool[LIMIT] for by_tool in workloads.values()))
     shapes, y = [], 50
     for name, by_tool in workloads.items():
         shapes.append(_text(12, y + 12, name, 'font-weight="bold"'))
-        shapes += _bars(by_tool, y)
+        shapes += _bars(by_tool, y, full)
         y += LINE * len(by_tool)
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y}" font-family="sans-serif"'
             ' font-size="13"><rect width="100%" height="100%" fill="white"/>',
             _text(12, 24, "Rows a second, as a share of the limit", 'font-size="15" font-weight="bold"'),
-            f'<path d="M{LEFT + FULL} 44V{y - 12}" stroke="#555" stroke-dasharray="4"/>',
-            _text(LEFT + FULL, 36, LIMIT, 'text-anchor="middle"'),
+            f'<path d="M{LEFT + full} 44V{y - 12}" stroke="#555" stroke-dasharray="4"/>',
+            _text(LEFT + full, 36, LIMIT, 'text-anchor="middle"'),
             *shapes,
             "</svg>\n",
         ]
     )
 
 
-def _bars(by_tool: dict[str, int], top: int) -> Iterator[str]:
+def _bars(by_tool: dict[str, int], top: int, full: int) -> Iterator[str]:
     for place, tool in enumerate(tool for tool in by_tool if tool != LIMIT):
         share, y = by_tool[tool] / by_tool[LIMIT], top + LINE * place
-        width, colour = round(FULL * share), OURS if tool == "Tailrace" else OTHERS
+        width, colour = round(full * share), OURS if tool == "Tailrace" else OTHERS
         yield _text(LEFT - 8, y + 12, tool, 'text-anchor="end"')
         yield f'<rect x="{LEFT}" y="{y}" width="{width}" height="{LINE - 3}" fill="{colour}"/>'
         yield _text(LEFT + width + 6, y + 12, f"{share:.0%}")
