@@ -9,7 +9,7 @@ from tailrace.runtime import clock
 from tailrace.wire import values
 from tailrace.wire.events import Op
 from tailrace_capture.copying.copier import Copier
-from tailrace_capture.copying.reader import Passed
+from tailrace_capture.copying.reader import Passed, Snapshot
 from tailrace_capture.dialect import Dialect
 from tailrace_capture.kernel.events import Change, Events, encode_source
 from tailrace_capture.source import Log, LogWatcher, Source
@@ -198,7 +198,7 @@ class MemoryReader:
 
     def begin_snapshot(self, table, *, lock):
         self._snapshot = self._database.visible
-        return self.position()
+        return Snapshot(self.position())
 
     def close(self):
         self._snapshot = None

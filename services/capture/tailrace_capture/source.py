@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from tailrace.findings import Finding
     from tailrace.model.position import LogPosition
     from tailrace.model.table import Table, TableName
-    from tailrace.runtime.reports import TableReport, Trouble
+    from tailrace.runtime.reports import RetainedLog, TableReport, Trouble
     from tailrace.runtime.status_store import StatusStore
     from tailrace.topics.requests import Request
     from tailrace_capture.copying.pool import Inbox
@@ -70,6 +70,10 @@ class LogWatcher(ABC, Generic[End]):
 
     def retention(self) -> int | None:
         """Return for how many seconds the source keeps its log, or None if it never purges it or does not say."""
+        return None
+
+    def retained(self) -> RetainedLog | None:
+        """Return how much log the source keeps only for this pipeline, if it keeps any."""
         return None
 
     def close(self) -> None:
@@ -139,6 +143,8 @@ class Checked:
     tables: list[Table]  # the selected ones
     shaped: Mapping[str, list[Table]]  # by target, under the names and definitions that it gets
     fingerprints: set[str] = field(default_factory=set)
+    script: str = ""  # what an administrator runs to set the source up
+    needs_script: bool = False  # some finding asks for that
 
 
 class Server(NamedTuple):
@@ -179,7 +185,7 @@ class Source(ABC):
 
     @classmethod
     def survey(cls, address: Address) -> tuple[list[TableName], str]:
-        """For `init`: return the tables that the user can see, and the server's fingerprint."""
+        """For `init`: return the tables of the URL that the user can see, and the server's fingerprint."""
         raise TailraceError("source", f"init cannot list the tables of {address}", "write the pipeline file by hand")
 
     def servers(self) -> list[Server]:
@@ -197,6 +203,21 @@ class Source(ABC):
     def position(self) -> LogPosition | None:
         """For `promote`: return the end of the log."""
         return None
+
+    def writes(self) -> object:
+        """For `promote`: return something that changes when rows are written, and stays the same otherwise."""
+        return self.position()
+
+    def retained(self) -> RetainedLog | None:
+        """For `status`, while capture cannot say: return how much log the source keeps only for this pipeline."""
+        return None
+
+    def possessions(self) -> str:
+        """For `destroy`: name what the pipeline keeps in the source, without connecting to it."""
+        return ""
+
+    def release(self, pipeline_id: str) -> None:  # noqa: B027 - most sources keep nothing
+        """For `destroy`: remove all of that."""
 
     def inventory(self, patterns: list[str]) -> Inventory | None:
         """For `promote`: return what the source has besides rows."""

@@ -35,7 +35,7 @@ def plain(column: Column, value: Any) -> Any:
         return _number(value)
     if isinstance(value, float):
         return value + 0.0  # without the sign of a zero
-    if isinstance(value, str):
+    if isinstance(value, str) and not column.type.native:
         if column.type.kind is Kind.JSON:
             return document(value)
         if column.type.kind in DATES and "." in value:
@@ -167,7 +167,7 @@ def _holds(type: Type, value: Any) -> bool:
         case Kind.TIME:
             return bool(abs(value) <= _LONGEST_TIME and not value.microseconds % 10 ** (6 - type.scale))
         case kind if kind in DATES and isinstance(value, str):
-            return bool(_DATE.fullmatch(value))
+            return bool(_DATE.fullmatch(value)) and not type.native
         case Kind.DATETIME | Kind.TIMESTAMP:
             bounded = type.kind is Kind.TIMESTAMP and not type.subtype  # a feed's has one, and may have any year
             return not value.microsecond % 10 ** (6 - type.scale) and (not bounded or 1 <= value.timestamp() < 2**31)

@@ -20,6 +20,10 @@ class Patterns:
     def __contains__(self, name: TableName) -> bool:
         if name.schema in SYSTEM_SCHEMAS or any(part.startswith("_tailrace") for part in name):
             return name == UNREADABLE
+        return self.match(name)
+
+    def match(self, name: TableName) -> bool:
+        """Whether the globs select the name, even if it is one that is never read."""
         text = str(name)
         return next((not glob.startswith("!") for glob, regex in reversed(self._globs) if regex.match(text)), False)
 

@@ -123,6 +123,7 @@ class Alerts(Section):
     stall: Seconds = 60
     lag: Seconds = 600
     retention_left: Seconds = 6 * 3600
+    wal_retained_gb: float = Field(default=10, gt=0)
 
 
 class Scrub(Section):

@@ -84,8 +84,9 @@ def rows_depend(table: Table) -> str:
     """Return why a change to one row may concern another, or ""."""
     if not table.key:
         return "it has no key"
-    if table.engine == FEED_ENGINE:
-        return "it comes from a feed, whose key changes may take their values from the old row"
+    if table.may_be_sparse:
+        source = "a feed" if table.engine == FEED_ENGINE else "PostgreSQL"
+        return f"it comes from {source}, whose key changes may take their values from the old row"
     if second := next((index for index in table.indexes if index.unique and index is not table.key_index), None):
         return f"it has a second unique key, {second.name}, whose values can move between rows"
     if table.foreign_keys:

@@ -28,7 +28,7 @@ def _glob(text: str) -> str:
 
 def _start(text: str) -> str:
     if text not in ("copy", "now") and not LogPosition.parse(text) and not _GTIDS.fullmatch("".join(text.split())):
-        raise ValueError("it is copy, now, a GTID set, or a binlog position such as binlog.000042:157")
+        raise ValueError("it is copy, now, a GTID set, a binlog position such as binlog.000042:157, or an LSN")
     return text
 
 

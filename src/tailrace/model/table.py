@@ -16,6 +16,7 @@ class TableName(NamedTuple):
 
 UNREADABLE = TableName("_tailrace", "unreadable")  # stands for the table of a feed's message that names none
 FEED_ENGINE = "feed"  # of a table whose changes may be sparse or unreadable
+POSTGRESQL_ENGINE = "postgresql"  # of a table that is read from PostgreSQL itself
 
 
 class Kind(StrEnum):
@@ -46,6 +47,8 @@ class Kind(StrEnum):
     VECTOR = "vector"  # size: dimensions; little-endian floats
 
 
+ANY_YEAR = "any year"  # the subtype of a TIMESTAMP that is not bound to MySQL's years, 1970 to 2038
+
 TEXTUAL = frozenset({Kind.CHAR, Kind.VARCHAR, Kind.TEXT, Kind.ENUM, Kind.SET})
 BINARY = frozenset({Kind.BINARY, Kind.VARBINARY, Kind.BLOB, Kind.GEOMETRY, Kind.VECTOR})
 DATES = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP})
@@ -64,6 +67,7 @@ class Type:
     srid: int | None = None
     width: int = 0  # an integer's display width, where the source keeps one
     zerofill: bool = False
+    native: str = ""  # from a PostgreSQL source: the built-in type that holds the values, as that server prints it
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,7 @@ class Table:
     engine: str = "innodb"
     last_column_id: int = 0
     upstream: tuple[str, ...] = ()  # if a pipeline writes it: the hops that its rows came by, from its comment
+    database: str = ""  # if the source has databases above its schemas
 
     @cached_property
     def positions(self) -> dict[int, int]:
@@ -150,8 +155,16 @@ class Table:
         return self.columns[self.positions[column_id]]
 
     def find(self, name: str) -> Column | None:
-        """Return the column of that name, ignoring case."""
-        return next((column for column in self.columns if column.name.lower() == name.lower()), None)
+        """Return the column of that name, or else one whose name differs only in case."""
+        alike = [column for column in self.columns if column.name.lower() == name.lower()]
+        return min(alike, key=lambda column: column.name != name, default=None)
+
+    @cached_property
+    def may_be_sparse(self) -> bool:
+        """Whether a published update may leave out unchanged columns, which a writer takes from the stored row."""
+        if self.engine == POSTGRESQL_ENGINE:  # which leaves out values that are stored out of line
+            return any(column.type.kind in {*TEXTUAL, *BINARY, Kind.NUMBER} for column in self.columns)
+        return self.engine == FEED_ENGINE
 
     @property
     def key_columns(self) -> tuple[Column, ...]:
@@ -190,3 +203,8 @@ class Definition:
 def backticked(*names: str) -> str:
     """Quote a name as MySQL does. Several names make a qualified one."""
     return ".".join("`" + name.replace("`", "``") + "`" for name in names)
+
+
+def double_quoted(*names: str) -> str:
+    """Quote a name as PostgreSQL does. Several names make a qualified one."""
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)

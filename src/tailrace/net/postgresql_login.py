@@ -1,12 +1,25 @@
 """Logging in to PostgreSQL: libpq's TLS parameters, made strict, and what its refusals mean."""
 
+import ctypes
 import os
+import re
+import selectors
 import ssl
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from tailrace.errors import Side, TailraceError, Untrusted
-from tailrace.net.tls import ANOTHER_NAME, is_loopback
+import psycopg
+from psycopg import pq
+from psycopg.conninfo import make_conninfo
+
+from tailrace.errors import Side, TailraceError, Unavailable, Untrusted
+from tailrace.net.tls import ANOTHER_NAME, is_loopback, warn_of_plain_text
+from tailrace.net.urls import Address
+
+CONNECT_SECONDS = 10
 
 _MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _FILES = ("sslrootcert", "sslcert", "sslkey")
@@ -25,6 +38,48 @@ _REMEDIES = {
     ),
     "SSL error: tls": "check sslcert and sslkey, and that the server speaks TLS 1.2 or later",
 }
+_LOGIN_REMEDIES = {
+    "28": "correct the user and password in the {side}'s URL, or let them in through pg_hba.conf",
+    "3D": "create the database, or correct the {side}'s URL",
+    "42": "GRANT CONNECT on the database to the user",
+}
+_SQLSTATE_ONLY = 3  # libpq's PQERRORS_SQLSTATE
+
+
+def log_in(address: Address, side: Side, **settings: str) -> psycopg.Connection[Any]:
+    """Connect, in autocommit and without prepared statements, whose plans would outlive a table's statistics."""
+    conninfo = conninfo_of(address, **settings)
+    try:
+        link = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor)
+    except psycopg.Error as error:
+        raise _connection_error(error, conninfo, side, str(address)) from None
+    if address.query.get("sslmode") == "prefer" and not link.pgconn.ssl_in_use:
+        warn_of_plain_text(str(address), "set ssl = on in the server and add sslrootcert, or add sslmode=disable")
+    return link
+
+
+def conninfo_of(address: Address, **own: str) -> str:
+    settings: dict[str, Any] = {
+        "host": address.host or None,
+        "port": address.port,
+        "user": address.user or None,
+        "password": address.password or None,
+        "dbname": address.database or None,
+        "application_name": "tailrace",
+        "connect_timeout": CONNECT_SECONDS,
+        "keepalives_idle": 30,
+        "keepalives_interval": 10,
+        "keepalives_count": 3,
+        **address.query,
+        **tls_parameters(address.query, address.host, address),
+        "client_encoding": "UTF8",
+    }
+    try:
+        return make_conninfo(**settings | own)
+    except psycopg.ProgrammingError:
+        raise TailraceError(
+            "pipeline file", f"{address} has a parameter that libpq does not know", "correct its URL"
+        ) from None
 
 
 def tls_parameters(given: Mapping[str, object], host: str, server: object) -> dict[str, str]:
@@ -71,3 +126,50 @@ def refusal(error: BaseException, side: Side, server: object) -> Untrusted | Non
             if words in line:
                 return Untrusted(side, f"TLS with {server} failed: {line.rpartition(' failed: ')[2].strip()}", remedy)
     return None
+
+
+def _connection_error(error: psycopg.Error, conninfo: str, side: Side, server: str) -> TailraceError:
+    is_it_up = f"check the {side}'s url, and that the server is up"
+    if isinstance(error, psycopg.errors.ConnectionTimeout):
+        return Unavailable(side, f"{server} does not answer", is_it_up)
+    if refused := refusal(error, side, server):
+        return refused
+    code = _login_code(conninfo)
+    reason = str(error).splitlines()[0]
+    if remedy := _LOGIN_REMEDIES.get(code[:2]):
+        return TailraceError(side, f"{server} refused the login: {reason}", remedy.format(side=side))
+    return Unavailable(side, f"{server} cannot be reached: {reason}", is_it_up)
+
+
+def is_full(conninfo: str) -> bool:
+    """Whether the server refuses a login because it has too many connections."""
+    return _login_code(conninfo) == "53300"
+
+
+def _login_code(conninfo: str) -> str:
+    """Log in again, and return the SQLSTATE.
+
+    For a failed login libpq gives none, unless told to print it in place of the message.
+    """
+    attempt = pq.PGconn.connect_start(conninfo.encode())
+    try:
+        with suppress(OSError, AttributeError, psycopg.Error):
+            libpq = ctypes.CDLL(sys.modules[pq.PGconn.__module__].__file__)
+            libpq.PQsetErrorVerbosity(ctypes.c_void_p(attempt.pgconn_ptr), _SQLSTATE_ONLY)
+            waits: dict[int, int] = {
+                pq.PollingStatus.READING: selectors.EVENT_READ,
+                pq.PollingStatus.WRITING: selectors.EVENT_WRITE,
+            }
+            status: int = pq.PollingStatus.WRITING
+            while status in waits:
+                with selectors.DefaultSelector() as selector:
+                    selector.register(attempt.socket, waits[status])
+                    if not selector.select(CONNECT_SECONDS):
+                        break
+                status = attempt.connect_poll()
+        if attempt.needs_password:
+            return "28P01"
+        codes = re.findall(rb":  ([0-9A-Z]{5})$", attempt.error_message, re.MULTILINE)
+        return codes[0].decode() if codes else ""
+    finally:
+        attempt.finish()

@@ -78,10 +78,19 @@ class SchemaChange:
 
 
 @dataclass(frozen=True)
+class RetainedLog:
+    """The WAL that the pipeline's slot keeps on the source's disk, in bytes."""
+
+    size: int
+    room: int | None = None  # how much more the source will keep; None: without limit
+
+
+@dataclass(frozen=True)
 class Retention:
     binlog: int | None = None  # seconds; None: without end, or unknown
     topics: int | None = None
     reach: int = 0  # the time, in milliseconds, before which messages have expired
+    wal: RetainedLog | None = None
 
 
 @dataclass(frozen=True)

@@ -99,14 +99,14 @@ cdef inline Wide widen(uint64_t magnitude, bint negative) noexcept nogil:
 
 
 cdef inline Wide read_wide(Reader* r, Form form) noexcept nogil:
-    """What follows the branch of a LONG, TIME, DECIMAL or BITS."""
+    """What follows the branch of a LONG, BOOLEAN, TIME, DECIMAL or BITS."""
     cdef int64_t small
     cdef Reader digits
     cdef Wide n = widen(0, False)
     cdef size_t place
     cdef uint8_t sign
     if form != DECIMAL and form != BITS:
-        small = read_long(r)
+        small = read_byte(r) if form == BOOLEAN else read_long(r)
         return widen(-<uint64_t>small if small < 0 else <uint64_t>small, small < 0)
     digits = read_blob(r)
     if left(&digits) > LONGEST_NUMBER:

@@ -1,6 +1,7 @@
 """A `where` as a tree that tests rows of Avro. Whatever is compared is first made into a key (see filters.pyi)."""
 
 cimport cython
+from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport strtod
 from libc.string cimport memcmp, memcpy
@@ -228,9 +229,14 @@ cdef class Exact(Operand):
         self.divisor = divisor
 
     cdef Reader spell(self, Reader* value, int64_t branch, Buffer* room) noexcept nogil:
-        cdef Wide n = read_remainder(value, self.form, self.divisor)
+        cdef Wide n
         cdef uint8_t[4 * LIMBS] spelled
         cdef int rest
+        if branch == BRANCH_RAW:  # PostgreSQL's NaN comes after every number
+            for rest in range(4 * LIMBS):
+                put_byte(room, 0xFF)
+            return held(room)
+        n = read_remainder(value, self.form, self.divisor)
         for rest in range(self.shift, 0, -9):
             multiply_add(&n, power_of_ten(min(rest, 9)), 0)
         spell_wide(n, spelled)
@@ -255,6 +261,8 @@ cdef class Approximate(Operand):
         cdef int shift
         if self.form == FLOAT or self.form == DOUBLE:
             number = read_double(value, self.form)
+        elif branch == BRANCH_RAW:
+            number = NAN
         else:  # with no decimal point, the locale has no say
             print_wide(room, read_remainder(value, self.form, self.divisor), 0, 0)
             put(room, b"e-", 2)
@@ -279,6 +287,10 @@ cdef class Moment(Operand):
             print_moment(room, read_long(value), self.form, 6)
         else:
             text = read_blob(value)
+            if left(&text) > 4 and (text.at[0] == c'-' or text.end[-1] == c'C'):  # -infinity, or a year BC
+                put_byte(room, c'-')
+            elif left(&text) > 4 and text.at[4] != c'-':  # infinity, or a year after 9999
+                put_byte(room, c'~')
             put(room, text.at, left(&text))
         if room.size < 26:
             put(room, zero + room.size, 26 - room.size)

@@ -255,6 +255,8 @@ cdef class RowShaper:
             put(out, self.redacted.data, self.redacted.size)
         elif step.action == HASH:
             self.put_hash(out, place, cell, scratch)
+        elif cell.at[0] == BRANCH_RAW << 1:  # NaN
+            put(out, cell.at, left(&cell))
         else:
             put_long(out, BRANCH_VALUE)
             if read_long(&cell) != BRANCH_VALUE:

@@ -15,7 +15,7 @@ from tailrace.shaping.collation import Collation
 from tailrace.shaping.syntax import Constant, Temporal
 
 COLLATED = frozenset({Kind.CHAR, Kind.VARCHAR, Kind.TEXT, Kind.ENUM})
-EXACT = frozenset({Kind.INTEGER, Kind.DECIMAL})
+EXACT = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.BOOLEAN})
 APPROXIMATE = frozenset({Kind.FLOAT, Kind.DOUBLE})
 DATES = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP})
 _BYTES = frozenset({Kind.BINARY, Kind.VARBINARY, Kind.BLOB})
@@ -166,7 +166,8 @@ def _moment(constant: Constant, type: Type) -> Point:
             datetime.fromisoformat(key)
     except ValueError:
         raise Inexact("can only be compared with a real date, or with '0000-00-00'") from None
-    if type.kind is Kind.TIMESTAMP and "0001" < key < "1970-01-01 00:00:01":  # MySQL puts the zero date after these
+    # MySQL puts the zero date after these.
+    if type.kind is Kind.TIMESTAMP and not type.native and "0001" < key < "1970-01-01 00:00:01":
         raise Inexact("can only be compared with a time from '1970-01-01 00:00:01' on, or with '0000-00-00'")
     return Point(key.encode(), f"'{found[0]}'")
 

@@ -97,10 +97,11 @@ def treated(column: Column, treatment: Treatment, secret: bytes) -> Column:
 
 def _type(type: Type, treatment: Treatment) -> Type:
     if isinstance(treatment, int):
-        return replace(type, size=type.size - type.scale + 1 + treatment, scale=treatment)
+        size = type.size - type.scale + 1 + treatment
+        return replace(type, size=size, scale=treatment, native=type.native and f"numeric({size},{treatment})")
     if treatment == "redact":
         kind = Kind.VARCHAR if type.kind in (Kind.ENUM, Kind.SET) else type.kind
-        return replace(type, kind=kind, size=max(type.size, len(REDACTED)), labels=())
+        return replace(type, kind=kind, size=max(type.size, len(REDACTED)), labels=(), native=type.native and "text")
     if treatment == "null" and type.labels:  # they are the values that it had
         return replace(type, labels=(REDACTED,))
     return _HASHED if treatment in HASHES else type

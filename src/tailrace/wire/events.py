@@ -35,14 +35,15 @@ class Wire(IntEnum):
     BLOB = 3
 
 
-# Text whose bytes would not come back from Unicode, and an ENUM's error value (no bytes, empty text).
+# Text whose bytes would not come back from Unicode, an ENUM's error value (no bytes, empty text), and a decimal's NaN.
 _RAW_TEXT = {
     "type": "record",
     "name": "RawText",
     "fields": [{"name": "bytes", "type": "bytes"}, {"name": "text", "type": ["null", "string"]}],
 }
 
-# The string branch holds MySQL's spelling of a zero or impossible date, or of one in the year 0.
+# The string branch holds MySQL's spelling of a zero or impossible date, or of one in the year 0. From
+# PostgreSQL it holds that server's spelling of an infinity, or of a year before 1 or after 9999.
 _BRANCHES: dict[Kind, list[Any]] = {
     Kind.INTEGER: ["long"],
     Kind.BOOLEAN: ["boolean"],
@@ -56,7 +57,7 @@ _BRANCHES: dict[Kind, list[Any]] = {
     Kind.TIMESTAMP: [{"type": "long", "logicalType": "timestamp-micros"}, "string"],
     Kind.TIME: ["long"],  # microseconds; Avro's own time cannot be negative or pass a day
     Kind.JSON: ["string"],  # as MySQL prints it
-    **{kind: ["string", "RawText"] for kind in TEXTUAL},
+    **{kind: ["string"] for kind in TEXTUAL},
     **{kind: ["bytes"] for kind in BINARY},
 }
 
@@ -76,12 +77,15 @@ def wire_of(type: Type) -> Wire:
 
 def column_schema(type: Type, *, define_raw_text: bool = True) -> list[Any]:
     """Return one column's union. Avro lets a schema define RawText only once."""
+    raw = [_RAW_TEXT if define_raw_text else "RawText"] * _has_raw_text(type)
     if is_decimal(type):
         precision = type.size if type.kind is Kind.DECIMAL else 20
-        return ["null", {"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": type.scale}]
-    if type.kind in TEXTUAL and define_raw_text:
-        return ["null", "string", _RAW_TEXT]
-    return ["null", *_BRANCHES[type.kind]]
+        return ["null", {"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": type.scale}, *raw]
+    return ["null", *_BRANCHES[type.kind], *raw]
+
+
+def _has_raw_text(type: Type) -> bool:
+    return type.kind in TEXTUAL or (type.kind is Kind.DECIMAL and bool(type.native))
 
 
 def avro_name(name: str) -> str:
@@ -105,5 +109,5 @@ def _filled(template: str, holder: str, table: Table, columns: Iterable[Column])
     for column in columns:
         union = column_schema(column.type, define_raw_text=not text_seen)
         fields.append({"name": avro_name(column.name), "type": union, "default": None, "tailrace.name": column.name})
-        text_seen |= column.type.kind in TEXTUAL
+        text_seen |= _has_raw_text(column.type)
     return schema

@@ -36,6 +36,9 @@ class RawText(NamedTuple):
     text: str | None
 
 
+_NAN = RawText(b"NaN", None)
+
+
 def decode(column: Column, data: bytes) -> Any:
     """Decode one column's Avro bytes: its union branch and its value."""
     try:
@@ -89,6 +92,8 @@ def _read(avro: Any, column: Column) -> Any:
         return None
     if branch == _RAW and kind in TEXTUAL:
         return RawText(avro.read_bytes(), avro.read_utf8() if avro.read_long() else None)
+    if branch == _RAW and kind is Kind.DECIMAL and (avro.read_bytes(), avro.read_long()) == (_NAN.data, 0):
+        return Decimal("NaN")
     if branch == _RAW and kind in _SCALES:
         return avro.read_utf8()
     if branch != _VALUE:
@@ -117,6 +122,8 @@ def _read(avro: Any, column: Column) -> Any:
 
 def _write(avro: Any, column: Column, value: Any) -> None:
     kind = column.type.kind
+    if kind is Kind.DECIMAL and isinstance(value, Decimal) and value.is_nan():
+        value = _NAN
     raw = isinstance(value, RawText) or (kind in _SCALES and isinstance(value, str))
     avro.write_long(_NULL if value is None else _RAW if raw else _VALUE)
     if value is None:

@@ -101,7 +101,8 @@ class ChunkedCopy(CopyJob):
                 self._chunks.insert(self._chunks.index(chunk) + 1, _Chunk(reached, chunk.high))
                 chunk.high = reached
             self._resize_chunks(chunk, selected)
-            self.context.rereads.add(self.tracked, doubtful - window.touched)
+            lacking = window.sparse.intersection(selected.events.keys(self.tracked.id)) if window.sparse else set()
+            self.context.rereads.add(self.tracked, doubtful - window.touched | lacking)
             self._move_cursor(chunk)
             left_out = window.touched | doubtful
             return self.deliver(selected.events.without(left_out) if left_out else selected.events)

@@ -112,4 +112,4 @@ class CopyJob(ABC):
         elif not self._misfit_since:
             self._misfit_since = now
         elif now - self._misfit_since > UNLOGGED_SECONDS and self.current:
-            self.context.tables.undefine(self.tracked, "its definition changed without a trace in the binlog")
+            self.context.tables.undefine(self.tracked, "its definition changed without a trace in the source's log")

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from tailrace.errors import Unavailable
 from tailrace.model.position import LogPosition
 from tailrace.model.table import Table
+from tailrace.wire.envelope import Origin
 from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.kernel.events import Events
 
@@ -27,6 +28,11 @@ class Passed:
 
     position: LogPosition
     since: Callable[[], int]
+
+
+class Snapshot(NamedTuple):
+    high: LogPosition  # nothing after this is in it
+    shows: Callable[[Origin], bool] | None = None  # whether a transaction is in it, if the source can tell
 
 
 class LogCursor(Protocol):
@@ -120,10 +126,10 @@ class Reader(Protocol):
     def rows(self, query: Query, *, deadline: bool = True) -> Pieces:
         """Yield the query's rows. Raise TooSlow after the deadline. A caller that stops early closes the reader."""
 
-    def begin_snapshot(self, table: Table, *, lock: bool) -> LogPosition:
-        """Let reads see this moment until `close`, and return a position after which nothing is in it.
+    def begin_snapshot(self, table: Table, *, lock: bool) -> Snapshot:
+        """Let reads see this moment until `close`.
 
-        With `lock`, the table's writers are kept out meanwhile, so all of its changes before that position are in it.
+        With `lock`, the table's writers are kept out meanwhile, so all of its changes before `high` are in it.
         """
 
     def close(self) -> None: ...

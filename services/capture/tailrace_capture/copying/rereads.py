@@ -1,11 +1,11 @@
-"""Only whole rows are published. A row that was logged with a partial image is read from the table instead."""
+"""Reads a row from its table when its change was logged in part, and no writer could complete it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
 from tailrace.errors import TailraceError
-from tailrace.model.table import Kind, Table
+from tailrace.model.table import POSTGRESQL_ENGINE, Kind, Table
 from tailrace.runtime import clock
 from tailrace.runtime.reports import Trouble
 from tailrace.wire.events import Op
@@ -47,6 +47,7 @@ class Rereads:
         self._under_way: dict[Tracked, _Read] = {}
         self._retry_at: dict[Tracked, float] = {}
         self._first_half: Change | None = None
+        self._moves_pending_key = False
 
     @property
     def watched(self) -> set[int]:
@@ -54,14 +55,14 @@ class Rereads:
         return set(self._watched)
 
     def sift(self, change: Change) -> Iterator[Change]:
-        """Let a whole change through, and withhold a partial one."""
+        """Let a change through if it is whole or a writer can complete it, and withhold any other."""
         tracked, codec = self._tables.by_id[change.table_id], self._tables.codecs[change.table_id]
         key = codec.key(change.after or change.before or []) if tracked.pending else None
         waited = key is not None and key.hex() in tracked.pending
         if (whole := self._note(change)) and key and waited and self._tables.ruling(tracked).filtered:
             yield _deletion(codec, key, change.source)  # a withheld change may have taken the row out of a filter
         if change.link == 1:
-            self._first_half = change if whole else None
+            self._first_half, self._moves_pending_key = change if whole else None, waited
             return
         if first := self._first_half:
             self._first_half, first.link = None, int(whole)
@@ -76,9 +77,9 @@ class Rereads:
         images = [row for row in (change.before, change.after) if row is not None]
         row = change.before if change.op == Op.DELETE else change.after
         assert row is not None
-        keyed = bool(codec.definition.table.key)
-        if any(codec.key(image) is None if keyed else None in image for image in images):
-            self._tables.want_copy(tracked, "a session logged partial rows (binlog_row_image) that lack its key")
+        table = codec.definition.table
+        if any(codec.key(image) is None if table.key else None in image for image in images):
+            self._tables.want_copy(tracked, f"the source logged partial rows ({_cause(table)}) that lack its key")
             return False
         key, read = codec.key(row) or b"", self._under_way.get(tracked, _Read())
         if change.op == Op.DELETE or None not in row:
@@ -88,12 +89,17 @@ class Rereads:
             return True
         if change.op == Op.UPDATE and key in read.overlays:
             read.overlays[key].append(row)
-            if _may_hide_a_change(codec.definition.table, row):
+            if _may_hide_a_change(table, row):
                 read.unsure.add(key)
         else:
             read.overlays.pop(key, None)
-        self.add(tracked, [key])
-        return False
+        if not table.may_be_sparse or _may_hide_a_change(table, row) or self._tables.ruling(tracked).filtered:
+            self.add(tracked, [key])
+            return False
+        self._tables.windows.note_sparse(tracked.id, key)
+        if change.link and (tracked.copy or self._moves_pending_key):
+            self.add(tracked, [key])  # the row may have moved from a key under which the targets lack it
+        return True
 
     def add(self, tracked: Tracked, keys: Iterable[bytes]) -> None:
         for key in keys:
@@ -103,7 +109,8 @@ class Rereads:
             if len(tracked.pending) * (len(key) + 8) > MOST_KEY_BYTES:
                 tracked.pending.clear()
                 self._under_way.get(tracked, _Read()).overlays.clear()
-                self._tables.want_copy(tracked, "too many of its rows were logged in part (binlog_row_image)")
+                cause = _cause(self._tables.table(tracked))
+                self._tables.want_copy(tracked, f"too many of its rows were logged in part ({cause})")
 
     def step(self) -> None:
         for tracked in list(self._watched.values()):
@@ -161,10 +168,15 @@ def _deletion(codec: TableCodec, key: bytes, source: bytes) -> Change:
 
 
 def _may_hide_a_change(table: Table, row: Row) -> bool:
-    """Whether the row lacks a JSON column.
+    """Whether the row lacks a column that may have changed.
 
-    An absent column is unchanged, unless it is a document whose partial update had no earlier value to be applied to.
+    An absent column is unchanged, unless it is generated and so not logged, or a document whose partial update had no
+    earlier value to be applied to.
     """
-    return any(
-        value is None and column.type.kind is Kind.JSON for column, value in zip(table.columns, row, strict=True)
-    )
+    absent = (column for column, value in zip(table.columns, row, strict=True) if value is None)
+    postgresql = table.engine == POSTGRESQL_ENGINE
+    return any(column.generated if postgresql else column.type.kind is Kind.JSON for column in absent)
+
+
+def _cause(table: Table) -> str:
+    return "REPLICA IDENTITY, or a generated column" if table.engine == POSTGRESQL_ENGINE else "binlog_row_image"

@@ -6,13 +6,12 @@ from functools import partial
 from queue import Empty
 
 from tailrace.errors import TailraceError
-from tailrace.model.position import LogPosition
 from tailrace.runtime import clock, threads
 from tailrace.runtime.reports import Trouble
 from tailrace.wire.envelope import Origin
 from tailrace.wire.events import Op
 from tailrace_capture.copying.job import CopyContext, CopyJob
-from tailrace_capture.copying.reader import Query, Reader
+from tailrace_capture.copying.reader import Query, Reader, Snapshot
 from tailrace_capture.copying.spool import Spool
 from tailrace_capture.copying.windows import Window
 from tailrace_capture.kernel.events import Change, Events
@@ -30,7 +29,7 @@ _BUSY = Trouble(
 @dataclass
 class _Attempt:
     verdict: threads.Queue[bool] = field(default_factory=lambda: threads.Queue())
-    high: LogPosition | None = None  # nothing after this is in the snapshot
+    snapshot: Snapshot | None = None
     exact: bool | None = None
     early: list[Change] = field(default_factory=list)  # the table's events, until it is known which are in it
     later: Spool = field(default_factory=Spool)
@@ -75,12 +74,23 @@ class SnapshotCopy(CopyJob):
                 self._decide(attempt, exact=False)
 
     def watch(self) -> None:
-        """Decide whether the snapshot is exact: it is if none of the table's events lies between the watermarks."""
+        """Decide whether it is known which events the snapshot shows.
+
+        It is if the source can tell, or if none of the table's events lies between the watermarks.
+        """
         attempt = self._attempt
-        if not attempt or attempt.exact is not None or not attempt.high:
+        if not attempt or attempt.exact is not None or not attempt.snapshot:
             return
-        if self.context.reads.cursor.position.reached(attempt.high):
-            after = [change for change in attempt.early if Origin.decode(change.source).position.reached(attempt.high)]
+        high, shows = attempt.snapshot
+        if not self.context.reads.cursor.position.reached(high):
+            return
+        if shows and all(change.op != Op.COPY for change in attempt.early):  # a row that was read has no transaction
+            self._keep(attempt, [change for change in attempt.early if not shows(Origin.decode(change.source))])
+            self._decide(attempt, exact=True)
+        elif shows:
+            self._decide(attempt, exact=False)
+        else:
+            after = [change for change in attempt.early if Origin.decode(change.source).position.reached(high)]
             between = attempt.early[: len(attempt.early) - len(after)]
             # With a key, it does no harm to apply a row change to a snapshot that already has it.
             harmless = self._table.key and all(change.op != Op.CASCADE for change in between)
@@ -130,13 +140,19 @@ class SnapshotCopy(CopyJob):
         """Spool the rows on a reader thread, without pausing, since the read's metadata lock would block an ALTER."""
         if not self._has_snapshots:
             rows = self._spool(query, reader)
-            return rows if self._is_exact(attempt, reader.position()) else None
+            self._submit(attempt, Snapshot(reader.position()))
+            return rows if self._is_exact(attempt) else None
         with closing(reader):
-            high = reader.begin_snapshot(self._table, lock=self._locks)
-            return self._spool(query, reader) if self._is_exact(attempt, high) else None
+            self._submit(attempt, snapshot := reader.begin_snapshot(self._table, lock=self._locks))
+            if not snapshot.shows:
+                return self._spool(query, reader) if self._is_exact(attempt) else None
+            rows = self._spool(query, reader)
+        return rows if self._is_exact(attempt) else None
 
-    def _is_exact(self, attempt: _Attempt, high: LogPosition) -> bool:
-        self.context.inbox.post(partial(setattr, attempt, "high", high))
+    def _submit(self, attempt: _Attempt, snapshot: Snapshot) -> None:
+        self.context.inbox.post(partial(setattr, attempt, "snapshot", snapshot))
+
+    def _is_exact(self, attempt: _Attempt) -> bool:
         try:
             return attempt.verdict.get(timeout=VERDICT_SECONDS)
         except Empty:

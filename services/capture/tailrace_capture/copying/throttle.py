@@ -37,7 +37,7 @@ class Throttle:
     def reason_to_wait(self, tracked: Tracked) -> Trouble | None:
         """Return the reason why no more of this table should be read now, if there is one."""
         if self.behind:
-            return Trouble("waiting for capture to catch up with the binlog")
+            return Trouble("waiting for capture to catch up with the source's log")
         if self._free_at > clock.monotonic():
             return Trouble("limited by copy.rows_per_second")
         slow = self.slow_targets()

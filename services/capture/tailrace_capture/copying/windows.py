@@ -21,6 +21,7 @@ class Window:
     opened: Passed
     records_keys: bool
     touched: set[bytes] = field(default_factory=set)
+    sparse: set[bytes] = field(default_factory=set)  # those of them whose events left out unchanged columns
     void: bool = False  # the read is unusable, because of DDL or too many touched keys
     disturbed: Passed | None = None  # the last cascade that may have reached the table
 
@@ -47,6 +48,11 @@ class Windows:
                 if len(window.touched) > MOST_KEYS:
                     window.void = True
                     window.touched.clear()
+
+    def note_sparse(self, table_id: int, key: bytes) -> None:
+        for window in self._open.get(table_id, ()):
+            if key in window.touched:
+                window.sparse.add(key)
 
     def void(self, table_id: int) -> None:
         for window in self._open.get(table_id, ()):

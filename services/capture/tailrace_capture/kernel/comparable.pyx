@@ -10,7 +10,7 @@ from libc.string cimport strlen
 from tailrace._bytes cimport Buffer, Reader, left, put, put_byte, read_big, read_blob, read_long, reader, release
 from tailrace._envelope cimport BRANCH_NULL, BRANCH_RAW, BRANCH_VALUE, read_details, skip_value
 from tailrace.shaping._values cimport (
-    BITS, DATE, DATETIME, DECIMAL, DOUBLE, FLOAT, LONG, TIME, Form, form_of, print_digits, print_moment,
+    BITS, BOOLEAN, DATE, DATETIME, DECIMAL, DOUBLE, FLOAT, LONG, TIME, Form, form_of, print_digits, print_moment,
     print_wide, read_double, read_wide,
 )
 from tailrace_capture.kernel._buffers cimport rest_of
@@ -40,6 +40,7 @@ cdef struct Field:
     bint textual
     bint binary
     bint zoned
+    bint number
 
 
 @cython.final
@@ -62,6 +63,7 @@ cdef class ComparableRows:
             self.fields[place] = Field(
                 form_of(type), wire_of(type), type.size if type.kind is Kind.BIT else 0, type.scale,
                 type.kind in sql.LONG, type.kind in TEXTUAL, type.kind in BINARY, type.kind is Kind.TIMESTAMP,
+                type.kind is Kind.NUMBER,
             )
 
     def __dealloc__(self):
@@ -135,8 +137,11 @@ cdef class ComparableRows:
             number = read_long(&cell)
             put(out, b"-", number < 0)
             print_digits(out, -<uint64_t>number if number < 0 else <uint64_t>number, 1, 0)
-        elif field.form == DECIMAL:
-            print_wide(out, read_wide(&cell, DECIMAL), field.scale, 0)
+        elif field.form == DECIMAL or field.form == BOOLEAN:
+            print_wide(out, read_wide(&cell, field.form), field.scale, 0)
+        elif field.number:
+            data = read_blob(&cell)
+            put(out, data.at, left(&data))
         elif field.form == FLOAT or field.form == DOUBLE:
             print_real(out, read_double(&cell, field.form))
         elif field.form == BITS and field.size <= 64:

@@ -28,5 +28,7 @@ class RetentionPoller:
             while not self._closed.is_set():
                 began = clock.thread_time()
                 with suppress(TailraceError):
-                    self.latest = Retention(watcher.retention(), retention.shortest(kafka), retention.reach(kafka))
+                    self.latest = Retention(
+                        watcher.retention(), retention.shortest(kafka), retention.reach(kafka), watcher.retained()
+                    )
                 self._closed.wait(max(POLL_SECONDS, REST_FACTOR * (clock.thread_time() - began)))

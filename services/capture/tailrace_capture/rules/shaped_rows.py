@@ -1,8 +1,10 @@
 """A source's rows as the rules leave them for one target."""
 
-from collections.abc import Callable
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from tailrace.compare.readers import Checksum, Row
+from tailrace.compare.readers import Checksum, Row, Wanted
 from tailrace.compare.sql import checksum_of
 from tailrace.errors import Refused
 from tailrace.model.table import Table
@@ -33,5 +35,26 @@ class ShapedRows:
     def rows(self, shaped: Events) -> list[Row]:
         return self._comparable.values(shaped)
 
+    def spooled(self, pieces: Iterable[Events]) -> Iterator[Row]:
+        """Yield the rows through a spool, since a paused query's lock would block an ALTER in the source."""
+        with tempfile.SpooledTemporaryFile(16 << 20) as spool:
+            count = 0
+            for events in pieces:
+                pickle.dump(self.shaped(events).dump(), spool)
+                count += 1
+            spool.seek(0)
+            for _ in range(count):
+                yield from self.rows(Events.load(pickle.load(spool)))
+
     def checksum(self, shaped: Events) -> Checksum:
         return checksum_of(self._comparable.texts(shaped))
+
+
+def checksums_of(pieces: Iterable[Events], rules: Mapping[Wanted, ShapedRows]) -> dict[Wanted, Checksum]:
+    """Sum one read of a table for each of several rules."""
+    checksums = dict.fromkeys(rules, Checksum(0, 0))
+    for events in pieces if rules else ():
+        for each, ruled in rules.items():
+            more = ruled.checksum(ruled.shaped(events))
+            checksums[each] = Checksum(checksums[each].rows + more.rows, checksums[each].total + more.total)
+    return checksums

@@ -33,10 +33,14 @@ def refuse_irregular(column: Column, value: RawText | str) -> str:
     """Refuse what is not Unicode or a real date. Pass it as `irregular` for a target that can hold nothing else."""
     if isinstance(value, str):
         remedy = "correct it in the source, or leave the column out"
-        raise RefusedRow("target", f"{column.name} holds a zero or impossible date", remedy)
+        raise RefusedRow("target", f"{column.name} holds {_irregular_date(column)}", remedy)
     if value.text is None:
         raise RefusedRow("target", f"{column.name} holds bytes that are not text", "correct it in the source")
     return value.text
+
+
+def _irregular_date(column: Column) -> str:
+    return "a date outside the years 1 to 9999" if column.type.native else "a zero or impossible date"
 
 
 def irregular_for(zero_dates: ZeroDates) -> Irregular:
@@ -47,7 +51,7 @@ def irregular_for(zero_dates: ZeroDates) -> Irregular:
 def _hold_zero_dates(column: Column, value: RawText | str) -> str:
     if isinstance(value, str):
         remedy = "correct it in the source, or set this target's option zero_dates: null"
-        raise RefusedRow("target", f"{column.name} holds a zero or impossible date", remedy)
+        raise RefusedRow("target", f"{column.name} holds {_irregular_date(column)}", remedy)
     return refuse_irregular(column, value)
 
 

@@ -55,3 +55,8 @@ def ambiguous_key(column: Column) -> RefusedRow:
         "convert the column to utf8mb4 or VARBINARY in the source, or correct the value, "
         "then run: tailrace recopy FILE TABLE --target TARGET",
     )
+
+
+def not_a_number(column: Column) -> RefusedRow:
+    remedy = "correct the value in the source, then run: tailrace recopy FILE TABLE --target TARGET"
+    return RefusedRow("target", f"column {column.name} holds NaN, which this target's decimals cannot store", remedy)

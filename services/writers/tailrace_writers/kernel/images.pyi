@@ -3,8 +3,8 @@ from tailrace_writers.kernel.fold import Layout
 Cells = list[bytes | None]
 """Each column's Avro; None where it is absent."""
 
-def survey(payload: bytes) -> tuple[bool, bool]:
-    """Whether any of a frame's events is unreadable, and whether any new row lacks a column."""
+def survey(payload: bytes) -> tuple[bool, bool, bool]:
+    """Whether any event is unreadable, whether any new row lacks a column, and whether it ends in half a key change."""
 
 def split(payload: bytes) -> list[bytes]: ...
 def take_apart(layout: Layout, event: bytes) -> tuple[int, int, int, Cells | None, Cells | None]:

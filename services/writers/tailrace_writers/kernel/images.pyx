@@ -18,14 +18,15 @@ Cells = list[bytes | None]
 def survey(bytes payload not None):
     cdef Reader events = reader(<const char*>payload, len(payload)), event
     cdef Details details
-    cdef bint unreadable = False, sparse = False
+    cdef bint unreadable = False, sparse = False, halved = False
     with nogil:
         while left(&events):
             event = read_blob(&events)
             unreadable |= read_head(&event).op == OP_UNREADABLE
             details = read_details(&event)
             sparse |= left(&details.absent_after) != 0
-    return unreadable, sparse
+            halved = details.link == 1
+    return unreadable, sparse, halved
 
 
 def split(bytes payload not None):

@@ -26,7 +26,7 @@ Statement = namedtuple("Statement", "sql enum_errors spills")
 Spill = namedtuple("Spill", "variable column data binary")
 
 cdef enum Outcome:
-    WRITTEN, CORRUPT, NOT_FINITE, NO_TEXT, AMBIGUOUS
+    WRITTEN, CORRUPT, NOT_FINITE, NO_TEXT, AMBIGUOUS, FAR_DATE
 
 cdef struct Field:
     const char* lead
@@ -69,6 +69,8 @@ cdef inline void put_string(Job* job, Reader data, bint binary) noexcept nogil:
 cdef inline Outcome put_raw(Job* job, const Field* field, Reader* r, bint matching) noexcept nogil:
     cdef Reader data = read_blob(r)
     if field.codec in (DATE, DATETIME, TIMESTAMP):
+        if left(&data) < 10 or data.at[4] != c'-' or data.end[-1] == c'C':  # an infinity, a year past 9999, or BC
+            return FAR_DATE
         put_quoted(&job.out, data)
     elif field.codec == ENUM and not left(&data):
         put_text(&job.out, "''" if matching else "0")
@@ -92,8 +94,10 @@ cdef inline Outcome put_value(Job* job, const Field* field, Reader* r, bint matc
     if branch == BRANCH_NULL:
         put(out, b"NULL", 4)
     elif branch == BRANCH_RAW:
-        if field.codec in (INTEGER, BOOLEAN, DECIMAL, BIT, TIME, JSON, BYTES):
+        if field.codec in (INTEGER, BOOLEAN, BIT, TIME, JSON, BYTES):
             return CORRUPT
+        if field.codec == DECIMAL:
+            return NOT_FINITE
         return put_raw(job, field, r, matching)
     elif field.codec == INTEGER:
         put_integer(out, read_long(r))
@@ -245,6 +249,7 @@ cdef class Template:
             raise ambiguous_key(self.columns[job.field])
         if outcome != WRITTEN:
             what = "an infinity or NaN" if outcome == NOT_FINITE else "bytes that are not text in its character set"
+            what = "a date outside the years 1 to 9999" if outcome == FAR_DATE else what
             raise RefusedRow(
                 "target", f"column {self.columns[job.field].name} holds {what}, which this server cannot store",
                 "correct the value in the source, then run: tailrace recopy FILE TABLE --target TARGET",

@@ -19,7 +19,7 @@ from tailrace.wire.events import Op, is_decimal
 from tailrace.model.position import LogPosition
 from tailrace.model.table import BINARY, TEXTUAL, Kind
 from tailrace.wire.values import RawText
-from tailrace_writers.kernel.codecs import ambiguous_key
+from tailrace_writers.kernel.codecs import ambiguous_key, not_a_number
 
 import_datetime()
 
@@ -159,6 +159,8 @@ cdef class Decoder:
                 value = self.value(r, codecs[i], i)
                 if self.convert[i] is not None:
                     value = self.convert[i](value)
+            elif branch == BRANCH_RAW and self.columns[i].type.kind is Kind.DECIMAL:
+                raise not_a_number(self.columns[i])
             elif branch == BRANCH_RAW:
                 value = RawText(blob(r), text(r) if read_long(r) else None) if codecs[i] == TEXT else text(r)
                 if self.irregular[i] is not None:

@@ -34,6 +34,7 @@ cdef struct Field:
     int size
     int scale
     bint zero_is_null
+    bint native  # from PostgreSQL, which reads back every value that it prints
     bint unique
     bint has_empty_label
     Nul nul
@@ -104,6 +105,8 @@ cdef inline Outcome put_value(Buffer* out, const Field* field, Reader* r, bint i
     if branch == BRANCH_NULL:
         return IS_NULL
     if branch == BRANCH_RAW:
+        if field.native and field.codec in (DATE, DATETIME, TIMESTAMP, DECIMAL):
+            return put_string(out, read_blob(r), field, in_array)
         if field.codec in (DATE, DATETIME, TIMESTAMP):
             data = read_blob(r)
             if left(&data) in (8, 9) and not memcmp(data.at, <const char*>"-infinity" + 9 - left(&data), left(&data)):
@@ -167,7 +170,7 @@ cdef class Encoder:
             field.position = layout.table.positions[column.id]
             field.codec = <Codec><int>codec_of(column.type)
             field.size = column.type.size if field.codec == BIT else 0
-            field.scale = column.type.scale
+            field.scale, field.native = column.type.scale, bool(column.type.native)
             in_key = column.id in layout.table.key  # where a NULL, or a shortened text, would merge rows
             field.unique, field.has_empty_label = column.id in unique, "" in column.type.labels
             field.zero_is_null = zero_dates == "null" and not in_key

@@ -1,4 +1,4 @@
-"""Writes a feed's table. A row that cannot be completed is read from the source, or else `on_error` decides."""
+"""Writes sparse changes. A row that cannot be completed is read from the source, or else `on_error` decides."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Completes a feed's partial rows from the rows that the target has, before anything is deleted."""
+"""Completes partial rows from the rows that the target has, before anything is deleted."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -74,7 +74,7 @@ class PartialRows:
         self._sparse = False
 
     def add(self, payload: bytes) -> None:
-        unreadable, sparse = survey(payload)
+        unreadable, sparse, _ = survey(payload)
         if unreadable:
             payload = joined(filter(None, map(self._as_sparse, split(payload))))
         self._payloads.append(self._mapping.rows(payload))
@@ -83,8 +83,7 @@ class PartialRows:
     @property
     def halved(self) -> bool:
         """Whether the last event is the first half of a key change, whose row the second half may need."""
-        events = split(self._payloads[-1]) if self._payloads else []
-        return bool(events) and take_apart(self._mapping.layout, events[-1])[2] == 1
+        return bool(self._payloads) and survey(self._payloads[-1])[2]
 
     def _as_sparse(self, event: bytes) -> bytes | None:
         """Turn an unreadable event into a sparse change, which the rules can shape.

@@ -12,6 +12,7 @@ from tailrace.wire.routed import Frame
 from tailrace_writers.api.changes import Drift
 from tailrace_writers.connection.target import Target
 from tailrace_writers.kernel.fold import Batch
+from tailrace_writers.kernel.images import survey
 from tailrace_writers.rows.backlog_batching import BacklogBatching
 from tailrace_writers.rows.cascades import Cascades
 from tailrace_writers.rows.dead_letters import DeadLetters
@@ -103,10 +104,12 @@ class Transaction:
 
     def _fold(self, record: TableRecord, physical: Physical, frame: Frame) -> None:
         mapping = self._context.mappings.of(record.id, physical)
+        partial = mapping.table.engine == FEED_ENGINE or (mapping.table.may_be_sparse and any(survey(frame.payload)))
+        if partial and isinstance(self._batches.get((record.id, physical)), Batch):
+            self._write({record.id})  # the rows that it completes from must be in the target
         if (batch := self._batches.get((record.id, physical))) is None:
-            fed = mapping.table.engine == FEED_ENGINE
             batch = self._batches[record.id, physical] = (
-                PartialBatch(self._context, record, physical) if fed else Batch(mapping.layout)
+                PartialBatch(self._context, record, physical) if partial else Batch(mapping.layout)
             )
         if isinstance(batch, PartialBatch):
             batch.add(frame.payload)
@@ -165,6 +168,7 @@ class Transaction:
             self._begin()
             with blaming(table_id), self.stall.waiting_for(f"the target to take rows of {record.name}"):
                 if isinstance(batch, PartialBatch):
+                    self._written.add((table_id, physical))
                     batch, drift = batch.write(self._target, self.letters, record, self.ask, stale=bool(outdated))
                 else:
                     drift = self._write_batch(record, physical, batch, stale=bool(outdated))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
-from tailrace.model.table import DATES, Column, Index, IndexPart, Kind, Table, TableName
+from tailrace.model.table import DATES, POSTGRESQL_ENGINE, Column, Index, IndexPart, Kind, Table, TableName
 from tailrace.wire import values
 from tailrace_writers.kernel.fold import Layout, Rows
 
@@ -32,9 +32,15 @@ def key_index(table: Table) -> Index | None:
 
 
 def carried_indexes(table: Table) -> list[Index]:
-    """Return the indexes that a target gets, the key's first."""
+    """Return the indexes that a target gets, the key's first.
+
+    PostgreSQL's log does not say when a unique index is dropped, so from there only the key's is unique.
+    """
     key = key_index(table)
-    return [*filter(None, [key]), *(index for index in table.indexes if index.columns and index is not key)]
+    others = [index for index in table.indexes if index.columns and index is not key]
+    if table.engine == POSTGRESQL_ENGINE:
+        others = [replace(index, kind="plain") for index in others]
+    return [*filter(None, [key]), *others]
 
 
 def movable_columns(table: Table) -> list[Column]:
@@ -82,7 +88,9 @@ def align(old: Table, new: Table, *, related: bool = True) -> Table:
 
     Unless they are `related`, as two versions of one table are, only names count.
     """
-    ids = {column.id: match.id for column in old.columns if (match := new.find(column.name))}
+    names = {column.name for column in old.columns}
+    matches = ((column, new.find(column.name)) for column in old.columns)
+    ids = {was.id: now.id for was, now in matches if now and (now.name == was.name or now.name not in names)}
     unused = max(new.positions) + 1
     for column in old.columns:
         if column.id not in ids:

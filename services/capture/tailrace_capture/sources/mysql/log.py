@@ -13,6 +13,7 @@ from tailrace.topics.requests import Request
 from tailrace.topics.state_topic import Part
 from tailrace_capture.copying.copier import Copier
 from tailrace_capture.copying.pool import ReaderPool
+from tailrace_capture.monitor.inventory_poller import InventoryPoller
 from tailrace_capture.monitor.lag import Lag
 from tailrace_capture.source import Log, Parts
 from tailrace_capture.sources.mysql.binlog.cascade_checks import CascadeChecks
@@ -30,7 +31,7 @@ from tailrace_capture.sources.mysql.client.charsets import Charsets
 from tailrace_capture.sources.mysql.client.connection import Connection
 from tailrace_capture.sources.mysql.client.dialect import dialect_of
 from tailrace_capture.sources.mysql.client.reader import MySQLReader
-from tailrace_capture.sources.mysql.inventory_poller import InventoryPoller
+from tailrace_capture.sources.mysql.inventory import take_inventory
 from tailrace_capture.sources.mysql.startup.binlog_filters import binlog_filters
 from tailrace_capture.sources.mysql.startup.failover import FailoverPoller
 from tailrace_capture.sources.mysql.startup.resume import resume
@@ -101,7 +102,8 @@ class Binlog(Log[LogPosition]):
         follower.review_engines()
         self._reader.refresh()
         self._copier.resume()
-        own(closing(InventoryPoller(Connection(address), parts.pipeline.source.tables, parts.inbox, publisher)))
+        take = partial(take_inventory, tables=parts.pipeline.source.tables)
+        own(closing(InventoryPoller(Connection(address), take, parts.inbox, publisher)))
         self._failover = own(closing(FailoverPoller(self._addresses, address, progress, parts.inbox)))
         log.info("reading %s from %s", address, progress.position)
 

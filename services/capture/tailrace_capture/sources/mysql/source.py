@@ -44,7 +44,11 @@ class MySQLSource(source.Source):
     @classmethod
     def survey(cls, address: Address) -> tuple[list[TableName], str]:
         with closing(Connection(address)) as connection, connection.faults():
-            return catalog.list_tables(connection.link), Server.of(connection).fingerprint
+            names = [name for name in catalog.list_tables(connection.link) if address.database in ("", name.schema)]
+            if not names:
+                remedy = "correct the URL, or GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* to its user"
+                raise TailraceError("source", f"{address} shows this user no tables", remedy)
+            return names, Server.of(connection).fingerprint
 
     def servers(self) -> list[source.Server]:
         addresses = map(Address.parse, self.pipeline.source.urls)

@@ -1,7 +1,5 @@
 """A MySQL source, read by capture's own queries, codecs and rules."""
 
-import pickle
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +20,7 @@ from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.kernel.comparable import ComparableRows
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.rules.rulebook import Rulebook, Ruling
-from tailrace_capture.rules.shaped_rows import ID, NOWHERE, ShapedRows
+from tailrace_capture.rules.shaped_rows import ID, NOWHERE, ShapedRows, checksums_of
 from tailrace_capture.sources.mysql.binlog.server import Server
 from tailrace_capture.sources.mysql.client import catalog
 from tailrace_capture.sources.mysql.client.connection import Connection
@@ -155,11 +153,7 @@ class MySQLTable:
         if len(here) == 1 and not any(table._is_altered for table in here.values()):
             here = {}
         there = {each: table for each, table in tables.items() if each not in here and not table._is_altered}
-        checksums = dict.fromkeys(here, Checksum(0, 0))
-        for events in self._events(self._sql.within(span)) if here else ():
-            for each, table in here.items():
-                more = table._ruled.checksum(table._ruled.shaped(events))
-                checksums[each] = Checksum(checksums[each].rows + more.rows, checksums[each].total + more.total)
+        checksums = checksums_of(self._events(self._sql.within(span)), {each: it._ruled for each, it in here.items()})
         return checksums | {each: table._sum_in_server(span, each.verbatim) for each, table in there.items()}
 
     @cached_property
@@ -187,12 +181,4 @@ class MySQLTable:
         return (events for events, _ in self._source.reader.select(sql, Query(self._codec, NOWHERE), deadline=False))
 
     def _select(self, condition: str) -> Iterator[Row]:
-        """Yield the rows through a spool, since a paused query's metadata lock would block an ALTER in the source."""
-        with tempfile.SpooledTemporaryFile(16 << 20) as spool:
-            pieces = 0
-            for events in self._events(condition):
-                pickle.dump(self._ruled.shaped(events).dump(), spool)
-                pieces += 1
-            spool.seek(0)
-            for _ in range(pieces):
-                yield from self._ruled.rows(Events.load(pickle.load(spool)))
+        return self._ruled.spooled(self._events(condition))

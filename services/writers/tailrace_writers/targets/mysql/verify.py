@@ -73,7 +73,7 @@ class MySQLRows:
     def _sorts_alike(self, column: Column) -> bool:
         if self._stored[names.fitted(column.name).lower()].nullable:  # a NULL is in no span
             return False
-        if column.type.kind in (Kind.CHAR, Kind.VARCHAR):
+        if column.type.kind in (Kind.CHAR, Kind.VARCHAR) and not column.type.native:
             return self._collations[column.name] == self._reader.connection.dialect.spelling(column.type.collation)
         return column.type.kind in ORDERED_ALIKE and not column.type.subtype and not self._collations[column.name]
 

@@ -11,7 +11,7 @@ from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.names import column_name, qualified
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.schema.indexes import btrees, signature_in
-from tailrace_writers.targets.postgresql.types import is_nullable, type_sql
+from tailrace_writers.targets.postgresql.types import is_nullable, is_printed, type_sql
 
 _FIXED = {
     "int2": Type(Kind.INTEGER, 2),
@@ -144,7 +144,9 @@ def _as_unicode(type: Type) -> Type:
 
 def fits(have: Attribute, need: Type) -> bool:
     """Whether the column has the type that we would give it, or another that holds every value."""
-    return have.sql == type_sql(need) or ((type := _type(have)) is not None and holds(type, need))
+    if type_sql(need) in (have.sql, have.formatted):
+        return True
+    return not is_printed(need) and (type := _type(have)) is not None and holds(type, need)
 
 
 def _type(have: Attribute) -> Type | None:

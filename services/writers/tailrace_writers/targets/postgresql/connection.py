@@ -6,21 +6,21 @@ from typing import Any
 
 import psycopg
 from psycopg.adapt import Dumper
-from psycopg.conninfo import make_conninfo
 
 from tailrace.errors import TailraceError, Unavailable
-from tailrace.net.postgresql_login import tls_parameters
-from tailrace.net.tls import warn_of_plain_text
+from tailrace.net.postgresql_login import conninfo_of, is_full, log_in
 from tailrace.net.urls import Address
 from tailrace_writers.sql.keepalive import Socket, Watchdog
 from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS
-from tailrace_writers.targets.postgresql.errors import CONNECT_SECONDS, connection_error, is_full, translated
+from tailrace_writers.targets.postgresql.errors import translated
 
 _SETTINGS = {
     "TimeZone": "UTC",
     "DateStyle": "ISO",
     "IntervalStyle": "postgres",
     "extra_float_digits": 3,
+    "lc_monetary": "C",
+    "xmloption": "content",
     "standard_conforming_strings": "on",
     "array_nulls": "on",
     "default_transaction_isolation": "read committed",
@@ -49,16 +49,7 @@ class _RawDumper(Dumper):
 class Connection:
     def __init__(self, address: Address) -> None:
         self.address = address
-        conninfo = _conninfo(address)
-        try:
-            # Prepared plans would outlive the statistics of a table that is being filled.
-            self._link = psycopg.connect(
-                conninfo, autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor
-            )
-        except psycopg.Error as error:
-            raise connection_error(error, conninfo, str(address)) from None
-        if address.query.get("sslmode") == "prefer" and not self._link.pgconn.ssl_in_use:
-            warn_of_plain_text(str(address), "set ssl = on in the server and add sslrootcert, or add sslmode=disable")
+        self._link = log_in(address, "target")
         self._link.adapters.register_dumper(bytes, _RawDumper)
         self._after_rollback: list[str] = []
         self.version = self._link.info.server_version // 10_000
@@ -149,33 +140,9 @@ class Connection:
 
         A server with no connection to spare is assumed to be.
         """
-        conninfo = _conninfo(self.address)
+        conninfo = conninfo_of(self.address)
         try:
             with psycopg.connect(conninfo, autocommit=True) as link:
                 return bool(link.execute(_IS_ACTIVE, [self._session]).rowcount)
         except psycopg.Error:
             return is_full(conninfo)
-
-
-def _conninfo(address: Address) -> str:
-    settings: dict[str, Any] = {
-        "host": address.host or None,
-        "port": address.port,
-        "user": address.user or None,
-        "password": address.password or None,
-        "dbname": address.database or None,
-        "application_name": "tailrace",
-        "connect_timeout": CONNECT_SECONDS,
-        "keepalives_idle": 30,
-        "keepalives_interval": 10,
-        "keepalives_count": 3,
-        **address.query,
-        **tls_parameters(address.query, address.host, address),
-        "client_encoding": "UTF8",
-    }
-    try:
-        return make_conninfo(**settings)
-    except psycopg.ProgrammingError:
-        raise TailraceError(
-            "pipeline file", f"{address} has a parameter that libpq does not know", "correct the target's URL"
-        ) from None

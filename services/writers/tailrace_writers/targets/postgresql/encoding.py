@@ -11,7 +11,7 @@ from tailrace_writers.sql.tables import filter_column
 from tailrace_writers.targets.postgresql.names import named
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.schema.indexes import Part, btrees
-from tailrace_writers.targets.postgresql.types import base_type, type_sql
+from tailrace_writers.targets.postgresql.types import array_type, from_array, is_printed, type_sql
 
 
 class Match(NamedTuple):
@@ -85,8 +85,8 @@ class Encoding:
         """
         columns = self.table.columns
         prefilter = "TRUE"
-        if column := filter_column(self.table):
-            array = f"${self.table.positions[column.id] + 1}::{base_type(column.type)}[]"
+        if (column := filter_column(self.table)) and not is_printed(column.type):
+            array = f"${self.table.positions[column.id] + 1}::{array_type(column.type)}"
             prefilter = f"t.{named(column)} = ANY({array}) OR t.{named(column)} IS NULL"
 
         def image(alias: str) -> str:
@@ -117,5 +117,6 @@ def equal_in(parts: Sequence[Part]) -> str:
 
 def _unnested(columns: Sequence[Column]) -> str:
     return ", ".join(
-        f"unnest(${number}::{base_type(column.type)}[]) AS {named(column)}" for number, column in enumerate(columns, 1)
+        from_array(f"unnest(${number}::{array_type(column.type)})", column.type) + f" AS {named(column)}"
+        for number, column in enumerate(columns, 1)
     )

@@ -1,20 +1,9 @@
 """Translates SQLSTATEs into Tailrace's errors. A server's message is passed on only if it cannot quote a row."""
 
-import ctypes
-import re
-import selectors
-import sys
-from contextlib import suppress
-
 import psycopg
-from psycopg import pq
 
 from tailrace.errors import Blocked, Missing, Refused, RefusedRow, TailraceError, Unavailable
-from tailrace.net.postgresql_login import refusal
 from tailrace_writers.sql.remedies import CORRECT_ROW_OR_TABLE, CORRECT_THE_TABLE, DROP_THE_INDEX, GRANT_IT
-from tailrace_writers.sql.state import IS_IT_UP
-
-CONNECT_SECONDS = 10
 
 _TRANSIENT = {
     "08": "cannot be reached, or is restarting",
@@ -28,12 +17,6 @@ _TRANSIENT = {
 # Their messages hold only names and limits.
 _QUOTABLE = ("42", "2B", "0A", "54", "55", "22001", "23502", "23503", "23514")
 _ROW_ERRORS = ("22", "23", "44", "54", "P0001")
-_LOGIN_REMEDIES = {
-    "28": "correct the user and password in the target's URL, or let them in through pg_hba.conf",
-    "3D": "create the database, or correct the target's URL",
-    "42": "GRANT CONNECT on the database to the user",
-}
-_SQLSTATE_ONLY = 3  # libpq's PQERRORS_SQLSTATE
 
 
 class Collision(RefusedRow):
@@ -80,49 +63,3 @@ def translated(error: psycopg.Error, server: str) -> TailraceError:
     )
     rejected.code = code
     return rejected
-
-
-def connection_error(error: psycopg.Error, conninfo: str, server: str) -> TailraceError:
-    if isinstance(error, psycopg.errors.ConnectionTimeout):
-        return Unavailable("target", f"{server} does not answer", IS_IT_UP)
-    if refused := refusal(error, "target", server):
-        return refused
-    code = _login_code(conninfo)
-    reason = str(error).splitlines()[0]
-    if remedy := _LOGIN_REMEDIES.get(code[:2]):
-        return TailraceError("target", f"{server} refused the login: {reason}", remedy)
-    return Unavailable("target", f"{server} cannot be reached: {reason}", IS_IT_UP)
-
-
-def is_full(conninfo: str) -> bool:
-    """Whether the server refuses a login because it has too many connections."""
-    return _login_code(conninfo) == "53300"
-
-
-def _login_code(conninfo: str) -> str:
-    """Log in again, and return the SQLSTATE.
-
-    For a failed login libpq gives none, unless told to print it in place of the message.
-    """
-    attempt = pq.PGconn.connect_start(conninfo.encode())
-    try:
-        with suppress(OSError, AttributeError, psycopg.Error):
-            libpq = ctypes.CDLL(sys.modules[pq.PGconn.__module__].__file__)
-            libpq.PQsetErrorVerbosity(ctypes.c_void_p(attempt.pgconn_ptr), _SQLSTATE_ONLY)
-            waits: dict[int, int] = {
-                pq.PollingStatus.READING: selectors.EVENT_READ,
-                pq.PollingStatus.WRITING: selectors.EVENT_WRITE,
-            }
-            status: int = pq.PollingStatus.WRITING
-            while status in waits:
-                with selectors.DefaultSelector() as selector:
-                    selector.register(attempt.socket, waits[status])
-                    if not selector.select(CONNECT_SECONDS):
-                        break
-                status = attempt.connect_poll()
-        if attempt.needs_password:
-            return "28P01"
-        codes = re.findall(rb":  ([0-9A-Z]{5})$", attempt.error_message, re.MULTILINE)
-        return codes[0].decode() if codes else ""
-    finally:
-        attempt.finish()

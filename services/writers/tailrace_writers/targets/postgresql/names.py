@@ -1,6 +1,6 @@
 """Quotes names and literals for PostgreSQL. A name that it would cut or reject ends in a digest of the whole."""
 
-from tailrace.model.table import Column, TableName
+from tailrace.model.table import Column, TableName, double_quoted
 from tailrace_writers.sql.tables import shortened, with_digest
 
 MAX_BYTES = 63
@@ -24,7 +24,7 @@ def column_name(name: str) -> str:
 
 
 def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    return double_quoted(name)
 
 
 def named(column: Column) -> str:

@@ -27,6 +27,11 @@ _BASES = {
 _EXACT_NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.NUMBER, Kind.YEAR})
 _NUMBERS = _EXACT_NUMBERS | {Kind.FLOAT, Kind.DOUBLE}
 _ENCODINGS = {"utf8mb4": "UTF8", "utf8mb3": "UTF8", "ascii": "UTF8", "latin1": "WIN1252"}
+_MODIFIER = re.compile(r"\(.*\)| without time zone")
+_MODELLED = frozenset(
+    {"smallint", "integer", "bigint", "boolean", "real", "double precision", "numeric", "text", "character varying"}
+    | {"bytea", "date", "timestamp", "timestamp with time zone"}
+)
 _JSON_ESCAPE = re.compile(r"\\(?:(u0000)|.)")
 
 
@@ -38,7 +43,31 @@ def base_type(type: Type) -> str:
     return "smallint" if size <= 2 else "integer" if size <= 4 else "bigint" if size <= 8 else "numeric"
 
 
+def is_printed(type: Type) -> bool:
+    """Whether it is one of PostgreSQL's own types that the model has no kind for, so that values go in as text."""
+    return bool(type.native) and _MODIFIER.sub("", type.native) not in _MODELLED
+
+
+def array_type(type: Type) -> str:
+    """Return the type of an array of its values. Arrays do not nest, and some types have another separator."""
+    return "text[]" if is_printed(type) else f"{base_type(type)}[]"
+
+
+def from_array(element: str, type: Type) -> str:
+    """Return the expression that makes a value of the type from an element of its `array_type`."""
+    return f"{element}::{type.native}" if is_printed(type) else element
+
+
+def as_text(value: str, type: Type) -> str:
+    """Return the expression for a value's text. A cast would trim a `character`, and add a mask to an `inet`."""
+    if type.native == "money":
+        return f"{value}::numeric::text"
+    return f"CASE WHEN {value} IS NOT NULL THEN concat({value}) END" if is_printed(type) else f"{value}::text"
+
+
 def type_sql(type: Type) -> str:
+    if type.native:
+        return type.native
     match type.kind:
         case Kind.CHAR | Kind.VARCHAR:
             return f"varchar({max(type.size, 1)})"
@@ -91,6 +120,8 @@ def unstorable_fill(column: Column) -> Refused:
 def conversion(was: Column, now: Column) -> str:
     """Return the expression that gives a retyped column the values which it has in the source."""
     old, new, value = was.type, now.type, named(now)
+    if is_printed(old) or is_printed(new):
+        return f"({as_text(value, old)})::{new.native if is_printed(new) else base_type(new)}"
     if old.kind is Kind.BIT:
         number = f"lpad({value}::text, 64, '0')::bit(64)::bigint"
         if new.kind is Kind.BIT:

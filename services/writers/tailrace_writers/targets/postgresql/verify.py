@@ -13,11 +13,12 @@ from tailrace.compare.sql import LONG, ORDERED_ALIKE, KeySql
 from tailrace.compare.values import document, parsed, parser
 from tailrace.model.table import BINARY, DATES, TEXTUAL, Column, Kind
 from tailrace.net.urls import Address
-from tailrace.wire.values import RawText
+from tailrace.wire.values import RawText, time_text
 from tailrace_writers.sql.tables import ORIGIN
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.names import column_name, literal, named, qualified
 from tailrace_writers.targets.postgresql.options import Options
+from tailrace_writers.targets.postgresql.types import as_text
 from tailrace_writers.targets.postgresql.verify_definition import checked_columns
 from tailrace_writers.targets.postgresql.verify_pages import page_parts
 
@@ -67,7 +68,7 @@ class PostgreSQLRows:
             return value
         options = self._reader.options
         if column.type.kind in DATES:
-            return None if options.zero_dates == "null" else value
+            return None if options.zero_dates == "null" and not column.type.native else value
         if options.nul == "hold":
             return value
         stand_in = "\ufffd" if options.nul == "replace" else ""
@@ -105,7 +106,7 @@ class PostgreSQLRows:
 
     def _select(self, condition: str) -> Iterator[Row]:
         connection, columns = self._reader.connection, self._columns
-        selected = ", ".join(named(column) + "::text" * (column.type.kind not in BINARY) for column in columns)
+        selected = ", ".join(named(c) if c.type.kind in BINARY else as_text(named(c), c.type) for c in columns)
         at_a_time = 128 if any(column.type.kind in LONG for column in columns) else 2000
         parsers = list(map(_parser, columns))
         connection.run(f"BEGIN; DECLARE found NO SCROLL CURSOR FOR SELECT {selected} {self._from} AND {condition}")
@@ -124,18 +125,20 @@ def _parser(column: Column) -> Callable[[bytes], Any]:
 def _literal(column: Column, value: Any) -> str:
     if isinstance(value, bytes):
         return f"'\\x{value.hex()}'"
+    if isinstance(value, timedelta) and column.type.native:
+        return literal(time_text(value))
     if isinstance(value, timedelta):
         return f"'{Decimal(value // timedelta(microseconds=1)).scaleb(-6):f} seconds'"
     return literal(f"{value:0{column.type.size}b}" if column.type.kind is Kind.BIT else str(value))
 
 
 def _text(column: Column) -> str:
-    name, kind = named(column), column.type.kind
+    name, kind, text = named(column), column.type.kind, as_text(named(column), column.type)
     if kind in LONG:
-        return _hash(name if kind in BINARY else _utf8(f"{name}::text"))
+        return _hash(name if kind in BINARY else _utf8(text))
     if kind in TEXTUAL:
-        return f"octet_length({name}::text) || ':' || {name}::text"
-    return f"{name}::double precision::text" if kind is Kind.FLOAT else f"{name}::text"
+        return f"octet_length({text}) || ':' || {text}"
+    return {Kind.FLOAT: f"{name}::double precision::text", Kind.BOOLEAN: f"{name}::integer::text"}.get(kind, text)
 
 
 def _utf8(text: str) -> str:

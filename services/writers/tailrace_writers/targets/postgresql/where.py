@@ -1,9 +1,9 @@
 """Reads and changes rows by the values in some of their columns, as a cascading foreign key does."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
+from tailrace.compare.values import parsed
 from tailrace.model.table import DATES, TEXTUAL, Column, Kind, Table, TableName, Type
 from tailrace_writers.sql.tables import rows_of
 from tailrace_writers.targets.postgresql.connection import Connection
@@ -12,7 +12,7 @@ from tailrace_writers.targets.postgresql.names import named
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.rows import RowWriter
 from tailrace_writers.targets.postgresql.schema.indexes import Part, btrees
-from tailrace_writers.targets.postgresql.types import base_type
+from tailrace_writers.targets.postgresql.types import as_text, base_type, is_printed
 
 _BYTEWISE = frozenset({"utf8mb4_0900_bin", "utf8mb4_nopad_bin", "utf8mb3_nopad_bin"})
 
@@ -70,15 +70,14 @@ class Among:
 
 def _readable(column: Column) -> str:
     casts = {Kind.JSON: "::text", Kind.BIT: "::text", Kind.FLOAT: "::double precision"}
-    if column.type.kind in DATES:  # the driver cannot read an infinite date
-        return f"to_json(t.{named(column)}) #>> '{{}}'"
+    if column.type.kind in DATES or is_printed(column.type):  # the driver cannot read an infinite date
+        return as_text(f"t.{named(column)}", column.type)
     return f"t.{named(column)}{casts.get(column.type.kind, '')}"
 
 
 def _plain(column: Column, value: Any) -> Any:
-    if column.type.kind in DATES and not value.endswith("infinity"):
-        moment = datetime.fromisoformat(value)
-        return moment.date() if column.type.kind is Kind.DATE else moment.astimezone(UTC) if moment.tzinfo else moment
+    if column.type.kind in DATES or is_printed(column.type):
+        return parsed(column, value.encode())
     if column.type.kind is Kind.BIT:
         return int(value, 2)
     return int(value) if column.type.kind is Kind.INTEGER else value

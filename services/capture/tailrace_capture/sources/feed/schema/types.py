@@ -7,15 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 from tailrace.errors import Refused
-from tailrace.model.table import FEED_ENGINE, Column, Index, IndexPart, Kind, Table, TableName, Type
+from tailrace.model.table import ANY_YEAR, FEED_ENGINE, Column, Index, IndexPart, Kind, Table, TableName, Type
 from tailrace_capture.sources.feed.message import Number
 from tailrace_capture.sources.mysql import ddl
 from tailrace_capture.sources.mysql.ddl.statements import CreateTable, NotUnderstood, Session
 
 COLLATION = "utf8mb4_0900_bin"  # no two texts that the source tells apart are equal under it
 TEXT = Type(Kind.TEXT, 2**32 - 1, charset="utf8mb4", collation=COLLATION)
-
-ANY_YEAR = "any year"  # the subtype of a TIMESTAMP that is not bound to MySQL's years, 1970 to 2038
 
 _OWN = {"number": Type(Kind.NUMBER), "boolean": Type(Kind.BOOLEAN)}
 _UNSIZED = {"decimal": "number", "numeric": "number", "bit": "bit(64)"}

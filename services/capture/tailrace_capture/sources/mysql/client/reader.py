@@ -6,7 +6,7 @@ from tailrace.model.position import LogPosition
 from tailrace.model.table import Table
 from tailrace.net.urls import Address
 from tailrace.wire.events import Op
-from tailrace_capture.copying.reader import PIECE_BYTES, Key, KeyRange, Passed, Pieces, Query, Selected
+from tailrace_capture.copying.reader import PIECE_BYTES, Key, KeyRange, Passed, Pieces, Query, Selected, Snapshot
 from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.kernel.events import encode_source
 from tailrace_capture.sources.mysql.client import key_sql
@@ -79,12 +79,12 @@ class MySQLReader:
                 if ended or decoder.nbytes >= PIECE_BYTES:
                     yield decoder.take(), decoder.last_key
 
-    def begin_snapshot(self, table: Table, *, lock: bool) -> LogPosition:
+    def begin_snapshot(self, table: Table, *, lock: bool) -> Snapshot:
         with closing(Connection(self.connection.address)) as locker:
             if lock:
                 locker.query(f"LOCK TABLES {qualified(table.name)} WRITE")
             self.connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")
-            return self.position()
+            return Snapshot(self.position())
 
     def close(self) -> None:
         self.connection.close()

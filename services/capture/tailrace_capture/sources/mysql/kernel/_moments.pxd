@@ -4,17 +4,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 from tailrace._bytes cimport Buffer, put_byte, put_long
 from tailrace._envelope cimport BRANCH_RAW, BRANCH_VALUE
-from tailrace_capture.sources.mysql.kernel._numbers cimport power_of_ten, put_digits
-
-
-cdef struct Moment:
-    uint64_t year
-    uint64_t month
-    uint64_t day
-    uint64_t hour
-    uint64_t minute
-    uint64_t second
-    uint64_t microsecond
+from tailrace_capture.kernel._printed cimport Moment, clock_microseconds, epoch_days, is_real, power_of_ten
+from tailrace_capture.sources.mysql.kernel._numbers cimport put_digits
 
 
 cdef inline Moment unpack_datetime(uint64_t packed) noexcept nogil:
@@ -38,22 +29,6 @@ cdef inline bint is_printable(const Moment* m) noexcept nogil:
         m.year <= 9999 and m.month <= 12 and m.day <= 31
         and m.hour < 24 and m.minute < 60 and m.second < 60 and m.microsecond < 1000000
     )
-
-
-cdef inline bint is_real(const Moment* m) noexcept nogil:
-    cdef bint leap = m.year % 4 == 0 and (m.year % 100 != 0 or m.year % 400 == 0)
-    cdef uint64_t days = 28 + leap if m.month == 2 else 30 + ((m.month + (m.month >> 3)) & 1)
-    return m.year != 0 and m.month != 0 and 1 <= m.day <= days
-
-
-cdef inline int64_t epoch_days(const Moment* m) noexcept nogil:
-    cdef int64_t year = m.year - (m.month <= 2)  # years begin in March here, which puts the leap day last
-    cdef int64_t day = (153 * ((m.month + 9) % 12) + 2) // 5 + m.day - 1
-    return year * 365 + year // 4 - year // 100 + year // 400 + day - 719468
-
-
-cdef inline int64_t clock_microseconds(const Moment* m) noexcept nogil:
-    return ((m.hour * 60 + m.minute) * 60 + m.second) * 1000000 + m.microsecond
 
 
 cdef inline void print_date(Buffer* out, const Moment* m) noexcept nogil:

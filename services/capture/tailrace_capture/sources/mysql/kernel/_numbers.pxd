@@ -2,12 +2,8 @@
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
-from tailrace._bytes cimport Buffer, Reader, fail, left, put, put_byte, read_big, read_byte, reserve
-
-
-cdef struct Magnitude:  # 288 bits, least significant limb first: enough for 81 digits
-    uint32_t limbs[9]
-    int used
+from tailrace._bytes cimport Buffer, Reader, fail, put, put_byte, read_big
+from tailrace_capture.kernel._printed cimport Magnitude, power_of_ten, put_magnitude, shift_in
 
 
 cdef struct Groups:  # a packed decimal's groups of up to nine digits, most significant first
@@ -16,14 +12,6 @@ cdef struct Groups:  # a packed decimal's groups of up to nine digits, most sign
     int count
     int whole  # how many of them come before the point
     bint negative
-
-
-cdef inline uint64_t power_of_ten(int exponent) noexcept nogil:
-    cdef uint64_t power = 1
-    cdef int _
-    for _ in range(exponent):
-        power *= 10
-    return power
 
 
 cdef inline void put_digits(Buffer* out, uint64_t value, int width) noexcept nogil:
@@ -35,68 +23,6 @@ cdef inline void put_digits(Buffer* out, uint64_t value, int width) noexcept nog
         text[start] = 48 + value % 10
         value //= 10
     put(out, &text[0] + start, 20 - start)
-
-
-cdef inline bint at_digit(const Reader* r) noexcept nogil:
-    return left(r) and c'0' <= r.at[0] <= c'9'
-
-
-cdef inline bint skip_if(Reader* r, uint8_t sign) noexcept nogil:
-    """Step over that byte if it comes next, and say whether it did."""
-    if left(r) and r.at[0] == sign:
-        read_byte(r)
-        return True
-    return False
-
-
-cdef inline uint64_t read_digits(Reader* r) noexcept nogil:
-    cdef uint64_t value = 0, digit
-    if not at_digit(r):
-        fail(r)
-    while at_digit(r):
-        digit = read_byte(r) - 48
-        if value >= 1844674407370955161ULL and (value > 1844674407370955161ULL or digit > 5):
-            fail(r)
-        value = value * 10 + digit
-    return value
-
-
-cdef inline bint shift_in(Magnitude* m, uint64_t base, uint64_t digit) noexcept nogil:
-    """m = m * base + digit. False if that does not fit."""
-    cdef int i
-    for i in range(m.used):
-        digit += m.limbs[i] * base
-        m.limbs[i] = <uint32_t>digit
-        digit >>= 32
-    if digit:
-        if m.used == 9:
-            return False
-        m.limbs[m.used] = <uint32_t>digit
-        m.used += 1
-    return True
-
-
-cdef inline void put_magnitude(Buffer* out, const Magnitude* m, bint negative) noexcept nogil:
-    """Avro bytes: big-endian two's complement, as short as it can be."""
-    cdef uint8_t[37] low_first
-    cdef uint8_t sign = 0xFF if negative and m.used else 0
-    cdef unsigned int carry = sign & 1
-    cdef int size = m.used * 4, i
-    cdef uint8_t* room
-    for i in range(size):
-        carry += <uint8_t>(m.limbs[i >> 2] >> (i & 3) * 8) ^ sign
-        low_first[i] = <uint8_t>carry
-        carry >>= 8
-    low_first[size] = sign
-    size += 1
-    while size > 1 and low_first[size - 1] == sign and not (low_first[size - 2] ^ sign) & 0x80:
-        size -= 1
-    room = reserve(out, size + 1)
-    if room != NULL:
-        room[0] = size << 1
-        for i in range(size):
-            room[size - i] = low_first[i]
-        out.size += size + 1
 
 
 cdef inline void put_unsigned(Buffer* out, uint64_t value) noexcept nogil:
@@ -150,26 +76,6 @@ cdef inline void put_packed_decimal(Buffer* out, Reader* r, int precision, int s
     for i in range(groups.count):
         shift_in(&m, power_of_ten(groups.digits[i]), groups.values[i])
     put_magnitude(out, &m, groups.negative)
-
-
-cdef inline void put_printed_decimal(Buffer* out, Reader* r, int scale) noexcept nogil:
-    cdef bint negative = skip_if(r, c'-')
-    cdef Magnitude m
-    cdef int places = 0
-    m.used = 0
-    if not at_digit(r):
-        fail(r)
-    while at_digit(r):
-        if not shift_in(&m, 10, read_byte(r) - 48):
-            fail(r)
-    if skip_if(r, c'.'):
-        while at_digit(r) and places < scale:
-            places += 1
-            if not shift_in(&m, 10, read_byte(r) - 48):
-                fail(r)
-    if places != scale:
-        fail(r)
-    put_magnitude(out, &m, negative)
 
 
 cdef inline void print_packed_decimal(Buffer* out, Reader* r, int precision, int scale) noexcept nogil:

@@ -8,8 +8,9 @@ from tailrace._bytes cimport (
 )
 from tailrace._envelope cimport BRANCH_VALUE
 from tailrace_capture.kernel cimport codec as forms
+from tailrace_capture.kernel._printed cimport Moment
 from tailrace_capture.sources.mysql.kernel._moments cimport (
-    Moment, put_date, put_datetime, put_time, unpack_datetime, unpack_time,
+    put_date, put_datetime, put_time, unpack_datetime, unpack_time,
 )
 from tailrace_capture.sources.mysql.kernel._numbers cimport put_packed_decimal, put_unsigned
 from tailrace_capture.sources.mysql.kernel.bindings cimport Stored

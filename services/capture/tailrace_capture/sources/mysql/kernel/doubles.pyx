@@ -7,7 +7,8 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport atoi, strtod
 
 from tailrace._bytes cimport fail, left, put, put_byte, read_byte
-from tailrace_capture.sources.mysql.kernel._numbers cimport at_digit, power_of_ten, put_digits, skip_if
+from tailrace_capture.kernel._printed cimport at_digit, power_of_ten, skip_if
+from tailrace_capture.sources.mysql.kernel._numbers cimport put_digits
 
 cdef enum:
     SAFE_DIGITS = 15  # any decimal this short survives a double

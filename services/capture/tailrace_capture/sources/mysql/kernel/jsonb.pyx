@@ -5,8 +5,9 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy, memmove
 
 from tailrace._bytes cimport left, put, put_blob, put_byte, put_long, read_byte, read_little, reserve, take, take_reader
+from tailrace_capture.kernel._printed cimport Moment
 from tailrace_capture.sources.mysql.kernel._moments cimport (
-    Moment, print_clock, print_date, unpack_datetime, unpack_time,
+    print_clock, print_date, unpack_datetime, unpack_time,
 )
 from tailrace_capture.sources.mysql.kernel._numbers cimport print_packed_decimal, put_digits
 from tailrace_capture.sources.mysql.kernel.doubles cimport print_double

@@ -1,17 +1,17 @@
 """A query's reply, in the text protocol, to events."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
 
 from tailrace._bytes cimport (
-    Buffer, Reader, fail, left, put, put_blob, put_byte, put_long, read_byte, reader, release
+    Buffer, Reader, fail, left, put, put_blob, put_byte, put_long, reader, release
 )
 from tailrace._envelope cimport BRANCH_NULL, BRANCH_VALUE
 from tailrace_capture.kernel cimport codec as forms
-from tailrace_capture.sources.mysql.kernel._moments cimport Moment, put_date, put_datetime, put_time
-from tailrace_capture.sources.mysql.kernel._numbers cimport (
-    power_of_ten, put_printed_decimal, put_unsigned, read_digits, skip_if,
+from tailrace_capture.sources.mysql.kernel._moments cimport put_date, put_datetime, put_time
+from tailrace_capture.sources.mysql.kernel._numbers cimport put_unsigned
+from tailrace_capture.kernel._printed cimport (
+    Moment, expect, put_floating, put_printed_decimal, read_clock, read_date, read_digits, skip_if,
 )
 from tailrace_capture.kernel._records cimport (
     Envelope, Extent, Record, Records, Span, begin_record, cut_back, end_record, extent_of, next_record
@@ -185,42 +185,3 @@ cdef bint put_printed(Buffer* out, const ColumnCodec* column, Reader text) noexc
     else:
         return False
     return fits and not text.failed and not left(&text)
-
-
-cdef inline void put_floating(Buffer* out, double value, bint single) noexcept nogil:
-    cdef float narrow = <float>value
-    cdef uint32_t narrow_bits = 0
-    cdef uint64_t bits = 0
-    cdef int i
-    memcpy(&bits, &value, 8)
-    if single:
-        memcpy(&narrow_bits, &narrow, 4)
-        bits = narrow_bits
-    for i in range(4 if single else 8):
-        put_byte(out, <uint8_t>(bits >> 8 * i))
-
-
-cdef inline void expect(Reader* r, uint8_t separator) noexcept nogil:
-    if read_byte(r) != separator:
-        fail(r)
-
-
-cdef inline void read_date(Reader* r, Moment* moment) noexcept nogil:
-    moment.year = read_digits(r)
-    expect(r, c'-')
-    moment.month = read_digits(r)
-    expect(r, c'-')
-    moment.day = read_digits(r)
-
-
-cdef inline void read_clock(Reader* r, Moment* moment) noexcept nogil:
-    cdef size_t places
-    moment.hour = read_digits(r)
-    expect(r, c':')
-    moment.minute = read_digits(r)
-    expect(r, c':')
-    moment.second = read_digits(r)
-    if skip_if(r, c'.'):
-        places = left(r)
-        if places <= 6:
-            moment.microsecond = read_digits(r) * power_of_ten(6 - places)

@@ -10,7 +10,7 @@ from tailrace._bytes cimport (
     left, put, put_blob, put_byte, read_blob, read_byte, read_long, reader, release, take
 )
 from tailrace._envelope cimport BRANCH_NULL, BRANCH_VALUE, OP_DELETE, OP_INSERT, OP_UPDATE
-from tailrace_capture.sources.mysql.kernel._numbers cimport skip_if
+from tailrace_capture.kernel._printed cimport skip_if
 from tailrace_capture.kernel._records cimport (
     Extent, Span, begin_record, can_cascade, cut_back, end_record, extent_of, has_key, may_differ, write_record
 )

@@ -54,6 +54,8 @@ def _available(type: Type, dialect: Dialect, unique: bool) -> Type:
             return replace(type, size=0, scale=0)
         case Kind.TIMESTAMP if type.subtype:  # a feed's instants of any year, which it holds in UTC
             return Type(Kind.DATETIME, scale=type.scale)
+        case Kind.NUMBER if type.native and not unique:
+            return Type(Kind.TEXT, LOB_SIZES["medium"], charset="ascii", collation="ascii_bin")
         case Kind.NUMBER:  # any DECIMAL would round some values
             return Type(Kind.VARCHAR, 255, charset="ascii", collation="ascii_bin")
         case Kind.DECIMAL if type.size > 65 or type.scale > (38 if dialect.mariadb else 30):

@@ -86,6 +86,8 @@ def _btree(table: Table, index: Index, *, is_key: bool) -> Btree:
 
 
 def _bytes(column: Column) -> int:
+    if column.type.native:  # the source has the same values in an index of its own
+        return 0
     if column.type.kind in TEXTUAL:
         return 4 * longest(column.type) + 8
     return longest(column.type) + 8 if column.type.kind in (*BINARY, Kind.JSON) else _SHORT_BYTES
