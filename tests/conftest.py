@@ -1,5 +1,6 @@
 """Real servers on loopback, each started when a test first asks for it and shared by the whole run."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ from tailrace_control import remedies
 from tailrace_control.conformance.servers import kafka_server, redis_server, serve, source_server
 from tailrace_control.local.mysql import MySQLServer
 from tailrace_control.local.opensearch import OpenSearchServer
-from tailrace_control.local.postgresql import PostgreSQLServer
+from tailrace_control.local.postgresql import AS_SOURCE, PostgreSQLServer
 
 __all__ = ["kafka_server", "redis_server", "source_server"]
 
@@ -49,6 +50,13 @@ def target_server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres_server(tmp_path_factory):
     yield from serve(PostgreSQLServer(tmp_path_factory.mktemp("postgres")))
+
+
+@pytest.fixture(scope="session")
+def postgres_source_server(tmp_path_factory):
+    """PostgreSQL 18, or the version that TAILRACE_TEST_POSTGRESQL names."""
+    version = os.environ.get("TAILRACE_TEST_POSTGRESQL") or "18"
+    yield from serve(PostgreSQLServer(tmp_path_factory.mktemp("postgres-source"), version, AS_SOURCE))
 
 
 @pytest.fixture(scope="session")

@@ -65,6 +65,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The binlog that capture has yet to read expires in {{ $value | humanizeDuration }}."
+      - alert: TailraceWalRetained
+        expr: >-
+          tailrace_wal_retained_bytes{pipeline="PIPELINE"} > WAL_BYTES
+          or tailrace_wal_retained_bytes{pipeline="PIPELINE"} > tailrace_wal_bytes_left{pipeline="PIPELINE"}
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The slot of PIPELINE keeps {{ $value | humanize }}B of WAL on the source's disk."
       - alert: TailraceTopicsExpiring
         expr: tailrace_topic_seconds_left{pipeline="PIPELINE"} < LEFT_SECONDS
         for: 5m

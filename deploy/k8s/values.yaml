@@ -73,3 +73,4 @@ prometheusRule:
   labels: {}
   lagSeconds: 600
   retentionLeftSeconds: 21600
+  walRetainedGB: 10

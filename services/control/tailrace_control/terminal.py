@@ -20,5 +20,10 @@ def say(*lines: object) -> None:
         print(printable(str(line)), flush=True)
 
 
+def say_script(script: str) -> None:
+    if script:
+        say("", "The script, for the source's administrator:", "", *script.split("\n"))
+
+
 def moment(microseconds: int) -> str:
     return (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=microseconds)).isoformat()

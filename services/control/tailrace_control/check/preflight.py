@@ -30,6 +30,7 @@ class Preflight:
         source = source_of(pipeline).check(first=first)
         self.findings = source.findings
         self.tables = source.tables
+        self.script = source.script if source.needs_script else ""  # for the source's administrator
         self._first, self._sources, self._targets = (
             first,
             source.fingerprints,
@@ -97,6 +98,15 @@ def _about(target: str, finding: Finding) -> Finding:
 
 def _unreachable(error: TailraceError) -> Finding:
     return Finding(error, Severity.UNSAFE if error.side == "pipeline file" else Severity.PROBLEM)
+
+
+def setup_script(pipeline: Pipeline, *, first: bool) -> str:
+    checked = source_of(pipeline).check(first=first)
+    if checked.script:
+        return checked.script
+    if checked.findings and not checked.fingerprints:
+        raise checked.findings[0].error
+    raise TailraceError("source", "only a PostgreSQL source has a script", "leave out --script")
 
 
 def has_run(pipeline: Pipeline) -> bool:

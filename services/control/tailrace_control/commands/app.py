@@ -20,7 +20,7 @@ from tailrace_control.commands import (
 )
 
 app = typer.Typer(
-    help="Keeps other stores equal to a MySQL database, through Kafka.",
+    help="Keeps other stores equal to a MySQL or PostgreSQL database, through Kafka.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # they would print local variables, which hold rows and passwords
 )

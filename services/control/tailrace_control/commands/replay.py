@@ -8,7 +8,7 @@ from tailrace_control.commands.arguments import File, Target, Yes, confirm, serv
 from tailrace_control.remedies import fill_in
 from tailrace_control.terminal import say
 
-_UNTIL = "A time with its zone, a GTID or GTID set, before:GTID, a binlog position, or mark:N."
+_UNTIL = "A time with its zone, a GTID or GTID set, before:GTID, a binlog position, an LSN, or mark:N."
 
 
 def replay(

@@ -20,13 +20,15 @@ from tailrace_control.admission.admit import Admission
 from tailrace_control.commands.arguments import File, Target, interrupt_on_signals, located
 from tailrace_control.logs import start_logging
 from tailrace_control.private_servers import PrivateServers
-from tailrace_control.terminal import paragraph
+from tailrace_control.terminal import paragraph, say_script
 
 Listen = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz here."),
 ]
 ConsoleAt = Annotated[str | None, typer.Option("--listen", metavar="HOST:PORT", help="The console's address.")]
+
+_SCRIPT = "Print only the SQL that sets up a PostgreSQL source."
 
 
 def demo(seconds: Annotated[float, typer.Option(min=0, help="How long to keep the source busy.")] = 10) -> None:
@@ -38,17 +40,21 @@ def demo(seconds: Annotated[float, typer.Option(min=0, help="How long to keep th
     raise typer.Exit(0 if run_demo(Console(), seconds) else 1)
 
 
-def check(file: File) -> None:
+def check(file: File, script: Annotated[bool, typer.Option("--script", help=_SCRIPT)] = False) -> None:
     """Look for what would stop the pipeline, and print the fix for each problem."""
-    from tailrace_control.check.preflight import Preflight, has_run
+    from tailrace_control.check.preflight import Preflight, has_run, setup_script
 
-    pipeline = read_pipeline(file, console=True)
+    pipeline = read_pipeline(file, targets=()) if script else read_pipeline(file, console=True)
     private = PrivateServers(file, pipeline)
     first = not private.have_data and not (pipeline.redis and has_run(pipeline))
+    if script:
+        print(setup_script(pipeline, first=first), end="")
+        return
     preflight = Preflight(pipeline, first=first, folder=private.folder)
     preflight.find_conflicts(private.located() if all(server.owned for server in private.servers) else pipeline)
     for finding in preflight.findings:
         print(paragraph(finding))
+    say_script(preflight.script)
     if preflight.worst:
         raise typer.Exit(1)
     print(f"{pipeline.name} is ready: {len(preflight.tables)} tables to {', '.join(pipeline.targets)}")

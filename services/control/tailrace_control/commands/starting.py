@@ -11,11 +11,13 @@ from tailrace.config.json_schema import json_schema
 from tailrace.config.pipeline_file import read_pipeline
 from tailrace.errors import TailraceError
 from tailrace_control.remedies import fill_in, remember_file
-from tailrace_control.terminal import paragraph, say
+from tailrace_control.terminal import paragraph, say, say_script
+
+_SOURCE = "mysql://user:password@host:port, with /database for just one; or postgresql://user:password@host/database."
 
 
 def init(
-    source_url: Annotated[str, typer.Argument(help="mysql://user:password@host:port, with /database for just one.")],
+    source_url: Annotated[str, typer.Argument(help=_SOURCE)],
     target_urls: Annotated[list[str], typer.Argument(metavar="TARGET_URL...")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("pipeline.yaml"),
     name: Annotated[str | None, typer.Option(help="By default, one made from the source's schemas.")] = None,
@@ -43,6 +45,7 @@ def init(
     preflight.find_conflicts(pipeline)
     for finding in preflight.findings:
         print(paragraph(finding))
+    say_script(preflight.script)
     say("next:", *(f"  export {variable}=..." for variable in made.passwords), fill_in("  tailrace run FILE"))
 
 

@@ -45,9 +45,10 @@ def status(
     from tailrace_control.status.display import render
     from tailrace_control.status.health import shortfalls
     from tailrace_control.status.model import read_status
+    from tailrace_control.status.retained_wal import with_retained_wal
 
     pipeline = located(file)
-    found = read_status(pipeline, StatusStore(pipeline))
+    found = with_retained_wal(read_status(pipeline, StatusStore(pipeline)), lambda: read_pipeline(file, targets=()))
     if as_json:
         print(json.dumps(asdict(found), indent=2))
     else:

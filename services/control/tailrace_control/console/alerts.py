@@ -8,11 +8,11 @@ from tailrace.config.pipeline import Alerts
 from tailrace.errors import TailraceError
 from tailrace.runtime.proofs import REPAIR
 from tailrace.runtime.reports import LIST_LETTERS, SCRUB
-from tailrace.units import rough_duration
+from tailrace.units import rough_duration, size
 from tailrace_control.remedies import fill_in
 from tailrace_control.status.model import Status, TableStatus
 
-Kind = Literal["stall", "held", "differs", "retention", "dead_letters", "drift", "scrub", "unapplied", "repair"]
+Kind = Literal["stall", "held", "differs", "retention", "wal", "dead_letters", "drift", "scrub", "unapplied", "repair"]
 
 _URGENCY: tuple[Kind, ...] = get_args(Kind)
 
@@ -45,6 +45,7 @@ def _of_services(status: Status, settings: Alerts) -> Iterator[Alert]:
         if service.cause:
             yield Alert("stall", "", name, service.cause, service.remedy)
     yield from _expiring("", "binlog", status.binlog_seconds_left, settings)
+    yield from _retained(status, settings)
     for name, target in status.targets.items():
         if target.writer.cause and not target.paused:
             yield Alert("stall", name, "writer", target.writer.cause, target.writer.remedy)
@@ -78,3 +79,13 @@ def _expiring(target: str, what: str, seconds: int | None, settings: Alerts) -> 
         cause = f"unread changes expire from the {what} in {rough_duration(seconds)}"
         remedy = "lengthen the retention, or find out why the changes are not being read: tailrace status FILE"
         yield Alert("retention", target, what, cause, fill_in(remedy))
+
+
+def _retained(status: Status, settings: Alerts) -> Iterator[Alert]:
+    kept, left = status.wal_retained_bytes or 0, status.wal_bytes_left
+    if kept > settings.wal_retained_gb * 10**9 or (left is not None and left < kept):
+        then = "" if left is None else f", and after {size(left)} more every table must be copied again"
+        remedy = "find out why the changes are not being read: tailrace status FILE"
+        yield Alert(
+            "wal", "", "slot", f"the slot keeps {size(kept)} of WAL on the source's disk{then}", fill_in(remedy)
+        )

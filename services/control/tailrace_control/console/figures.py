@@ -16,6 +16,8 @@ def figures(name: str, status: Status | None) -> Iterator[Sample]:
         return
     yield "file_differs", "Whether the file has changes that are not in effect.", labels, status.file_differs
     yield "binlog_seconds_left", "Seconds until the source purges unread binlog.", labels, status.binlog_seconds_left
+    yield "wal_retained_bytes", "WAL that the pipeline's slot keeps in the source.", labels, status.wal_retained_bytes
+    yield "wal_bytes_left", "WAL that the slot may yet keep before it is invalidated.", labels, status.wal_bytes_left
     yield "capture_lag_seconds", "How far capture is behind the source.", labels, status.capture_lag_seconds
     yield from _service(labels | {"stage": "capture", "target": ""}, status.capture, paused=False)
     yield from _service(labels | {"stage": "router", "target": ""}, status.router, paused=False)

@@ -111,7 +111,7 @@ class Console:
         }
         return vars(status) | {
             "now": time.time(),
-            "source": pipeline.source.format or "mysql",
+            "source": pipeline.source.format or ("mysql" if status.wal_retained_bytes is None else "postgresql"),
             "capture": vars(status.capture),
             "router": vars(status.router),
             "scrub": status.scrub and vars(status.scrub),

@@ -4,7 +4,7 @@ import os
 import pwd
 import secrets
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,33 @@ from tailrace_control.local.process import Argv, Child, run
 from tailrace_control.local.programs import conda_prefix
 from tailrace_control.local.server import HOST, Server
 
+AS_SOURCE = {"wal_level": "logical", "max_replication_slots": 64, "max_wal_senders": 32}
+
 # Under root the server runs as `nobody`, who may be unable to walk the path to its data. It is started inside that
-# directory instead, and this name leads there without passing through the directories above.
-_DATA = "/proc/self/cwd"
+# directory instead, and keeps it open. This name leads there without passing through the directories above.
+_DATA = "/proc/self/fd/9"
+_OPEN_DATA = "exec 9<. && cd /"
+_PINS = {"14": "postgresql-14", "18": "postgresql"}
 _ENVIRONMENT = {"LC_ALL": "C", "TZ": "UTC"}
 
 
 class PostgreSQLServer(Server):
+    """`settings` are the server's parameters, such as `{"wal_level": "logical"}`."""
+
     name = "PostgreSQL"
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
+
+    def __init__(
+        self,
+        folder: Path | str,
+        version: str = "18",
+        settings: Mapping[str, object] | None = None,
+        *,
+        protected: bool = False,
+    ) -> None:
+        super().__init__(folder, protected=protected)
+        self.version = version
+        self.settings = dict(settings or {})
 
     @property
     def url(self) -> str:
@@ -32,7 +50,7 @@ class PostgreSQLServer(Server):
 
     @property
     def bin(self) -> Path:
-        return conda_prefix("postgresql", public=self._user is not None) / "bin"
+        return conda_prefix(_PINS[self.version], public=self._user is not None) / "bin"
 
     def connect(self, **options: Any) -> psycopg.Connection[TupleRow]:
         return psycopg.connect(self.url, **{"autocommit": True, **options})
@@ -51,13 +69,13 @@ class PostgreSQLServer(Server):
             account = pwd.getpwnam(self._user)
             os.chown(data, account.pw_uid, account.pw_gid)
         options = ["--username=postgres", "--encoding=UTF8", "--locale=C", "--no-sync"]
-        options += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
+        options += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8"] if int(self.version) >= 17 else []
         options += ["--auth=scram-sha-256", "--pwfile=/dev/stdin"] if self.protected else ["--auth=trust"]
         # The password goes by a pipe, since `nobody` cannot read its file, and anybody can read a command line.
         command: Argv = [
             "/bin/sh",
             "-c",
-            'echo "$PASSWORD" | "$@"',
+            f'{_OPEN_DATA} && echo "$PASSWORD" | "$@"',
             "initdb",
             self.bin / "initdb",
             "-D",
@@ -70,9 +88,10 @@ class PostgreSQLServer(Server):
         # The folder's lock shows that no server runs here. The pid in a stale file may be someone else's by now.
         (self.data / "postmaster.pid").unlink(missing_ok=True)
         options = [f"--listen_addresses={HOST}", f"--port={self.port}", "--unix_socket_directories="]
-        options += ["--max_prepared_transactions=64"]
+        options += [f"--cluster_name={self._cluster_name}", "--max_prepared_transactions=64"]
+        options += [f"--{name}={value}" for name, value in self.settings.items()]
         return Child(
-            [self.bin / "postgres", "-D", _DATA, *options, f"--cluster_name={self._cluster_name}"],
+            ["/bin/sh", "-c", f'{_OPEN_DATA} && exec "$@"', "postgres", self.bin / "postgres", "-D", _DATA, *options],
             log=self.log,
             env=_ENVIRONMENT,
             user=self._user,

@@ -24,6 +24,7 @@ CONDA = {
     "mysql-9": ["mysql-server=9", "mysql-client=9"],
     "opensearch": ["opensearch=3"],
     "postgresql": ["postgresql=18"],
+    "postgresql-14": ["postgresql=14"],
     "prometheus": ["prometheus"],
     "redis": ["redis-server=8"],
 }

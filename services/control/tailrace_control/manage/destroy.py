@@ -8,6 +8,7 @@ from pathlib import Path
 
 from confluent_kafka import KafkaError, KafkaException
 
+from tailrace.config.pipeline import Pipeline
 from tailrace.config.pipeline_file import read_pipeline
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.runtime.leases import at_work
@@ -15,6 +16,7 @@ from tailrace.runtime.service import REPORT_SECONDS
 from tailrace.runtime.status_store import StatusStore
 from tailrace.topics.client import TIMEOUT, Kafka
 from tailrace.topics.schema_history import Identity
+from tailrace_capture.source import source_of, source_type
 from tailrace_control.admission.stored_identity import StoredIdentity
 from tailrace_control.private_servers import PrivateServers
 from tailrace_writers.connection.target import Target
@@ -28,13 +30,14 @@ from tailrace_writers.state.store import StateStore
 class Destruction:
     """Private servers are not started: all that they hold goes with their folder."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, *, leave_source: bool = False) -> None:
         self._file = file
         pipeline = self._pipeline = read_pipeline(file, source=False, targets=())
         self.name = pipeline.name
         self._private = PrivateServers(file, pipeline.model_copy(update={"kafka": None, "redis": None}))
         self._kafka = Kafka(pipeline) if pipeline.kafka else None
         self._status_store = StatusStore(pipeline) if pipeline.redis else None
+        self._in_source = "" if leave_source else _possessions(file, pipeline)
 
     def running(self) -> list[str]:
         found = [f"its private {server.name}" for server in self._private.servers if server.owned]
@@ -43,6 +46,8 @@ class Destruction:
         return found + (at_work(self._status_store) if self._status_store else [])
 
     def preview(self) -> Iterator[str]:
+        if self._in_source:
+            yield f"in the source, {self._in_source}"
         yield from (f"the topic {topic}" for topic in self._topics())
         if self._status_store and (keys := self._status_store.stored_keys()):
             yield f"{len(keys)} keys in Redis"
@@ -53,14 +58,25 @@ class Destruction:
     def carry_out(self) -> list[str]:
         """Remove everything, and return notes for the user.
 
-        The topics go first, since a pipeline without them starts afresh whatever else is left.
+        A slot that is left behind fills the source's disk, so nothing is removed unless the source can be reached or
+        is given up. The topics go next, since a pipeline without them starts afresh whatever else is left.
         """
         identity = StoredIdentity(self._pipeline).identity or Identity("")
+        if self._in_source:
+            self._release_source(identity)
         self._delete_topics()
         self._remove_folder()
         if self._status_store:
             self._status_store.clear()
         return [note for name in self._pipeline.targets for note in self._release(name, identity)]
+
+    def _release_source(self, identity: Identity) -> None:
+        try:
+            source_of(read_pipeline(self._file, targets=())).release(identity.pipeline)
+        except TailraceError as error:
+            remedy = "if the source is gone for good, run: tailrace destroy FILE --leave-source"
+            cause = f"nothing was destroyed, since the source cannot be cleaned up: {error.cause}"
+            raise TailraceError(error.side, cause, "; or, ".join(filter(None, [error.remedy, remedy]))) from None
 
     def _topics(self) -> list[str]:
         """Return the pipeline's topics, the state topic first."""
@@ -111,6 +127,14 @@ class Destruction:
         else:
             if trash:
                 yield f"{name} has {trash} dropped tables under _tailrace_trash names, which will no longer expire"
+
+
+def _possessions(file: Path, unfilled: Pipeline) -> str:
+    """Name what the pipeline keeps in its source. Its variables are needed only if one of them hides its kind."""
+    if unfilled.source.format:
+        return ""
+    url = unfilled.source.url if "://" in unfilled.source.url else read_pipeline(file, targets=()).source.url
+    return source_type(url.partition("://")[0].lower())(unfilled).possessions()
 
 
 def remove_entries(target: Target) -> int:

@@ -13,7 +13,6 @@ from urllib.parse import quote, unquote_plus, urlsplit
 from tailrace.errors import TailraceError
 from tailrace.net.urls import Address
 from tailrace_capture.source import source_type
-from tailrace_control.terminal import printable
 
 _VARIABLE = re.compile(r":\$\{(\w+)\}@")  # in place of a password, which is then not in the process list
 _PARAMETER = re.compile(r"([?&][\w.-]*(?:password|pwd)=)(?!\$\{\w+\}(?:&|$))([^&]+)", re.IGNORECASE)
@@ -89,10 +88,7 @@ def _survey(url: str) -> tuple[Counter[str], str]:
         url = url.replace(found[0], f":{quote(os.environ[found[1]], safe='')}@")
     address = Address.parse(url)
     names, server = source_type(address.scheme).survey(address)
-    if schemas := Counter(name.schema for name in names if address.database in ("", name.schema)):
-        return schemas, server
-    remedy = "correct the URL, or GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* to its user"
-    raise TailraceError("source", f"{printable(str(address))} shows this user no tables", remedy)
+    return Counter(name.schema for name in names), server
 
 
 def _pattern(schema: str) -> str:

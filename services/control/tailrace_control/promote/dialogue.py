@@ -8,7 +8,13 @@ from tailrace_control.promote.source import OldSource, await_capture, is_capture
 from tailrace_control.remedies import fill_in
 from tailrace_control.terminal import moment, say
 
-_GRANTS = {"trigger": "TRIGGER", "event": "EVENT", "routine": "EXECUTE", "user": "SELECT on mysql.user"}
+_GRANTS = {
+    "trigger": "TRIGGER",
+    "event": "EVENT",
+    "routine": "EXECUTE",
+    "user": "SELECT on mysql.user",
+    "sequence": "SELECT",
+}
 
 
 class Dialogue:
@@ -17,6 +23,7 @@ class Dialogue:
         self._source = source
         self._name = name
         self._status_store = StatusStore(promotion.pipeline)
+        self._writes: object = None  # the source's, when the target was found to have them all
 
     def run(self, *, yes: bool, force: bool) -> bool:
         """Return whether the target is promoted."""
@@ -46,7 +53,7 @@ class Dialogue:
 
     def _drain(self) -> Reach:
         if not self._source.failure and is_captured(self._status_store):
-            say("waiting for capture to reach the end of the binlog")
+            say("waiting for capture to reach the end of the source's log")
             await_capture(self._status_store)
         return self._promotion.drain()
 
@@ -55,6 +62,7 @@ class Dialogue:
 
         Changes to other tables are no loss.
         """
+        self._writes = self._source.writes()
         if not (end := self._source.position()) or reach.position.reached(end):
             return reach
         later = self._drain()
@@ -100,6 +108,10 @@ class Dialogue:
         last = f", whose last transaction committed at {moment(reach.commit_time)}" if reach.commit_time else ""
         say(f"{self._name} is promoted. It is complete up to {reach.position}{gtids}{last}.")
         say(*(f"WARNING: except that {line}" for line in reach.shortfalls))
-        if (end := self._source.position()) and not reach.position.reached(end):
+        if (
+            (end := self._source.position())
+            and not reach.position.reached(end)
+            and self._source.writes() != self._writes
+        ):
             say(f"WARNING: THE SOURCE HAS GONE ON to {end}, and {self._name} lacks whatever was written in between.")
         say(f"Point the application at it. Then remove {self._name} from the file, or destroy the pipeline.")

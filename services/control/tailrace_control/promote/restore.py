@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tailrace.errors import Missing, Refused
-from tailrace.model.table import Column, ForeignKey, Table, TableName
+from tailrace.model.table import POSTGRESQL_ENGINE, Column, ForeignKey, Table, TableName
 from tailrace.topics.schema_history import SchemaHistory
 from tailrace_capture.state.inventory import ACTIONS, COUNTER, Inventory
 from tailrace_writers.api.standby import Link, Standby
@@ -57,7 +57,8 @@ class Restorer:
                         raise Refused("target", f"{table.name} is merged from several tables")
                     if not (own := table.column(column)) or not table.target.column(column.id).auto_increment:
                         raise Refused("target", "rules leave it out, or mask it")
-                    upcoming = self._standby.advance(table.name, own, int(self._values.get((COUNTER, name, ""), 1)))
+                    least = max(int(self._values.get((COUNTER, name, each), 1)) for each in (column.name, ""))
+                    upcoming = self._standby.advance(table.name, own, least)
                     yield f"{table.name}.{own} counts on from {upcoming}"
                 except (Refused, Missing) as error:
                     self._leave("counter", f"{name}.{column.name}: {error.cause}")
@@ -83,8 +84,10 @@ class Restorer:
             raise Refused("target", "one of its columns, or of its parent's, is not in the target")
         # Our definitions call both RESTRICT, but on PostgreSQL NO ACTION waits for the statement's end.
         listed = self._values.get((ACTIONS, name, key.name), ",").split(",")
+        if (only_listed := child.source.engine == POSTGRESQL_ENGINE) and not all(listed):
+            raise Refused("source", "its actions are not known, since it is newer than the source's last inventory")
         on_delete, on_update = (
-            exact if (action, exact) == ("restrict", "NO ACTION") else action.upper()
+            exact if only_listed or (action, exact) == ("restrict", "NO ACTION") else action.upper()
             for action, exact in zip((key.on_delete, key.on_update), listed, strict=True)
         )
         return Link(key.name, child.name, own, parent.name, theirs, on_delete, on_update)

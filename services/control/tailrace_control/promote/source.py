@@ -2,8 +2,10 @@
 
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from tailrace.config.pipeline_file import read_pipeline
 from tailrace.errors import TailraceError
@@ -13,7 +15,9 @@ from tailrace_capture.source import Source, source_of
 from tailrace_capture.state.inventory import Inventory
 from tailrace_control.status.wait import POLL_SECONDS
 
-WATCH_SECONDS = 1.0
+WATCH_SECONDS = 1.2  # PostgreSQL counts writes once a second
+
+T = TypeVar("T")
 
 
 class OldSource:
@@ -30,18 +34,24 @@ class OldSource:
             self.failure = error.cause
 
     def position(self) -> LogPosition | None:
+        return self._ask(lambda source: source.position())
+
+    def writes(self) -> object:
+        return self._ask(lambda source: source.writes())
+
+    def _ask(self, question: Callable[[Source], T]) -> T | None:
         try:
             if self._source and not self.failure:
-                return self._source.position()
+                return question(self._source)
         except TailraceError as error:
             self.failure = error.cause
         return None
 
     def is_written(self) -> bool:
-        if not (before := self.position()):
+        if (before := self.writes()) is None:
             return False
         time.sleep(WATCH_SECONDS)
-        return self.position() not in (before, None)
+        return self.writes() not in (before, None)
 
     def inventory(self, tables: list[str]) -> Inventory | None:
         if self._source and not self.failure:

@@ -17,7 +17,7 @@ def with_used_ids(
     inventory: Inventory, scanner: Scanner, history: SchemaHistory, names: dict[int, TableName]
 ) -> Inventory:
     """Return the inventory with its counters past those ids. `names` are the tables that have counters, by id."""
-    counters = {item.place: int(item.value) for item in inventory.items if item.kind == COUNTER}
+    counters = {(item.place, item.name): int(item.value) for item in inventory.items if item.kind == COUNTER}
     for topic in {scanner.kafka.changes(name.schema) for name in names.values()}:
         for partition in range(scanner.partitions.get(topic, 0)):
             values = (message.value() or b"" for message in scanner.since(topic, partition, inventory.time // 1000))
@@ -27,6 +27,8 @@ def with_used_ids(
                 row = decode_event(table, event)[0] or {}
                 for column in table.columns:
                     if column.auto_increment and isinstance(used := row.get(column.id), int):
-                        counters[name] = max(counters.get(name, 1), used + 1)
+                        counters[name, column.name] = max(counters.get((name, column.name), 1), used + 1)
     items = [item for item in inventory.items if item.kind != COUNTER]
-    return replace(inventory, items=items + [Item(COUNTER, *name, "", str(value)) for name, value in counters.items()])
+    return replace(
+        inventory, items=items + [Item(COUNTER, *name, column, str(n)) for (name, column), n in counters.items()]
+    )

@@ -16,7 +16,8 @@ _ONE_GTID = re.compile(r"([0-9a-f-]{36}(?::[a-z_]\w*)?):(\d+)", re.IGNORECASE)
 _MARIADB = re.compile(r"(?:\d+-\d+-\d+,?)+")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _FORMS = (
-    "write a time with its zone (2026-03-01T09:30:00Z), a GTID or GTID set, before:GTID, binlog.000042:157 or mark:N"
+    "write a time with its zone (2026-03-01T09:30:00Z), a GTID or GTID set, before:GTID, binlog.000042:157,"
+    " an LSN such as 16/B374D848, or mark:N"
 )
 
 

@@ -11,7 +11,7 @@ from tailrace.config.plan import Plan, Replanned
 from tailrace.errors import Fenced, TailraceError
 from tailrace.model.table import TableName
 from tailrace.runtime import liveness
-from tailrace.runtime.reports import ScrubReport, ServiceReport, TableReport
+from tailrace.runtime.reports import Retention, ScrubReport, ServiceReport, TableReport
 from tailrace.runtime.service import Service
 from tailrace.topics.requests import Request, Requests
 from tailrace_capture.source import source_of
@@ -21,6 +21,7 @@ from tailrace_control.scrub.rounds import Rounds
 from tailrace_control.scrub.summary import summary
 from tailrace_control.scrub.survey import survey
 from tailrace_control.scrub.verdicts import Verdicts
+from tailrace_control.status.retained_wal import WalPoller
 from tailrace_control.verify.comparer import Comparer
 from tailrace_control.verify.ledger import Ledger
 
@@ -53,6 +54,7 @@ class Scrubber:
         self._requests = own(closing(Requests(kafka, None, self._file, _concern)))
         pipeline = self._pipeline = self._requests.pipeline
         self._catching_up = StrictCatchingUp(status_store, service.interrupted, fed=bool(pipeline.source.format))
+        self._wal = own(closing(WalPoller(pipeline, status_store)))
         source = source_of(pipeline).verifier()
         comparer = self._comparer = own(closing(Comparer(pipeline, kafka, source, self._catching_up)))
         unverifiable = {name: state.obstacle for name, state in comparer.targets.items() if state.obstacle}
@@ -129,7 +131,9 @@ class Scrubber:
             self._ledger.send(Request("relist"))
 
     def report(self) -> tuple[ServiceReport, dict[int, TableReport]]:
-        return ServiceReport(plan=self._requests.plan.version, rows=self._rounds.rows, scrub=self._report), {}
+        report = ServiceReport(plan=self._requests.plan.version, rows=self._rounds.rows, scrub=self._report)
+        report.retention = Retention(wal=self._wal.latest)
+        return report, {}
 
     def close(self) -> None:
         self._resources.close()

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tailrace.runtime.reports import PAUSED, TableState
-from tailrace.units import rough_duration
+from tailrace.units import rough_duration, size
 from tailrace_control.remedies import fill_in
 from tailrace_control.status.model import (
     NEEDS_MENDING,
@@ -103,6 +103,13 @@ def _unscrubbed(status: Status) -> Iterator[Text]:
 
 
 def _deadlines(status: Status) -> Iterator[Text]:
+    if (kept := status.wal_retained_bytes) is not None:
+        left = status.wal_bytes_left
+        limit = "" if left is None else f", and may keep {size(left)} more"
+        yield _text(
+            f"The slot keeps {size(kept)} of WAL in the source{limit}.",
+            "red" if left is not None and left < kept else "",
+        )
     deadlines = {"The source will purge unread binlog": status.binlog_seconds_left}
     for name, target in status.targets.items():
         deadlines[f"Kafka will delete changes that {name} has not read"] = target.topic_seconds_left

@@ -5,7 +5,7 @@ does not change.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -102,6 +102,8 @@ class Status:
     capture_lag_seconds: float | None = None
     router_lag_seconds: float | None = None
     scrub: ScrubStatus | None = None  # None: it is off
+    wal_retained_bytes: int | None = None  # what the pipeline's slot keeps on a PostgreSQL source's disk
+    wal_bytes_left: int | None = None  # before the source invalidates the slot; None: it has no limit
 
     @property
     def services(self) -> dict[str, ServiceStatus]:
@@ -143,6 +145,8 @@ def read_status(file: Pipeline, status_store: StatusStore) -> Status:
         asides = [table.aside_since for table in written.values() if table.aside_since]
         left = _left(upstream.capture.retention.topics, min([report.read_to, *asides]))
         targets[name] = TargetStatus(_filled_in(writer, name), known_lag(capture, report), tables, report.paused, left)
+    scrub = reports.get(SCRUB, ServiceReport())
+    wal = (None if scrub.silent else scrub.retention.wal) or upstream.capture.retention.wal
     only_target = next(iter(targets)) if len(targets) == 1 else ""
     return Status(
         pipeline.name,
@@ -159,6 +163,7 @@ def read_status(file: Pipeline, status_store: StatusStore) -> Status:
         lag_at(capture, capture.mark, 0) if capture.pipeline else None,
         known_lag(capture, router),
         _scrub(services[SCRUB], reports[SCRUB].scrub or ScrubReport()) if file.scrubs else None,
+        *(astuple(wal) if wal else ()),
     )
 
 

@@ -2,7 +2,7 @@
 
 const STATES = ["held", "differs", "incomplete", "stale", "copying", "live"];
 const TITLES = {
-  stall: "is not moving", held: "is held", differs: "differs", retention: "will expire", dead_letters: "has dead letters",
+  stall: "is not moving", held: "is held", differs: "differs", retention: "will expire", wal: "is filling the disk", dead_letters: "has dead letters",
   drift: "has drifted", scrub: "is not keeping up", unapplied: "has changes that are not applied",
 };
 const WARNINGS = ["drift", "scrub", "unapplied"];

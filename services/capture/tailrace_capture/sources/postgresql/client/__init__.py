@@ -1,0 +1,1 @@
+"""Queries the source: its identity, its rows, and which transactions a read would see."""

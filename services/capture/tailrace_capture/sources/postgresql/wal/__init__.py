@@ -1,0 +1,1 @@
+"""Follows the write-ahead log through the pipeline's slot."""

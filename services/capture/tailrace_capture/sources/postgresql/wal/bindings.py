@@ -1,0 +1,42 @@
+"""Matches the stream's Relation messages to the tracked tables' definitions."""
+
+import time
+
+from tailrace_capture.sources.postgresql.catalog.description import Description
+from tailrace_capture.sources.postgresql.catalog.reading import describe
+from tailrace_capture.sources.postgresql.client.connection import Connection
+from tailrace_capture.sources.postgresql.kernel.rows import Binding
+from tailrace_capture.sources.postgresql.kernel.signals import Field, Relation
+from tailrace_capture.sources.postgresql.setup.names import Names
+from tailrace_capture.state.checkpoint import Tracked
+from tailrace_capture.tables.tracker import TableTracker
+
+ATTEMPTS = 3
+
+
+def fits(description: Description, relation: Relation) -> bool:
+    if (leaf := description.by_oid.get(relation.oid)) is None:
+        return False
+    sent = description.sent_by(leaf)
+    if tuple(Field(column.name, column.type, column.modifier) for column in sent) != relation.fields:
+        return False
+    return not leaf.identity or relation.identity == {column.name for column in sent if column.number in leaf.identity}
+
+
+def description_for(connection: Connection, names: Names, oid: int, relation: Relation) -> Description | None:
+    """Return the table's present description, if the relation fits it. A commit is streamed just before it is seen."""
+    for attempt in range(ATTEMPTS):
+        time.sleep(0.02 * attempt)
+        if (found := describe(connection, names, [oid]).get(oid)) and fits(found, relation):
+            return found
+    return None
+
+
+def binding_of(tables: TableTracker, tracked: Tracked, description: Description, relation: Relation) -> Binding:
+    table = tables.ruling(tracked).raw
+    places = {
+        column.name: table.positions[column.number] for column in description.sent_by(description.by_oid[relation.oid])
+    }
+    required = {place for place, column in enumerate(table.columns) if not column.nullable}
+    identity = {places[name] for name in relation.identity}
+    return Binding(tables.codecs[tracked.id], list(places.values()), identity, required)
