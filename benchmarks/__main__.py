@@ -10,15 +10,16 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from benchmarks import adding, channels, feeds, hudi, scaling, schemas, selection, tables, verifying
-from benchmarks.peers import lag, throughput
+from benchmarks.peers import lag, postgresql, postgresql_tools, throughput
 from benchmarks.peers.tools import FOR_A_BACKLOG, FOR_A_COPY
 from benchmarks.peers.workloads import WORKLOADS
 from benchmarks.rig import rig_in
 
 BESIDE_PEERS = {**dict.fromkeys(WORKLOADS, throughput), **dict.fromkeys(lag.LOADS, lag)}
+BESIDE_PEERS |= dict.fromkeys(postgresql.WORKLOADS, postgresql)
 _ALONE = (scaling, selection, channels, tables, schemas, adding, verifying, feeds, hudi)
 BENCHMARKS = BESIDE_PEERS | {each.__name__.rpartition(".")[2]: each for each in _ALONE}
-TOOLS = sorted({tool.name for tool in (*FOR_A_COPY, *FOR_A_BACKLOG)})
+TOOLS = sorted({tool.name for tool in (*FOR_A_COPY, *FOR_A_BACKLOG)} | {tool.name for tool in postgresql_tools.TOOLS})
 SLOW = ("debezium", "replica")
 
 
@@ -38,7 +39,7 @@ def main() -> None:
     if unknown := unknown | (set(options.cases) - set(verifying.CASES)):
         parser.error(f"there is no {min(unknown)}")
     runs = {tool: options.slow_runs if tool in SLOW and options.slow_runs else options.runs for tool in options.tools}
-    console = Console(width=190, highlight=False)
+    console = Console(width=240, highlight=False)
     for name in chosen:
         measure: Callable[..., Iterator[dict[str, str]]] = BENCHMARKS[name].measure
         if name in BESIDE_PEERS:

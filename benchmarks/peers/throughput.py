@@ -20,7 +20,10 @@ LULL_POLLS = 30
 
 
 def measure(rig: Rig, scale: float, name: str, runs: Mapping[str, int]) -> Iterator[dict[str, str]]:
-    readings = read(rig, WORKLOADS[name](rig, name.replace("-", "_"), scale), runs)
+    return summary(name, read(rig, WORKLOADS[name](rig, name.replace("-", "_"), scale), runs))
+
+
+def summary(name: str, readings: Mapping[str, list[Reading]]) -> Iterator[dict[str, str]]:
     rates = {tool: median(each.rows_per_second for each in found) for tool, found in readings.items()}
     for tool, found in readings.items():
         cpu = {process: median(each.microseconds[process] for each in found) for process in found[0].microseconds}
@@ -34,6 +37,7 @@ def measure(rig: Rig, scale: float, name: str, runs: Mapping[str, int]) -> Itera
             "CPU µs/row": f"{sum(cpu[process] for process in own):.1f}" if own else "",
             "peak MB": f"{median(map(own_megabytes, found)):,.0f}" if own else "",
             "CPU by process": ", ".join(f"{process} {micros:.1f}" for process, micros in cpu.items()),
+            "MB by process": ", ".join(f"{each} {max(r.megabytes[each] for r in found)}" for each in own),
         }
 
 

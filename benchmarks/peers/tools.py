@@ -21,6 +21,29 @@ from tailrace_control.local.mysql import MySQLServer
 from tailrace_control.local.process import run
 from tailrace_control.local.server import HOST
 
+DEBEZIUM_SOURCE: dict[str, object] = {
+    "schema.name.adjustment.mode": "avro",
+    "snapshot.max.threads": 2,
+    "max.batch.size": 8192,
+    "max.queue.size": 32768,
+    "poll.interval.ms": 10,
+    "producer.override.batch.size": 1 << 20,
+    "producer.override.compression.type": "lz4",
+}
+DEBEZIUM_SINK: dict[str, object] = {
+    "connector.class": connect.JDBC_SINK,
+    "tasks.max": 2,
+    "connection.password": "",
+    "collection.name.format": "${source.table}",
+    "insert.mode": "upsert",
+    "primary.key.mode": "record_key",
+    "delete.enabled": True,
+    "batch.size": 5000,
+    "use.reduction.buffer": True,
+    "consumer.override.max.poll.records": 5000,
+    "consumer.override.max.partition.fetch.bytes": 16 << 20,
+}
+
 
 class Tool(ABC):
     """`prepare` comes before any backlog. It leaves the target with the tables as they are then, and the tool stopped.
@@ -143,33 +166,19 @@ class Debezium(Tool):
 
     def _launch(self, snapshot: str) -> None:
         rig, schema = self.rig, self.data.schema
-        source = connect.mysql_source(rig.source, rig.kafka.address, self.schema) | {
-            "database.include.list": schema,
-            "snapshot.mode": snapshot,
-            "schema.name.adjustment.mode": "avro",
-            "snapshot.max.threads": 2,
-            "max.batch.size": 8192,
-            "max.queue.size": 32768,
-            "poll.interval.ms": 10,
-            "producer.override.batch.size": 1 << 20,
-            "producer.override.compression.type": "lz4",
-        }
-        sink = {
+        source = (
+            connect.mysql_source(rig.source, rig.kafka.address, self.schema)
+            | DEBEZIUM_SOURCE
+            | {
+                "database.include.list": schema,
+                "snapshot.mode": snapshot,
+            }
+        )
+        sink = DEBEZIUM_SINK | {
             "name": f"{self.schema}-sink",
-            "connector.class": connect.JDBC_SINK,
-            "tasks.max": 2,
             "topics": ",".join(f"{self.schema}.{schema}.{table}" for table in self.data.tables),
             "connection.url": f"jdbc:mysql://{HOST}:{rig.target.port}/{self.schema}?rewriteBatchedStatements=true",
             "connection.username": "root",
-            "connection.password": "",
-            "collection.name.format": "${source.table}",
-            "insert.mode": "upsert",
-            "primary.key.mode": "record_key",
-            "delete.enabled": True,
-            "batch.size": 5000,
-            "use.reduction.buffer": True,
-            "consumer.override.max.poll.records": 5000,
-            "consumer.override.max.partition.fetch.bytes": 16 << 20,
         }
         worker = rig.registry.worker_settings()
         self._connect = connect.Connect(

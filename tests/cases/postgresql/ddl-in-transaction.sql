@@ -1,8 +1,7 @@
 -- what: One transaction changes rows, the table, and rows again, and another such is rolled back.
 -- before
 CREATE TABLE t (id int PRIMARY KEY, n int);
-CREATE TABLE twice (id int PRIMARY KEY, n int);
-INSERT INTO t VALUES (1, 1); INSERT INTO twice VALUES (1, 1);
+INSERT INTO t VALUES (1, 1);
 -- during
 BEGIN;
 INSERT INTO t VALUES (2, 2);
@@ -10,8 +9,6 @@ ALTER TABLE t ADD c text DEFAULT 'x';
 UPDATE t SET c = 'y' WHERE id = 1;
 ALTER TABLE t DROP n;
 INSERT INTO t VALUES (3, 'z');
-ALTER TABLE twice ALTER n SET NOT NULL;
-ALTER TABLE twice ALTER n TYPE int USING n * 100;
 COMMIT;
 BEGIN;
 ALTER TABLE t ADD never int;

@@ -1,4 +1,4 @@
--- what: A virtual column makes an identity of FULL unusable, and changes when its expression does. This takes PostgreSQL 18.
+-- what: A virtual column makes an identity of FULL unusable, and changes when its expression does. This takes PostgreSQL 18. This takes the event triggers.
 -- before
 CREATE TABLE whole (id int PRIMARY KEY, a int, thrice int GENERATED ALWAYS AS (a * 3) VIRTUAL);
 ALTER TABLE whole REPLICA IDENTITY FULL;

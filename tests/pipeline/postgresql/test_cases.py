@@ -10,7 +10,7 @@ from tailrace_control.local.postgresql import AS_SOURCE, PostgreSQLServer
 
 CASES = {path.stem: path.read_text() for path in sorted(Path(__file__).parents[2].glob("cases/postgresql/*.sql"))}
 IN_PLACE = ["added-columns", "columns-in-place", "forged-record", "large-values", "maintenance", "odd-keys", "types"]
-IN_PLACE_BY_TRIGGERS = ["not-null"]
+IN_PLACE_BY_TRIGGERS = ["added-partition", "ddl-in-transaction", "not-null"]
 
 
 def schema_of(case):

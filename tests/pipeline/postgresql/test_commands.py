@@ -73,7 +73,8 @@ def test_rules_filter_and_mask_rows_whose_large_values_are_not_logged(deploy, so
     source.run(
         "CREATE TABLE t (id int PRIMARY KEY, shown boolean, email text, secret uuid, n numeric(6,3), body text)",
         "ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
-        "INSERT INTO t SELECT g, g < 3, 'a@b', gen_random_uuid(), 1.2345, repeat(g::text, 9000) FROM generate_series(1, 4) g",
+        "INSERT INTO t SELECT g, g < 3, 'a@b', gen_random_uuid(), 1.2345, repeat(g::text, 9000)"
+        " FROM generate_series(1, 4) g",
     )
     rule = {"where": "shown = TRUE", "mask": {"email": "sha256"}, "columns": ["*", "!secret"], "round": {"n": 1}}
     deployment = deploy(rules={"public.t": rule}).start().catch_up()
@@ -114,11 +115,13 @@ def test_start_skips_the_copy_of_tables_that_have_not_changed_since(deploy, sour
 @pytest.mark.slow
 def test_the_scrub_repairs_a_target_and_outlives_a_lost_connection(deploy, source, target):
     source.run(
-        "CREATE TABLE t (id uuid PRIMARY KEY, v json); INSERT INTO t SELECT gen_random_uuid(), '1' FROM generate_series(1, 50)"
+        "CREATE TABLE t (id uuid PRIMARY KEY, v json)",
+        "INSERT INTO t SELECT gen_random_uuid(), '1' FROM generate_series(1, 50)",
     )
     deployment = deploy(scrub=EAGER).start().catch_up()
     source.run(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE starts_with(application_name, 'tailrace') AND datname = current_database()"
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        " WHERE starts_with(application_name, 'tailrace') AND datname = current_database()"
     )
     target.run(
         "UPDATE t SET v = ' 1' WHERE id = (SELECT id FROM t LIMIT 1)", "INSERT INTO t VALUES (gen_random_uuid())"
@@ -155,7 +158,8 @@ def test_a_row_is_traced_a_letter_retried_and_a_target_replayed_to_a_position(de
 @pytest.mark.slow
 def test_promote_sets_each_sequence_and_restores_foreign_keys_with_their_actions(deploy, source, target):
     source.run(
-        "CREATE TABLE parent (id serial PRIMARY KEY, ticket bigint GENERATED ALWAYS AS IDENTITY (START 500), code text UNIQUE)",
+        "CREATE TABLE parent (id serial PRIMARY KEY,"
+        " ticket bigint GENERATED ALWAYS AS IDENTITY (START 500), code text UNIQUE)",
         "CREATE TABLE child (id int PRIMARY KEY, parent int REFERENCES parent ON DELETE CASCADE)",
         "INSERT INTO parent (code) VALUES ('a'); INSERT INTO child VALUES (1, 1)",
     )

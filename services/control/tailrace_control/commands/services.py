@@ -32,7 +32,7 @@ _SCRIPT = "Print only the SQL that sets up a PostgreSQL source."
 
 
 def demo(seconds: Annotated[float, typer.Option(min=0, help="How long to keep the source busy.")] = 10) -> None:
-    """Replicate a busy sample database into MySQL and PostgreSQL, prove them equal, and clean up."""
+    """Replicate busy sample databases from MySQL and from PostgreSQL, prove the targets equal, and clean up."""
     from tailrace_control.demo.tour import run_demo
 
     start_logging("demo")

@@ -1,4 +1,4 @@
-"""The demo's sample database, and the application that keeps it busy."""
+"""The demo's sample MySQL database, and the application that keeps it busy."""
 
 import random
 import threading
@@ -7,10 +7,11 @@ from typing import Any
 
 from tailrace_control.local.mysql import MySQLServer
 
+TABLES = ("shop.customers", "shop.orders", "shop.visits")
 CUSTOMERS = 20_000
 ORDERS = 200_000
 
-_TABLES = (
+_DEFINITIONS = (
     """customers (
         id INT PRIMARY KEY, email VARCHAR(80) NOT NULL UNIQUE, name VARCHAR(80) NOT NULL,
         balance DECIMAL(12, 2) NOT NULL DEFAULT 100
@@ -31,7 +32,7 @@ def create(server: MySQLServer) -> None:
         cursor.execute("CREATE USER cdc IDENTIFIED BY %s", [server.password])
         cursor.execute("GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO cdc")
         cursor.execute("CREATE DATABASE shop")
-        for table in _TABLES:
+        for table in _DEFINITIONS:
             cursor.execute(f"CREATE TABLE shop.{table}")
         cursor.execute("SET cte_max_recursion_depth = %s", [ORDERS])
         people = "SELECT i, CONCAT('c', i, '@example.com'), CONCAT('Zoë 李 ', i) FROM n"

@@ -93,16 +93,29 @@ def _for_triggers(names: Names) -> str:
     printing = " ".join(f"SET {name} = '{value}'" for name, value in PRINTING.items())
     published = "SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE pubname ="
     return rf"""
--- A published table cannot become unlogged.
-CREATE FUNCTION {schema}.before_ddl() RETURNS event_trigger {_DEFINER} AS $$ DECLARE said text; BEGIN
+-- A published table cannot become unlogged, nor get a new expression for a virtual column. So it leaves the
+-- publications if the statement seems to ask for that. A wrong guess costs only a copy.
+CREATE FUNCTION {schema}.make_way(path text) RETURNS void {_DEFINER} AS $$
+DECLARE said text; asked text := '[^;]*\mset\s+(unlogged|expression)';
+BEGIN
     GET DIAGNOSTICS said = PG_CONTEXT;
-    said := lower(said || current_query());
-    IF said ~ 'set\s+unlogged' THEN
-        PERFORM {schema}.enlist(oid, false) FROM pg_class, lower(replace(relname, '"', '""')) written
-        WHERE oid IN ({published} {inserts}) AND pg_has_role(session_user, relowner, 'MEMBER')
-            AND said ~ ('\W' || regexp_replace(written, '(\W)', '\\\1', 'g') || '\W[^;]*set\s+unlogged');
+    said := replace(lower(said || current_query()), '"', '');
+    path := ',' || replace(translate(lower(path), '" ', ''), '$user', lower(session_user)) || ',';
+    IF said ~ asked THEN
+        PERFORM {schema}.enlist(c.oid, false) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace,
+            regexp_replace(replace(lower(nspname), '"', ''), '(\W)', '\\\1', 'g') home,
+            regexp_replace(replace(lower(relname), '"', ''), '(\W)', '\\\1', 'g') own
+        WHERE c.oid IN ({published} {inserts}) AND pg_has_role(session_user, relowner, 'MEMBER')
+            AND (said ~ ('\W' || home || '\s*\.\s*' || own || '\s' || asked)
+                OR said ~ ('\s' || own || '\s' || asked)
+                AND strpos(path, ',' || translate(lower(nspname), '" ', '') || ',') > 0);
     END IF;
 EXCEPTION WHEN OTHERS THEN NULL;
+END $$;
+
+-- It runs under the session's search path in order to read it, so it names nothing without its schema.
+CREATE FUNCTION {schema}.before_ddl() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
+    PERFORM {schema}.make_way(pg_catalog.current_setting('search_path'));
 END $$;
 
 -- Keeps the publications right, and records the changed tables in the DDL's own transaction.
@@ -144,6 +157,8 @@ BEGIN
             'created', created::int8[], 'dropped', dropped::int8[],
             'found', {descriptions("roots", inserts, changes)})::text, 'UTF8'))
         FROM {schema}.installation;
+        -- A message is sorted by where it ends, so a row that is written next could be decoded before it.
+        PERFORM pg_logical_emit_message(true, 'tailrace', '');
     EXCEPTION WHEN OTHERS THEN NULL;
     END;
 EXCEPTION WHEN OTHERS THEN NULL;
