@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support.deployment import TAILRACE
+from support.postgresql import Scratch
 from support.scrubbing import EAGER
 from support.waiting import eventually
 
@@ -169,3 +170,14 @@ def test_promote_sets_each_sequence_and_restores_foreign_keys_with_their_actions
     assert "uniqueness of public.parent.parent_code_key" in said and "WARNING" not in said
     assert target.run("INSERT INTO parent (code) VALUES ('b') RETURNING id, ticket") == [(71, 501)]
     assert target.run("DELETE FROM parent", "TABLE child") == []
+
+
+@pytest.mark.slow
+def test_destroy_says_what_is_left_in_a_source_that_the_file_no_longer_names(deploy, source):
+    source.run("CREATE TABLE t (id int PRIMARY KEY)")
+    deployment = deploy().start().catch_up()
+    for child in deployment.children.values():
+        child.stop()
+    deployment.settings["source"]["url"] = Scratch(source.server).url
+    deployment.save()
+    assert "drop these in the old one: the slot" in succeeds(deployment, "destroy", "--yes")

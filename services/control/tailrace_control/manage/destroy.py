@@ -62,17 +62,20 @@ class Destruction:
         is given up. The topics go next, since a pipeline without them starts afresh whatever else is left.
         """
         identity = StoredIdentity(self._pipeline).identity or Identity("")
-        if self._in_source:
-            self._release_source(identity)
+        notes = list(self._release_source(identity)) if self._in_source else []
         self._delete_topics()
         self._remove_folder()
         if self._status_store:
             self._status_store.clear()
-        return [note for name in self._pipeline.targets for note in self._release(name, identity)]
+        return notes + [note for name in self._pipeline.targets for note in self._release(name, identity)]
 
-    def _release_source(self, identity: Identity) -> None:
+    def _release_source(self, identity: Identity) -> Iterator[str]:
         try:
-            source_of(read_pipeline(self._file, targets=())).release(identity.pipeline)
+            source = source_of(read_pipeline(self._file, targets=()))
+            if identity.source in ("", *(server.fingerprint for server in source.servers())):
+                source.release(identity.pipeline)
+            else:
+                yield f"the pipeline read another source; drop these in the old one: {self._in_source}"
         except TailraceError as error:
             remedy = "if the source is gone for good, run: tailrace destroy FILE --leave-source"
             cause = f"nothing was destroyed, since the source cannot be cleaned up: {error.cause}"

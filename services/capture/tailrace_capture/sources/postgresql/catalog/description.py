@@ -38,7 +38,7 @@ class StoredIndex(NamedTuple):
     unique: bool  # at every moment, so it is not deferrable
     primary: bool
     is_identity: bool
-    sorts: bool  # it is a btree with the types' own operators
+    sorts: bool  # it is a btree in the columns' own order
     birth: int  # an OID that a new index has anew
 
 

@@ -48,7 +48,9 @@ _INDEXES = """
 SELECT json_agg(json_build_array(
     x.relname, i.indkey[0:i.indnkeyatts - 1], i.indoption[0:i.indnkeyatts - 1], i.indisunique AND i.indimmediate,
     i.indisprimary, i.indisreplident,
-    x.relam = 403 AND NOT EXISTS (SELECT FROM pg_opclass WHERE oid = ANY (i.indclass) AND NOT opcdefault),
+    x.relam = 403 AND NOT EXISTS (SELECT FROM pg_opclass WHERE oid = ANY (i.indclass) AND NOT opcdefault)
+        AND NOT EXISTS (SELECT FROM generate_series(0, i.indnkeyatts - 1) part JOIN pg_attribute
+            ON attrelid = c.oid AND attnum = i.indkey[part] AND attcollation <> i.indcollation[part]),
     coalesce((SELECT min(oid::int8) FROM pg_constraint WHERE conrelid = c.oid AND conindid = x.oid AND contype <> 'f'),
         x.oid::int8)
 ) ORDER BY x.relname)

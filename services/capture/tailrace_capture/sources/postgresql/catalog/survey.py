@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from tailrace.config.patterns import Patterns
-from tailrace.errors import Blocked, Missing, Refused, Unavailable
+from tailrace.errors import TailraceError
 from tailrace.model.table import double_quoted
 from tailrace.runtime.reports import Trouble
 from tailrace_capture.sources.postgresql.catalog.definition import obstacle
@@ -58,7 +58,7 @@ class Surveyor:
 
     def __init__(self, names: Names, tables: list[str]) -> None:
         self._names, self._patterns = names, Patterns(tables)
-        self._failures: dict[int, tuple[float, Blocked | Refused]] = {}  # by leaf, with when to try again
+        self._failures: dict[int, tuple[float, TailraceError]] = {}  # by leaf, with when to try again
         self._writers = Writers()
         self._noted: set[int] = set()  # the entries of the publications whose writers were noted,
         self._cleared: set[int] = set()  # and of those, the ones whose writers have ended
@@ -70,7 +70,7 @@ class Surveyor:
             survey = self._read(connection)
         for oid in survey.unpublished - survey.held.keys():
             errors = (self._failures[leaf][1] for leaf in survey.tables[oid].by_oid if leaf in self._failures)
-            if isinstance(error := next(errors, None), Refused):
+            if isinstance(error := next(errors, None), Denied):
                 survey.held[oid] = self._cannot_publish(connection, survey.tables[oid])
             else:
                 survey.waiting[oid] = Trouble.of(error) if error else Trouble("it is being published")
@@ -116,10 +116,9 @@ class Surveyor:
             try:
                 connection.query(f"SELECT {self._names.schema}.publish({oid}::oid, {wanted})")
                 changed = True
-            except (Blocked, Denied) as error:
+            except TailraceError as error:
+                connection.open()  # which fails if the fault is the server's, and not this table's
                 self._failures[oid] = time.monotonic() + RETRY_SECONDS, error
-            except (Missing, Unavailable):  # it may have been dropped or made unlogged; any other fault comes again
-                connection.open()
         return changed
 
     def _await_writers(self, connection: Connection, survey: Survey, trusted: Collection[int]) -> None:

@@ -43,6 +43,7 @@ _SETTINGS = PRINTING | {
     "enable_seqscan": "off",  # without statistics, a table or a catalog looks small enough to scan for each lookup
 }
 _SERVER = """
+SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('idle_session_timeout', 'transaction_timeout');
 SELECT current_setting('server_version_num'), system_identifier, current_database(), pg_is_in_recovery(),
     CASE WHEN NOT pg_is_in_recovery() THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END,
     pg_postmaster_start_time()

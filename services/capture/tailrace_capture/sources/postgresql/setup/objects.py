@@ -52,7 +52,8 @@ def _for_capture(names: Names) -> str:
     schema = names.schema
     return f"""
 -- Adds a table to a publication, or drops it from there.
-CREATE FUNCTION {schema}.list(publication text, leaf regclass, listed boolean) RETURNS void {_DEFINER} AS $$ BEGIN
+CREATE FUNCTION {schema}.list(publication text, leaf regclass, listed boolean) RETURNS void {_DEFINER}
+SET lock_timeout = '2s' AS $$ BEGIN
     IF listed <> ({membership("publication", "leaf")} IS NOT NULL) THEN
         EXECUTE format('ALTER PUBLICATION %I %s TABLE ONLY %s',
             publication, CASE WHEN listed THEN 'ADD' ELSE 'DROP' END, leaf);

@@ -1,5 +1,6 @@
 """The pipeline's replication slot."""
 
+import logging
 from typing import NamedTuple
 
 from tailrace.errors import TailraceError, Unavailable
@@ -10,6 +11,8 @@ from tailrace_capture.sources.postgresql.client.connection import APPLICATION, C
 from tailrace_capture.sources.postgresql.setup.names import Names
 
 CREATE_SECONDS = 120
+
+log = logging.getLogger(__name__)
 
 
 class Slot(NamedTuple):
@@ -62,6 +65,7 @@ def drop(connection: Connection, names: Names) -> None:
 def create(connection: Connection, names: Names) -> LogPosition:
     """Make the slot anew, and return where its stream begins. Where it can, it is one that standbys may keep too."""
     drop(connection, names)
+    log.info("creating the replication slot %s, which waits for the transactions that are open", names.slot)
     failover = ", failover => true" if connection.server.version >= 17 else ""
     sql = f"SELECT lsn FROM pg_create_logical_replication_slot('{names.slot}', 'pgoutput'{failover})"
     limits = f"SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = '{CREATE_SECONDS}s'"
