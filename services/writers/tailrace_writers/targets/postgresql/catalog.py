@@ -11,7 +11,7 @@ from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.names import column_name, qualified
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.schema.indexes import btrees, signature_in
-from tailrace_writers.targets.postgresql.types import is_nullable, is_printed, type_sql
+from tailrace_writers.targets.postgresql.types import is_extension, is_nullable, is_printed, type_sql, unqualified
 
 _FIXED = {
     "int2": Type(Kind.INTEGER, 2),
@@ -146,6 +146,8 @@ def fits(have: Attribute, need: Type) -> bool:
     """Whether the column has the type that we would give it, or another that holds every value."""
     if type_sql(need) in (have.sql, have.formatted):
         return True
+    if is_extension(need):
+        return unqualified(have.formatted) == unqualified(need.native)
     return not is_printed(need) and (type := _type(have)) is not None and holds(type, need)
 
 

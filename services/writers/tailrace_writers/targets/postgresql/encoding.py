@@ -8,6 +8,7 @@ from tailrace.model.table import Column
 from tailrace_writers.kernel.fold import Layout
 from tailrace_writers.kernel.postgresql import Encoder
 from tailrace_writers.sql.tables import filter_column
+from tailrace_writers.targets.postgresql.extensions import Casts
 from tailrace_writers.targets.postgresql.names import named
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.schema.indexes import Part, btrees
@@ -23,18 +24,18 @@ class Match(NamedTuple):
 
 
 class Encoding:
-    def __init__(self, layout: Layout, options: Options) -> None:
-        self.layout, self.options = layout, options
+    def __init__(self, layout: Layout, options: Options, casts: Casts = ()) -> None:
+        self.layout, self.options, self._casts = layout, options, dict(casts)
         self.table = layout.table
         self.column_list = ", ".join(map(named, self.table.columns))
         self.values = self.encoder(self.table.columns)
         self.unique = [btree for btree in btrees(self.table) if btree.unique]
 
     @classmethod
-    def of(cls, layout: Layout, options: Options) -> "Encoding":
-        if options not in layout.encoders:
-            layout.encoders[options] = cls(layout, options)
-        encoding: Encoding = layout.encoders[options]
+    def of(cls, layout: Layout, options: Options, casts: Casts = ()) -> "Encoding":
+        if (options, casts) not in layout.encoders:
+            layout.encoders[options, casts] = cls(layout, options, casts)
+        encoding: Encoding = layout.encoders[options, casts]
         return encoding
 
     def encoder(self, columns: Sequence[Column], *, matching: bool = False) -> Encoder:
@@ -47,12 +48,12 @@ class Encoding:
 
     def match(self, parts: Sequence[Part]) -> Match:
         columns = [part.column for part in parts]
-        return Match(self.encoder(columns, matching=True), f"(SELECT {_unnested(columns)}) s", equal_in(parts))
+        return Match(self.encoder(columns, matching=True), f"(SELECT {self._unnested(columns)}) s", equal_in(parts))
 
     @cached_property
     def insert(self) -> str:
         """Return the part of an INSERT that follows the table's name."""
-        return f"({self.column_list}) OVERRIDING SYSTEM VALUE SELECT {_unnested(self.table.columns)}"
+        return f"({self.column_list}) OVERRIDING SYSTEM VALUE SELECT {self._unnested(self.table.columns)}"
 
     @cached_property
     def add(self) -> str:
@@ -64,7 +65,7 @@ class Encoding:
 
     @cached_property
     def update(self) -> str:
-        rows = f"(SELECT {_unnested(self.table.columns)}) s"
+        rows = f"(SELECT {self._unnested(self.table.columns)}) s"
         return f"SET {self._assignments('s')} FROM {rows} WHERE {self.by_key.condition}"
 
     @property
@@ -95,13 +96,20 @@ class Encoding:
 
         return (
             f"WITH unwanted AS MATERIALIZED (SELECT {image('s')} AS image, sum(s._tailrace_count) AS copies FROM"
-            f" (SELECT {_unnested(columns)}, unnest(${len(columns) + 1}::bigint[]) AS _tailrace_count) s GROUP BY 1),"
-            " found AS MATERIALIZED (SELECT t.tableoid AS part, t.ctid AS place, u.copies,"
+            f" (SELECT {self._unnested(columns)}, unnest(${len(columns) + 1}::bigint[]) AS _tailrace_count) s"
+            " GROUP BY 1), found AS MATERIALIZED (SELECT t.tableoid AS part, t.ctid AS place, u.copies,"
             f" row_number() OVER (PARTITION BY u.image) AS copy FROM {name} t JOIN unwanted u ON u.image = {image('t')}"
             f" WHERE {prefilter})"
             f" DELETE FROM {name} t WHERE t.ctid = ANY(ARRAY(SELECT place FROM found WHERE copy <= copies))"
             " AND (t.tableoid, t.ctid) IN (SELECT part, place FROM found WHERE copy <= copies)"
         )
+
+    def _unnested(self, columns: Sequence[Column]) -> str:
+        def values(number: int, column: Column) -> str:
+            cast = f"::{self._casts[column.id]}" if column.id in self._casts else ""
+            return from_array(f"unnest(${number}::{array_type(column.type)})", column.type) + cast
+
+        return ", ".join(f"{values(number, column)} AS {named(column)}" for number, column in enumerate(columns, 1))
 
 
 def equal_in(parts: Sequence[Part]) -> str:
@@ -113,10 +121,3 @@ def equal_in(parts: Sequence[Part]) -> str:
         if part.shortened:
             tests.append(f"{part.of(ours)} = {part.of(theirs)}")
     return " AND ".join(tests)
-
-
-def _unnested(columns: Sequence[Column]) -> str:
-    return ", ".join(
-        from_array(f"unnest(${number}::{array_type(column.type)})", column.type) + f" AS {named(column)}"
-        for number, column in enumerate(columns, 1)
-    )

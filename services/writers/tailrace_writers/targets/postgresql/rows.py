@@ -9,6 +9,7 @@ from tailrace_writers.kernel.fold import Batch, Layout, Rows
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.encoding import Encoding, Match
 from tailrace_writers.targets.postgresql.errors import Collision
+from tailrace_writers.targets.postgresql.extensions import casts
 from tailrace_writers.targets.postgresql.extra_columns import ExtraColumns
 from tailrace_writers.targets.postgresql.names import qualified
 from tailrace_writers.targets.postgresql.options import Options
@@ -24,7 +25,7 @@ class RowWriter:
         self.connection = connection
         self.name = qualified(name)
         self._table_name = name
-        self.encoding = Encoding.of(layout, options)
+        self.encoding = Encoding.of(layout, options, casts(connection, name, layout.table))
 
     def write(self, batch: Batch, stale: bool) -> Drift:
         if not self.encoding.table.key:

@@ -48,6 +48,15 @@ def is_printed(type: Type) -> bool:
     return bool(type.native) and _MODIFIER.sub("", type.native) not in _MODELLED
 
 
+def is_extension(type: Type) -> bool:
+    """Whether an extension of the source provides it. It is text here, except as `extensions` decides."""
+    return "." in type.native
+
+
+def unqualified(printed: str) -> str:
+    return printed.rpartition(".")[2]
+
+
 def array_type(type: Type) -> str:
     """Return the type of an array of its values. Arrays do not nest, and some types have another separator."""
     return "text[]" if is_printed(type) else f"{base_type(type)}[]"
@@ -55,7 +64,7 @@ def array_type(type: Type) -> str:
 
 def from_array(element: str, type: Type) -> str:
     """Return the expression that makes a value of the type from an element of its `array_type`."""
-    return f"{element}::{type.native}" if is_printed(type) else element
+    return f"{element}::{type_sql(type)}" if is_printed(type) else element
 
 
 def as_text(value: str, type: Type) -> str:
@@ -67,7 +76,7 @@ def as_text(value: str, type: Type) -> str:
 
 def type_sql(type: Type) -> str:
     if type.native:
-        return type.native
+        return "text" if is_extension(type) else type.native
     match type.kind:
         case Kind.CHAR | Kind.VARCHAR:
             return f"varchar({max(type.size, 1)})"
@@ -121,7 +130,7 @@ def conversion(was: Column, now: Column) -> str:
     """Return the expression that gives a retyped column the values which it has in the source."""
     old, new, value = was.type, now.type, named(now)
     if is_printed(old) or is_printed(new):
-        return f"({as_text(value, old)})::{new.native if is_printed(new) else base_type(new)}"
+        return f"({as_text(value, old)})::{type_sql(new) if is_printed(new) else base_type(new)}"
     if old.kind is Kind.BIT:
         number = f"lpad({value}::text, 64, '0')::bit(64)::bigint"
         if new.kind is Kind.BIT:

@@ -18,7 +18,7 @@ class Attribute:
     name: str
     type: int  # its OID and modifier, as a Relation message has them
     modifier: int
-    printed: str  # the built-in type under any domains, or "" if there is none
+    printed: str  # the built-in or extension's type under any domains, "text[]" for an enum's array, or else ""
     required: bool = False
     counts: bool = False  # it is an identity, or draws from a sequence
     sent: bool = True  # the stream has it
@@ -107,7 +107,7 @@ class _Type(NamedTuple):
 
     kind: str  # as pg_type.typtype, but "a" for an array
     schema: str
-    parts: list[int]  # a domain's base type comes first
+    parts: list[int]  # a domain's base type comes first, and an array's element second
     base: str | None
     labels: list[tuple[int, str]]
     fields: list[str]
@@ -153,19 +153,22 @@ def _attribute(fields: list[Any], types: Mapping[int, _Type], fills: set[str | N
         base, printed = types[base].parts[0], types[base].base
     expression, reads = generated or (0, ())
     own = types.get(base)
+    element = types.get(own.parts[1], own) if own and own.kind == "a" else own
+    if element and element.kind != "b":
+        printed = "text[]" if element is not own and element.kind == "e" else ""
     return Attribute(
         number,
         name,
         declared,
         modifier,
-        "" if own else printed,
+        printed,
         required,
         counts,
         sent,
         expression,
         tuple(sorted(set(reads))),
         operators=_operators(own, is_domain=base != declared),
-        labels=tuple(label for _, label in own.labels) if own else (),
+        labels=tuple(label for _, label in element.labels) if element else (),
         spelling=tuple(sorted({crc32(repr(part).encode()) for part in _spelling(declared, types)})),
         fill=next(iter(fills)) if len(fills) == 1 else None,
         fill_varies=len(fills) > 1,

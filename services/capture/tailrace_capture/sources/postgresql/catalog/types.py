@@ -29,12 +29,15 @@ _TIMES = {
 }
 # The values of these name things in the source's own catalog, or cannot be read back.
 _LOCAL = re.compile(r"reg[a-z]+|aclitem|pg_(?!lsn|snapshot)[a-z_]+|gtsvector|refcursor|(?:int2|oid)vector|xid|cid|tid")
+_EXTENSION = re.compile(r"\w+\.\w+(\([\w,]+\))?(\[\])?", re.ASCII)  # with no name that needs quotes
 _MODIFIER = re.compile(r"\((\d+)(?:,(-?\d+))?\)")
 
 
 @lru_cache(maxsize=4096)
 def type_of(printed: str) -> Type:
-    """Return the type for the name that `format_type` gives a built-in type, or for "" if it is not built in."""
+    """Return the type for an `Attribute.printed`. An extension's type is text, and keeps its qualified name."""
+    if "." in printed:
+        return replace(_TEXT, native=printed) if _EXTENSION.fullmatch(printed) else _TEXT
     if not printed or _LOCAL.fullmatch(printed.removesuffix("[]")):
         return _TEXT
     found = _MODIFIER.search(printed)

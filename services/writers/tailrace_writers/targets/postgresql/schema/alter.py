@@ -9,12 +9,20 @@ from tailrace.model.table_diff import Changes
 from tailrace_writers.sql.tables import OURS
 from tailrace_writers.targets.postgresql import catalog
 from tailrace_writers.targets.postgresql.connection import Connection
+from tailrace_writers.targets.postgresql.extensions import declared_type
 from tailrace_writers.targets.postgresql.names import column_name, literal, named, qualified, quoted, schema_name
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.schema import views
 from tailrace_writers.targets.postgresql.schema.additions import policies
 from tailrace_writers.targets.postgresql.schema.indexes import btrees, signature_in
-from tailrace_writers.targets.postgresql.types import conversion, fill_sql, is_nullable, type_sql, unstorable_fill
+from tailrace_writers.targets.postgresql.types import (
+    conversion,
+    fill_sql,
+    is_extension,
+    is_nullable,
+    type_sql,
+    unstorable_fill,
+)
 
 
 class Alteration:
@@ -90,14 +98,16 @@ class Alteration:
         retyped = [
             (was, now)
             for was, now in self.changes.retyped
-            if (self.adopted or type_sql(was.type) != type_sql(now.type)) and now.id not in self.fitting
+            if (self.adopted or _spelled(was) != _spelled(now)) and now.id not in self.fitting
         ]
-        clauses = [
-            f"ALTER {named(now)} TYPE {type_sql(now.type)} USING {self._using(was, now)}" for was, now in retyped
-        ]
+        clauses = [self._retyping(was, now) for was, now in retyped]
         numbers = [self.numbers[now.id] for _, now in retyped if now.id in self.numbers]
         with retyping(self.connection, self.name, numbers):
             self._alter(clauses)
+
+    def _retyping(self, was: Column, now: Column) -> str:
+        type, using = declared_type(self.connection, self.new, now), self._using(was, now)
+        return f"ALTER {named(now)} TYPE {type} USING {using}" + f"::{type}" * is_extension(now.type)
 
     def _using(self, was: Column, now: Column) -> str:
         try:
@@ -111,7 +121,8 @@ class Alteration:
         fill = "NULL" if self.emptied else fill_sql(column, self.options)
         if fill is None and self._has_rows():
             raise unstorable_fill(column)
-        self._alter([f"ADD COLUMN {named(column)} {type_sql(column.type)} DEFAULT {fill or 'NULL'}"])
+        type = declared_type(self.connection, self.new, column)
+        self._alter([f"ADD COLUMN {named(column)} {type} DEFAULT {fill or 'NULL'}"])
         self._alter([f"ALTER {named(column)} DROP DEFAULT"])
 
     def _set_nullability(self) -> None:
@@ -129,6 +140,10 @@ class Alteration:
 
     def _has_rows(self) -> bool:
         return bool(self.connection.value(f"SELECT EXISTS (SELECT FROM {qualified(self.name)})"))
+
+
+def _spelled(column: Column) -> str:
+    return column.type.native or type_sql(column.type)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from tailrace.model.table import Column, Table, TableName
 from tailrace_writers.sql.misfits import delete_key_breakers, renamed_keys
 from tailrace_writers.targets.postgresql import catalog
 from tailrace_writers.targets.postgresql.connection import Connection
+from tailrace_writers.targets.postgresql.extensions import declared_type
 from tailrace_writers.targets.postgresql.names import column_name, named, qualified, quoted
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.schema.alter import create_indexes, retyping
@@ -30,7 +31,7 @@ def restore_columns(connection: Connection, name: TableName, table: Table) -> No
             with retyping(connection, name, [stored[column_name(column.name)].number]):
                 _retype(connection, name, column)
         else:
-            connection.run(f"{alter} ADD COLUMN {named(column)} {type_sql(column.type)}")
+            connection.run(f"{alter} ADD COLUMN {named(column)} {declared_type(connection, table, column)}")
     if not has_key(connection, name, table):
         connection.run(delete_key_breakers(qualified(name), [named(column) for column in table.key_columns]))
         connection.run(btrees(table)[0].statement(qualified(name), catalog.numbers(connection, name, table)))

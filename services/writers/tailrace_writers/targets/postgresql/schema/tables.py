@@ -12,6 +12,7 @@ from tailrace_writers.sql.type_names import type_name_locks
 from tailrace_writers.targets.postgresql import catalog
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.errors import Collision, Rejected
+from tailrace_writers.targets.postgresql.extensions import declared_type
 from tailrace_writers.targets.postgresql.names import literal, named, qualified, quoted, schema_name, table_name
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.schema.additions import REVOCATION, additions, protect_alike
@@ -24,7 +25,7 @@ from tailrace_writers.targets.postgresql.schema.alter import (
 from tailrace_writers.targets.postgresql.schema.mend import restore_columns, restore_constraints
 from tailrace_writers.targets.postgresql.schema.misfits import misfits
 from tailrace_writers.targets.postgresql.schema.swap import Swap
-from tailrace_writers.targets.postgresql.types import is_nullable, type_sql
+from tailrace_writers.targets.postgresql.types import is_nullable
 
 _EXISTS = ("42P06", "42P07", "42710")
 _NOT_EMPTY = "2BP01"
@@ -54,7 +55,8 @@ class Schema:
 
     def create(self, name: TableName, table: Table, stamp: str) -> None:
         columns = ", ".join(
-            f"{named(column)} {type_sql(column.type)}" + " NOT NULL" * (not is_nullable(column, table, self.options))
+            f"{named(column)} {declared_type(self.connection, table, column)}"
+            + " NOT NULL" * (not is_nullable(column, table, self.options))
             for column in table.columns
         )
         self.create_schema(name.schema)
