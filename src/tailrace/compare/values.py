@@ -16,6 +16,7 @@ from tailrace.model.table import BINARY, DATES, TEXTUAL, Column, Kind, Type
 from tailrace.wire.values import decode, encode, parse_time
 
 _EXACT = Context(prec=MAX_PREC)
+_INTEGER_DIGITS = 1000  # Python refuses to print an int of some thousands
 _LAST_CHARACTERS = {"ascii": "\x7f", "utf8mb3": "\uffff", "ucs2": "\uffff"}
 _LONGEST_TIME = timedelta(hours=839, microseconds=-1)
 _DATE = re.compile(r"\d{4}-(0\d|1[0-2])-([0-2]\d|3[01])( \d\d:\d\d:\d\d(\.\d+)?)?")  # perhaps an impossible one
@@ -95,7 +96,8 @@ def _value(kind: Kind, text: str) -> Any:
 
 
 def _number(value: Decimal) -> int | Decimal:
-    return int(value) if value.is_finite() and value == int(value) else value.normalize(_EXACT)
+    whole = value.is_finite() and (not value or value.adjusted() < _INTEGER_DIGITS) and value == int(value)
+    return int(value) if whole else value.normalize(_EXACT)
 
 
 def document(text: str) -> str:

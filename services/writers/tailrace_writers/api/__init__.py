@@ -37,9 +37,11 @@ from tailrace_writers.api.spelling import (
 from tailrace_writers.api.standby import Standby
 from tailrace_writers.api.store import Entry, Intents, Store, Stored
 from tailrace_writers.api.writer import HistoryWriter, Writer
+from tailrace_writers.kernel.codecs import UNCHANGED
 from tailrace_writers.kernel.fold import Batch
 
 __all__ = [
+    "UNCHANGED",
     "Addition", "Adopting", "Batch", "Blocked", "Bounded", "Cascading", "Changes", "Column", "Convert", "Drift",
     "Entry", "Event", "Events", "Fenced", "Fencing", "Handover", "HistoryWriter", "Incarnation", "Intents", "Kind",
     "Merging", "Missing", "Notice", "Op", "Options", "Outline", "Promotable", "RawText", "Refused", "RefusedRow",

@@ -93,8 +93,8 @@ class Changes:
 class Event(NamedTuple):
     seq: int
     op: Op  # INSERT, UPDATE, DELETE, or COPY for a row that a copy read
-    before: Any  # a row, or None
-    after: Any
+    before: Any  # a row, or None, as it is for most updates from PostgreSQL
+    after: Any  # it may hold UNCHANGED, but only for a writer that sets `sparse`
     origin: Origin  # the source's transaction, commit time and position
     link: int  # a key change is a DELETE with 1, then an INSERT with -1 and both rows
     unknown: int  # a bit for each column of `before` that the source did not send, and which reads as None

@@ -8,6 +8,7 @@ from typing import Any
 from tailrace.compare.readers import WHOLE, Expected, Key, Row, Span
 from tailrace.errors import TailraceError
 from tailrace.model.table import TableName
+from tailrace_writers.api.column_case import as_stored
 from tailrace_writers.api.row_forms import RowForms
 from tailrace_writers.api.writer import Writer
 
@@ -28,7 +29,7 @@ class ReadBack:
         return self._connect()
 
     def open(self, expected: Expected) -> "ReadBackRows":
-        table = ReadBackRows(self, expected)
+        table = ReadBackRows(self, as_stored(expected) if self.writer.ignores_column_case else expected)
         with closing(table.read()) as rows:
             next(rows, None)  # an unfit definition shows before the first row
         return table

@@ -4,6 +4,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from math import isfinite, isnan
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
@@ -11,16 +12,39 @@ from pydantic import BeforeValidator
 from tailrace.errors import RefusedRow
 from tailrace.model.table import BINARY, Column, Kind
 from tailrace.wire.values import RawText, parse_time, time_text
+from tailrace_writers.kernel.codecs import unstorable
 
 Convert = Callable[[Any], Any]
 Irregular = Callable[[Column, RawText | str], Any]
 # YAML reads a bare null as None.
 ZeroDates = Annotated[Literal["hold", "null"], BeforeValidator(lambda choice: choice or "null")]
 
+_FLOATS = (Kind.FLOAT, Kind.DOUBLE)
+
 
 def as_json(column: Column) -> Convert | None:
-    """Return a `convert` that gives numbers, booleans and text. Decimals are text, times ISO 8601, and bytes base64."""
+    """Return a `convert` that gives numbers, booleans and text. Decimals are text, times ISO 8601, and bytes base64.
+
+    JSON has no number for a float's NaN and infinities, so they are the text "NaN", "Infinity" and "-Infinity".
+    """
+    if column.type.kind in _FLOATS and column.type.native:  # no other source has such floats
+        return float_as_json
     return _AS_JSON.get(column.type.kind)
+
+
+def float_as_json(number: float) -> float | str:
+    return number if isfinite(number) else "NaN" if isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def refusing_floats(column: Column, *, infinities: bool = True) -> Convert:
+    """Return a `convert` for a target that has no NaN, and perhaps no infinities, and might store NULL instead."""
+
+    def convert(number: float) -> float:
+        if isnan(number) or (infinities and not isfinite(number)):
+            raise unstorable(column, f"{'an infinity or ' * infinities}NaN, which this target cannot store")
+        return number
+
+    return convert
 
 
 def from_json(column: Column, value: Any) -> Any:
@@ -82,6 +106,7 @@ _FROM_JSON: dict[Kind, Convert] = {
     **dict.fromkeys((Kind.DECIMAL, Kind.NUMBER), Decimal),
     **dict.fromkeys((Kind.DATETIME, Kind.TIMESTAMP), datetime.fromisoformat),
     **dict.fromkeys(BINARY, b64decode),
+    **dict.fromkeys(_FLOATS, float),
     Kind.DATE: date.fromisoformat,
     Kind.TIME: parse_time,
 }

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar
 
 from tailrace.errors import Refused, TailraceError
-from tailrace.model.table import Table, TableName
+from tailrace.model.table import POSTGRESQL_ENGINE, Table, TableName, double_quoted
 from tailrace.sections import Section
 from tailrace_writers.api.additions import Addition, Handover, would_lose
 from tailrace_writers.api.changes import Changes, Drift, Events, Notice
@@ -32,6 +32,9 @@ class BaseWriter(ABC):
     Options: ClassVar[type[Section]] = Section  # what `targets.NAME.options` may say
     TableOptions: ClassVar[type[Section]] = Section  # what `options` in a rule may say; a change copies the table again
     flush_seconds: ClassVar[int] = 0  # the default for the target's `flush`; 0 flushes at every mark
+
+    ignores_column_case: ClassVar[bool] = False
+    """If so, a column whose name differs from an older one's only in case comes with a digest after its name."""
 
     harmless_seconds: ClassVar[float] = 0
     """Without a `store`: how late a zombie's write may end and do no harm. After a later one, its tables are copied."""
@@ -179,7 +182,7 @@ class Writer(BaseWriter):
 
         This completes updates that leave columns out.
         """
-        raise cannot_read()
+        raise cannot_read(table)
 
     def read_back(self, name: TableName, table: Table, options: Any) -> Iterable[tuple[Any, ...]]:
         """Yield every durable row, as `Rows.tuples` gave it. With this, `verify` and the scrub can compare the table.
@@ -199,6 +202,12 @@ class HistoryWriter(BaseWriter):
     Without a `store`, events and notices can come twice; their seqs tell.
     """
 
+    sparse: ClassVar[bool] = False
+    """Whether it takes new rows with UNCHANGED in place of the large values that PostgreSQL leaves out of an update.
+
+    If not, such an update holds its table.
+    """
+
     @abstractmethod
     def append(self, events: Events) -> None:
         """Append the events. A history has no holes, so a refused row holds its table whatever `on_error` says."""
@@ -208,8 +217,14 @@ class HistoryWriter(BaseWriter):
         """Make room for the columns of `notice.table`, and optionally record the notice. A flush follows at once."""
 
 
-def cannot_read() -> Refused:
+def cannot_read(table: Table) -> Refused:
     cause = "a change leaves out columns, and this target's writer cannot read a row back to complete it"
-    return Refused(
-        "target", cause, "make the source send whole rows, then run: tailrace recopy FILE TABLE --target TARGET"
-    )
+    return Refused("target", cause, whole_rows_remedy(table))
+
+
+def whole_rows_remedy(table: Table) -> str:
+    first = "make the source send whole rows"
+    if table.engine == POSTGRESQL_ENGINE:
+        alter = f"ALTER TABLE {double_quoted(*table.name)} REPLICA IDENTITY FULL"
+        first = f"run {alter} in the source, and the same for any partitions"
+    return f"{first}, then run: tailrace recopy FILE TABLE --target TARGET"

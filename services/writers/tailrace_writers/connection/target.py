@@ -9,6 +9,7 @@ from tailrace.errors import Refused, RefusedRow, TailraceError
 from tailrace.model.table import Table, TableName
 from tailrace_writers.api.abilities import Adopting, StampedTables, Stamping
 from tailrace_writers.api.changes import Changes, Drift, Events, Rows
+from tailrace_writers.api.column_case import with_distinct_names
 from tailrace_writers.api.store import Store
 from tailrace_writers.api.writer import BaseWriter, HistoryWriter, Writer, cannot_read
 from tailrace_writers.connection.session import Session
@@ -35,6 +36,10 @@ class Target(Session):
         return isinstance(self.writer, HistoryWriter)
 
     @property
+    def takes_sparse_events(self) -> bool:
+        return isinstance(self.writer, HistoryWriter) and self.writer.sparse
+
+    @property
     def confuses_names(self) -> bool:
         """Whether two names can have one `place`."""
         return type(self.writer).place is not BaseWriter.place
@@ -50,6 +55,8 @@ class Target(Session):
         return self.writer.identity()
 
     def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
+        if self.writer.ignores_column_case:
+            tables = list(map(with_distinct_names, tables))
         first = {self.place(table.name): table.name for table in reversed(tables)}
         twins = [twin_names(other, t.name) for t in tables if (other := first[self.place(t.name)]) != t.name]
         obstacles = filter(None, (obstacle(self.writer, table) for table in tables))
@@ -96,7 +103,7 @@ class Target(Session):
     def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         """Return the whole rows that have these keys."""
         if not isinstance(self.writer, Writer):
-            raise cannot_read()
+            raise cannot_read(table)
         return self.writer.read(name, table, keys)
 
 

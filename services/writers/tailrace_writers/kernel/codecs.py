@@ -1,6 +1,6 @@
 """Chooses the kernels' encoding routine for each kind of column, and defines the values that all must refuse."""
 
-from enum import IntEnum
+from enum import Enum, IntEnum
 
 from tailrace.errors import RefusedRow
 from tailrace.model.table import BINARY, Column, Kind, Table, Type
@@ -24,6 +24,13 @@ class Codec(IntEnum):
     ENUM = 11
     JSON = 12
     BYTES = 13
+
+
+class Absent(Enum):
+    UNCHANGED = "unchanged"
+
+
+UNCHANGED = Absent.UNCHANGED  # stands in a new row for a value that the update kept, and the source did not send
 
 
 def codec_of(type: Type) -> Codec:
@@ -58,5 +65,12 @@ def ambiguous_key(column: Column) -> RefusedRow:
 
 
 def not_a_number(column: Column) -> RefusedRow:
-    remedy = "correct the value in the source, then run: tailrace recopy FILE TABLE --target TARGET"
-    return RefusedRow("target", f"column {column.name} holds NaN, which this target's decimals cannot store", remedy)
+    return unstorable(column, "NaN, which this target's decimals cannot store")
+
+
+def unstorable(column: Column, what: str) -> RefusedRow:
+    remedy = (
+        "correct the value in the source, then run: tailrace recopy FILE TABLE --target TARGET; "
+        "or leave the column out by a `columns` rule, then run: tailrace apply FILE"
+    )
+    return RefusedRow("target", f"column {column.name} holds {what}", remedy)

@@ -43,6 +43,7 @@ cdef class Batch:
     cdef readonly Layout layout
     cdef readonly bint certain
     cdef readonly size_t rewrites
+    cdef bint sparse
     cdef list payloads
     cdef Buffer store
     cdef Change* changes

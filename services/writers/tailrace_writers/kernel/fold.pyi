@@ -31,9 +31,11 @@ class Batch:
     """One net change per key, in the order that the keys first came. Without a key, signed counts of whole rows.
 
     Keys are compared as bytes. Reading a batch never changes it.
+
+    A `sparse` batch takes new rows that lack columns outside the key, so only its unfolded events may be read.
     """
 
-    def __init__(self, layout: Layout) -> None: ...
+    def __init__(self, layout: Layout, *, sparse: bool = False) -> None: ...
     def __len__(self) -> int:
         """Return how many keys, or distinct rows, the events touched."""
 

@@ -92,8 +92,8 @@ cdef class Rows:
 
 @cython.final
 cdef class Batch:
-    def __cinit__(self, Layout layout not None):
-        self.layout = layout
+    def __cinit__(self, Layout layout not None, *, bint sparse=False):
+        self.layout, self.sparse = layout, sparse
         self.payloads = []
         self.certain = True
 
@@ -181,7 +181,7 @@ cdef class Batch:
         return (<const char*>event.at)[:left(&event)]
 
     def pick(self, indexes):
-        cdef Batch picked = Batch(self.layout)
+        cdef Batch picked = Batch(self.layout, sparse=self.sparse)
         cdef Change* change
         cdef Change* twin
         cdef bint fresh
@@ -230,7 +230,9 @@ cdef class Batch:
             return self.record(before, -1, before, True, whole) if before_known else SPARSE
         if after.at == NULL:
             return CORRUPT
-        if any_set(details.absent_after) or (head.op == OP_UPDATE and not keyed and not before_known):
+        if any_set(details.absent_after) and (not self.sparse or self.lacks_key(details.absent_after)):
+            return SPARSE
+        if head.op == OP_UPDATE and not keyed and not before_known:
             return SPARSE
         if head.op != OP_UPDATE:
             return self.record(after, 1, nothing, False, whole)

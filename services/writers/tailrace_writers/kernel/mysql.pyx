@@ -19,8 +19,8 @@ from tailrace_writers.kernel.fold cimport Layout, Row, Rows, split
 
 from collections import namedtuple
 
-from tailrace.errors import Corrupt, RefusedRow
-from tailrace_writers.kernel.codecs import ambiguous_key, codec_of, unique_columns
+from tailrace.errors import Corrupt
+from tailrace_writers.kernel.codecs import ambiguous_key, codec_of, unique_columns, unstorable
 
 Statement = namedtuple("Statement", "sql enum_errors spills")
 Spill = namedtuple("Spill", "variable column data binary")
@@ -250,10 +250,7 @@ cdef class Template:
         if outcome != WRITTEN:
             what = "an infinity or NaN" if outcome == NOT_FINITE else "bytes that are not text in its character set"
             what = "a date outside the years 1 to 9999" if outcome == FAR_DATE else what
-            raise RefusedRow(
-                "target", f"column {self.columns[job.field].name} holds {what}, which this server cannot store",
-                "correct the value in the source, then run: tailrace recopy FILE TABLE --target TARGET",
-            )
+            raise unstorable(self.columns[job.field], f"{what}, which this server cannot store")
         spills = []
         for i in range(job.spills.size // sizeof(Spilled)):
             data = PyBytes_FromStringAndSize(<const char*>spilled[i].data.at, left(&spilled[i].data))

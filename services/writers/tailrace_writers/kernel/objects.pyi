@@ -13,6 +13,8 @@ class Decoder:
     With `avro`, values stay as Avro has them: dates and times are numbers, decimals and bits are bytes. `convert` is
     asked once for each column for a function, if any, to put its ordinary values through. `irregular` gives what stands
     in place of a zero date or a `RawText`. With `key`, these two treat the key alone.
+
+    A NaN in a DECIMAL column raises RefusedRow. With `nan`, it is an ordinary value, and always a `Decimal`.
     """
 
     def __init__(
@@ -22,6 +24,7 @@ class Decoder:
         named: bool = False,
         avro: bool = False,
         key: bool = False,
+        nan: bool = False,
         convert: Callable[[Column], Callable[[Any], Any] | None] | None = None,
         irregular: Callable[[Column, Any], Any] | None = None,
     ) -> None: ...

@@ -19,7 +19,7 @@ from tailrace.wire.events import Op, is_decimal
 from tailrace.model.position import LogPosition
 from tailrace.model.table import BINARY, TEXTUAL, Kind
 from tailrace.wire.values import RawText
-from tailrace_writers.kernel.codecs import ambiguous_key, not_a_number
+from tailrace_writers.kernel.codecs import UNCHANGED, ambiguous_key, not_a_number
 
 import_datetime()
 
@@ -28,6 +28,7 @@ cdef enum:
 
 cdef int64_t DAY = 86_400_000_000
 cdef object EXACT = Context(prec=MAX_PREC)
+cdef object NAN = Decimal("NaN")
 cdef tuple OPS = tuple(Op)
 cdef dict AS_AVRO = {DECIMAL: BYTES, UNSIGNED: BYTES, BITS: BYTES, NUMBER: TEXT, DATE: LONG, DATETIME: LONG,
                      TIMESTAMP: LONG, TIME: LONG}
@@ -81,10 +82,13 @@ cdef object moment(int64_t count, int codec):
 @cython.final
 cdef class Decoder:
     cdef bytes codecs
-    cdef tuple columns, names, convert, irregular, key
-    cdef bint only_key
+    cdef tuple columns, names, convert, irregular, key, treated
+    cdef bint only_key, nan
 
-    def __cinit__(self, table, *, bint named=False, bint avro=False, bint key=False, convert=None, irregular=None):
+    def __cinit__(
+        self, table, *, bint named=False, bint avro=False, bint key=False, bint nan=False, convert=None, irregular=None
+    ):
+        self.nan = nan
         codecs = [
             UNSIGNED if column.type.kind is Kind.INTEGER and is_decimal(column.type) else CODECS[column.type.kind]
             for column in table.columns
@@ -93,6 +97,7 @@ cdef class Decoder:
         self.columns, self.key, self.only_key = tuple(table.columns), tuple(table.key), key
         self.names = tuple([column.name for column in table.columns]) if named else None
         treated = [not key or not table.key or column.id in table.key for column in table.columns]
+        self.treated = tuple(treated)
         self.convert = tuple([convert(c) if convert and treat else None for c, treat in zip(table.columns, treated)])
         self.irregular = tuple([irregular if treat else None for treat in treated])
 
@@ -137,14 +142,22 @@ cdef class Decoder:
                     read_blob(&r)
                     read_blob(&r)
                 absent = blob(&r)
-                read_blob(&r)  # a batch holds no after-image that lacks columns
+                unchanged = blob(&r)
                 before = self.row(&r, True) if read_long(&r) else None
                 after = self.row(&r, True) if read_long(&r) else None
                 if r.failed or not 0 <= head.op < len(OPS):
                     raise Corrupt()
+                if unchanged and after is not None:
+                    after = self.marked(after, int.from_bytes(unchanged, "little"))
                 unknown = int.from_bytes(absent, "little") if absent else 0
                 events.append(tuple.__new__(make, (head.seq, OPS[head.op], before, after, origin, link, unknown)))
         return events
+
+    cdef object marked(self, row, unchanged):
+        """Put UNCHANGED in the columns that have a bit."""
+        values = row if self.names is None else row.values()
+        values = [UNCHANGED if unchanged >> place & 1 else value for place, value in enumerate(values)]
+        return tuple(values) if self.names is None else dict(zip(self.names, values))
 
     cdef object row(self, Reader* r, bint identifies):
         """`identifies`: the writer finds the row by these values of its key, so they must be unambiguous."""
@@ -160,7 +173,7 @@ cdef class Decoder:
                 if self.convert[i] is not None:
                     value = self.convert[i](value)
             elif branch == BRANCH_RAW and self.columns[i].type.kind is Kind.DECIMAL:
-                raise not_a_number(self.columns[i])
+                value = self.decimal_nan(r, i)
             elif branch == BRANCH_RAW:
                 value = RawText(blob(r), text(r) if read_long(r) else None) if codecs[i] == TEXT else text(r)
                 if self.irregular[i] is not None:
@@ -179,6 +192,13 @@ cdef class Decoder:
         if r.failed:
             raise Corrupt()
         return tuple(values) if named is None else named
+
+    cdef object decimal_nan(self, Reader* r, Py_ssize_t place):
+        if blob(r) != b"NaN" or read_long(r):
+            raise Corrupt()
+        if self.treated[place] and not self.nan:
+            raise not_a_number(self.columns[place])
+        return NAN if self.convert[place] is None else self.convert[place](NAN)
 
     cdef object value(self, Reader* r, int codec, Py_ssize_t place):
         cdef uint32_t four

@@ -104,12 +104,14 @@ class Transaction:
 
     def _fold(self, record: TableRecord, physical: Physical, frame: Frame) -> None:
         mapping = self._context.mappings.of(record.id, physical)
-        partial = mapping.table.engine == FEED_ENGINE or (mapping.table.may_be_sparse and any(survey(frame.payload)))
+        fed = mapping.table.engine == FEED_ENGINE
+        as_it_is = self._target.takes_sparse_events and not fed
+        partial = fed or (mapping.table.may_be_sparse and not as_it_is and any(survey(frame.payload)))
         if partial and isinstance(self._batches.get((record.id, physical)), Batch):
             self._write({record.id})  # the rows that it completes from must be in the target
         if (batch := self._batches.get((record.id, physical))) is None:
             batch = self._batches[record.id, physical] = (
-                PartialBatch(self._context, record, physical) if partial else Batch(mapping.layout)
+                PartialBatch(self._context, record, physical) if partial else Batch(mapping.layout, sparse=as_it_is)
             )
         if isinstance(batch, PartialBatch):
             batch.add(frame.payload)

@@ -1,5 +1,6 @@
 """What a source table is in this target: its name, its rule, and the definition and rows that these give."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from tailrace.runtime import threads
 from tailrace.shaping import Shape
 from tailrace.shaping.exposure import exposure
 from tailrace.topics.schema_history import SchemaHistory
+from tailrace_writers.api.column_case import with_distinct_names
 from tailrace_writers.kernel.fold import Layout
 from tailrace_writers.state.records import Physical, TableRecord
 
@@ -21,11 +23,8 @@ VERSIONS_KEPT = 4  # for each table
 @dataclass
 class TableMapping:
     shape: Shape
+    table: Table  # the shape's, under names that the target can tell apart
     exposes: bool = False  # its rule lets through, in another column, values that it hides
-
-    @property
-    def table(self) -> Table:
-        return self.shape.table
 
     @cached_property
     def layout(self) -> Layout:
@@ -40,6 +39,7 @@ class TableMappings:
 
     def __init__(self, routing: Routing, history: SchemaHistory, secret: str) -> None:
         self.routing = routing
+        self.ignores_column_case: Callable[[], bool] = lambda: False  # a `Context` asks its writer
         self._history = history
         self._secret = secret
         self._made: dict[int, dict[tuple[object, ...], TableMapping]] = {}
@@ -87,11 +87,16 @@ class TableMappings:
         rule = TargetRule.model_validate_json(physical.rule or "{}")
         secret = self._secret.encode() if physical.secret else b""
         shape = Shape(definition.table, rule, self._history.collation, secret=secret, origin=physical.origin)
-        mapping = TableMapping(shape, bool(exposure(definition.table, definition.lineage, lambda _: rule)))
+        exposes = bool(exposure(definition.table, definition.lineage, lambda _: rule))
+        mapping = TableMapping(shape, self._named(shape.table), exposes)
         with self._lock:
             kept = list(self._made.get(table_id, {}).items())[1 - VERSIONS_KEPT :]
             self._made[table_id] = dict([*kept, (physical.contents, mapping)])
         return mapping
+
+    def _named(self, table: Table) -> Table:
+        distinct = with_distinct_names(table)
+        return distinct if distinct is table or self.ignores_column_case() else table
 
     def forget(self, table_id: int) -> None:
         self._made.pop(table_id, None)

@@ -62,6 +62,7 @@ class Audit(api.HistoryWriter):
     """The history writer. It writes through the URL's ordinary writer, and builds its `Store` on that writer's."""
 
     Options = _ForwardedOptions
+    sparse = True
 
     def __init__(self, url: str, options: _ForwardedOptions, owner: str) -> None:
         super().__init__(url, options, owner)
@@ -90,7 +91,8 @@ class Audit(api.HistoryWriter):
             raise _no_history(name)
 
     def append(self, events: Events) -> None:
-        self._insert(events.name, _changes(events.table, events.read(named=True, convert=api.as_json, irregular=_raw)))
+        read = events.read(named=True, nan=True, convert=api.as_json, irregular=_raw)
+        self._insert(events.name, _changes(events.table, read))
 
     def notice(self, notice: Notice) -> None:
         op = "recopy_begun" if notice.again else _NOTICES[notice.kind]
@@ -139,7 +141,7 @@ class Audit(api.HistoryWriter):
 def _changes(table: Table, events: list[Event]) -> Iterator[_Change]:
     """Yield the changes, joining the halves of a key change into one update.
 
-    Halves that arrive apart stay a delete and an insert.
+    Halves that arrive apart stay a delete and an insert. A row lacks the columns that the source did not send.
     """
     moved = {event.seq - 1 for event in events if event.link == -1 and event.before}
     moved &= {event.seq for event in events if event.link == 1}
@@ -147,12 +149,16 @@ def _changes(table: Table, events: list[Event]) -> Iterator[_Change]:
     for seq, op, before, after, origin, link, unknown in events:
         if link == 1 and seq in moved:
             continue
-        if link == -1 and seq - 1 not in moved:
+        if sparse := table.may_be_sparse and after and api.UNCHANGED in after.values():
+            after = {name: value for name, value in after.items() if value is not api.UNCHANGED}
+        if link == -1 and seq - 1 in moved:
+            op = Op.UPDATE
+        elif link == -1 and not sparse:  # a sparse row needs the old key, under which its other values are
             before = None
         named = {name: (after or before)[name] for name in key} or None
         if unknown and before:
             before = {name: value for place, (name, value) in enumerate(before.items()) if not unknown >> place & 1}
-        yield seq, (Op.UPDATE if before and after else op).name.lower(), origin, named, before, after
+        yield seq, op.name.lower(), origin, named, before, after
 
 
 def _raw(column: Column, value: RawText | str) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from tailrace.model.table import BINARY, TEXTUAL
-from tailrace_writers.api import Column, Convert, Options, Refused, RefusedRow, Table, TableName, ZeroDates
+from tailrace_writers.api import Column, Convert, Kind, Options, Refused, RefusedRow, Table, TableName, ZeroDates
+from tailrace_writers.api.spelling import refusing_floats
 from tailrace_writers.sql.tables import OURS, carried_indexes, key_index, shortened
 from tailrace_writers.targets.anysql.types import mapped
 
@@ -76,6 +77,8 @@ class Model:
         if self._dialect == "mssql" and column.id in self.table.key and column.type.kind in TEXTUAL | BINARY:
             cause = f"{column.name} ends in padding, which SQL Server ignores in a key"
             return _refusing(lambda value: value[-1:] in (" ", b"\0"), cause, "correct it, or name another `key`")
+        if column.type.kind in (Kind.FLOAT, Kind.DOUBLE) and self._dialect not in ("postgresql", "oracle"):
+            return refusing_floats(column, infinities=self._dialect != "sqlite") if column.type.native else None
         return self.types[column.id].to
 
     def named(self, rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tailrace.compare.readers import WHOLE, Expected, Key, Page, Row, Span
+from tailrace_writers.api.column_case import as_stored
 from tailrace_writers.api.row_forms import RowForms, every_page
 from tailrace_writers.targets.anysql import lookup
 from tailrace_writers.targets.anysql.definition import difference
@@ -35,6 +36,7 @@ class AnySQLReader:
         return Link(self._url)
 
     def open(self, expected: Expected) -> "AnySQLRows":
+        expected = as_stored(expected)
         model = Model(expected.name, expected.table, self.link.dialect, self.options)
         with self.link.reading() as connection:
             if missing := difference(connection, expected.name, model):

@@ -48,6 +48,7 @@ class AnySQLWriter(Writer, Verifiable):
 
     Options = AnySQLOptions
     keyless = True
+    ignores_column_case = True
 
     def __init__(self, url: str, options: AnySQLOptions, owner: str) -> None:
         super().__init__(url, options, owner)

@@ -7,6 +7,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 
 from tailrace.compare.readers import WHOLE, Expected, Key, Row, Span
+from tailrace_writers.api.column_case import as_stored
 from tailrace_writers.api.row_forms import RowForms, no_column, unfit_column
 from tailrace_writers.targets.hudi.location import root_of
 from tailrace_writers.targets.hudi.model import KEY, hudi_type, record_key
@@ -21,6 +22,7 @@ class HudiReader:
         self._snapshots = Snapshots(root_of(url, self._options), self._options.spark)
 
     def open(self, expected: Expected) -> "HudiRows":
+        expected = as_stored(expected)
         name, schema = expected.name, self._snapshots.schema(expected.name)
         wanted = {column_name(column.name): hudi_type(column.type) for column in expected.table.columns}
         for column, type in (wanted | {KEY: pa.string()}).items():

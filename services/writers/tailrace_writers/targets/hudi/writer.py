@@ -40,6 +40,7 @@ class HudiWriter(api.Writer, api.Verifiable):
     Options = HudiOptions
     TableOptions = TableOptions
     flush_seconds = 60
+    ignores_column_case = True
 
     def __init__(self, url: str, options: HudiOptions, owner: str) -> None:
         super().__init__(url, options, owner)

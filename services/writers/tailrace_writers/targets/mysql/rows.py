@@ -1,10 +1,10 @@
 """Applies a batch with the cheapest statements, and falls back to slower ones on a conflict."""
 
-from tailrace.model.table import TableName
+from tailrace.model.table import POSTGRESQL_ENGINE, TableName
 from tailrace_writers.api.changes import Drift
 from tailrace_writers.kernel.fold import Batch, Layout, Rows
 from tailrace_writers.kernel.order import in_key_order
-from tailrace_writers.sql.tables import carried_indexes, filter_column
+from tailrace_writers.sql.tables import carried_indexes, filter_column, key_index, parts_of
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.encoding import Encoding, Match
 from tailrace_writers.targets.mysql.errors import Collision, Rejected
@@ -63,9 +63,25 @@ class RowWriter:
             for index in carried_indexes(self.encoding.table):
                 if index.unique:
                     self.delete(self.encoding.match_index(index), rows)
-        self._insert(rows)
+        try:
+            self._insert(rows)
+        except Collision as collision:
+            raise self._prefix_clash() or collision from None
         extras.restore()
         return found
+
+    def _prefix_clash(self) -> Collision | None:
+        """Return the error for a collision, if the primary key has only the start of the source's."""
+        table, ours, theirs = self.encoding.table, self.encoding.stored.indexes[0], key_index(self.encoding.table)
+        if not (theirs and ours.unique and ours.parts != theirs.parts and table.engine == POSTGRESQL_ENGINE):
+            return None
+        cut = " and ".join(f"{part.prefix} of {table.column(id).name}" for id, part in parts_of(ours) if part.prefix)
+        cause = f"two keys begin with the same characters (the first {cut}), and MySQL's primary key holds no more"
+        remedy = (
+            "change one of them in the source, then run: tailrace recopy FILE TABLE --target TARGET; "
+            "or name a shorter key in a `key` rule, then run: tailrace apply FILE"
+        )
+        return Collision("target", cause, remedy)
 
     def _insert(self, rows: Rows) -> None:
         for statement in self.sender.statements(self.encoding.values, rows, self._insert_head):

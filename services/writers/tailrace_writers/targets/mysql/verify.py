@@ -13,6 +13,7 @@ from tailrace.compare.values import parser
 from tailrace.model.table import BINARY, TEXTUAL, Column, Kind
 from tailrace.net.urls import Address
 from tailrace.wire.values import RawText, time_text
+from tailrace_writers.api.column_case import as_stored
 from tailrace_writers.sql.tables import ORIGIN
 from tailrace_writers.targets.mysql import names
 from tailrace_writers.targets.mysql.connection import Connection
@@ -45,7 +46,7 @@ class MySQLReader:
         return _Streaming(self._address)
 
     def open(self, expected: Expected) -> "MySQLRows":
-        return MySQLRows(self, expected)
+        return MySQLRows(self, as_stored(expected))
 
     def close(self) -> None:
         if connection := self.__dict__.pop("connection", None):

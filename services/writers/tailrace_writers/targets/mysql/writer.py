@@ -35,6 +35,8 @@ _STATE_COLUMNS = (
 
 
 class MySQLWriter(Session, Bounded):
+    ignores_column_case = True
+
     def __init__(self, url: str, options: Options, owner: str) -> None:
         super().__init__(url, options, owner)
         self._schema = Schema(self._connection, owner)

@@ -53,6 +53,8 @@ def _mapping(column: Column) -> dict[str, Any]:
     type = column.type
     if (type.kind, type.size, type.unsigned) == (Kind.INTEGER, 8, True) or (type.kind, type.size) == (Kind.BIT, 64):
         return {"type": "unsigned_long"}
+    if type.native and type.kind in (Kind.FLOAT, Kind.DOUBLE, Kind.DECIMAL):  # NaN is in the document, but unindexed
+        return _MAPPINGS[type.kind] | {"ignore_malformed": True}
     return _MAPPINGS[type.kind]
 
 

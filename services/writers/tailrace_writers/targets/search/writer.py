@@ -77,10 +77,10 @@ class SearchWriter(Writer, Verifiable):
 
     def write(self, changes: Changes) -> None:
         fields, actions = [field(column.name) for column in changes.table.columns], list[Action]()
-        rows = changes.upserts.tuples(convert=as_json, irregular=self._irregular)
+        rows = changes.upserts.tuples(nan=True, convert=as_json, irregular=self._irregular)
         sources = [msgspec.json.encode(dict(zip(fields, row, strict=True))) for row in rows]
         for some, bodies in ((changes.deletes, [None] * len(changes.deletes)), (changes.upserts, sources)):
-            ids = map(document_id, some.keys(convert=as_json, irregular=documents.in_key))
+            ids = map(document_id, some.keys(nan=True, convert=as_json, irregular=documents.in_key))
             actions += map(Action, ids, some.seqs, bodies)
         overtaken = self._overtaken.setdefault(alias := self._alias(changes.name), {})
         found = bulk.send(self._client, alias, actions)

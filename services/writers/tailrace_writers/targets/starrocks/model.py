@@ -10,6 +10,7 @@ import msgspec
 
 from tailrace.model.table import BINARY, TEXTUAL
 from tailrace_writers.api import Column, Convert, Kind, Refused, RefusedRow, Table, TableName, Type, as_json, from_json
+from tailrace_writers.api.spelling import refusing_floats
 from tailrace_writers.targets.starrocks.names import column_name, literal, qualified, quoted
 from tailrace_writers.targets.starrocks.options import LayoutOptions, Partition, Spread
 
@@ -79,6 +80,8 @@ class Model:
         """Return the column's conversion. It is the same for every server version, so a table outlives an upgrade."""
         if column.type.kind in (Kind.DATETIME, Kind.TIMESTAMP):
             return lambda moment: moment.replace(tzinfo=None).isoformat(" ")
+        if column.type.kind in (Kind.FLOAT, Kind.DOUBLE) and column.type.native:
+            return refusing_floats(column)
         convert = as_json(column)
         if self.types[column.id] != f"VARCHAR({_VARCHAR_BYTES})":
             return convert

@@ -12,6 +12,7 @@ from tailrace.compare.readers import WHOLE, Expected, Key, Page, Row, Span
 from tailrace.model.table import BINARY
 from tailrace.net.urls import Address
 from tailrace_writers.api import Column
+from tailrace_writers.api.column_case import as_stored
 from tailrace_writers.api.row_forms import RowForms, every_page
 from tailrace_writers.targets.starrocks import lookup
 from tailrace_writers.targets.starrocks.definition import difference
@@ -31,6 +32,7 @@ class StarRocksReader:
         return Frontend(self._address, self.options)
 
     def open(self, expected: Expected) -> "StarRocksRows":
+        expected = as_stored(expected)
         model = Model(expected.table, self.frontend.version)
         if missing := difference(self.frontend, expected.name, model):
             raise missing

@@ -46,6 +46,7 @@ _UPSERT, _DELETE = 0, 1
 class StarRocksWriter(Writer, Verifiable):
     Options = StarRocksOptions
     TableOptions = LayoutOptions
+    ignores_column_case = True
     harmless_seconds = float("inf")  # a successor rolls back a zombie's load
     flush_seconds = 5  # each load is a version that the server has to compact
 

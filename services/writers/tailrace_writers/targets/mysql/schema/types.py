@@ -28,20 +28,22 @@ def promoted(table: Table, dialect: Dialect) -> Table:
     types = {column.id: _available(column.type, dialect, column.id in unique) for column in table.columns}
     _narrow_row(types, unique)
     indexes = [_fitted(index, types) for index in indexes]
-    leading = {index.columns[0] for index in indexes}
+    # A table has one counter at most, and it would put a number in place of a NULL.
+    leading = (table.column(index.columns[0]) for index in indexes)
+    counter = next((c.id for c in leading if c.auto_increment and not (c.nullable and c.type.native)), None)
     return replace(
         table,
-        columns=tuple(_retyped(column, types[column.id], column.id in leading) for column in table.columns),
+        columns=tuple(_retyped(column, types[column.id], column.id == counter) for column in table.columns),
         indexes=tuple(indexes),
         collation=dialect.spelling(table.collation) or "",
     )
 
 
-def _retyped(column: Column, type: Type, leads_index: bool) -> Column:
+def _retyped(column: Column, type: Type, counts: bool) -> Column:
     default, fill = column.default, column.fill
     if column.type.kind in TEXTUAL and type.kind not in TEXTUAL:
         default, fill = (text and text.encode().hex() for text in (default, fill))
-    return replace(column, type=type, default=default, fill=fill, auto_increment=column.auto_increment and leads_index)
+    return replace(column, type=type, default=default, fill=fill, auto_increment=counts)
 
 
 def _available(type: Type, dialect: Dialect, unique: bool) -> Type:
