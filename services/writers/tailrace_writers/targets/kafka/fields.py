@@ -19,6 +19,7 @@ _EPOCH = datetime(1970, 1, 1)
 class Field(NamedTuple):
     schema: Schema
     convert: Convert | None = None
+    far: Convert | None = None  # for a PostgreSQL date that is infinite, or outside the years 1 to 9999
 
 
 def member(name: str, schema: Schema | str, *, optional: bool = False) -> Schema:
@@ -29,38 +30,37 @@ def field_of(column: Column, options: DebeziumOptions) -> Field:
     type = column.type
     match type.kind:
         case Kind.INTEGER if type.size == 8 and type.unsigned:
-            return _decimal(20, 0) if options.unsigned_bigints == "precise" else _long(column)
+            return decimal(20, 0) if options.unsigned_bigints == "precise" else _long(column)
         case Kind.INTEGER:
             bits = 8 * type.size + type.unsigned
             return Field({"type": "int16" if bits <= 16 else "int32" if bits <= 32 else "int64"})
         case Kind.DECIMAL if options.decimals == "string":
             return Field({"type": "string"}, lambda data: f"{Decimal(f'{_signed(data)}e-{type.scale}'):f}")
         case Kind.DECIMAL:
-            return _decimal(type.size, type.scale)
+            return decimal(type.size, type.scale)
         case Kind.NUMBER if options.decimals == "precise":
-            fields = [member("scale", "int32"), member("value", "bytes")]
-            return Field(_named("struct", "data.VariableScaleDecimal") | {"fields": fields}, _variable_decimal)
+            return Field(VARIABLE_DECIMAL, _variable_decimal)
         case Kind.FLOAT:
-            return Field({"type": "float"}, _shortest)
+            return Field({"type": "float"}, shortest)
         case Kind.BIT if type.size == 1:
             return Field({"type": "boolean"}, any)
         case Kind.BIT:
-            return Field(_named("bytes", "data.Bits", length=type.size), lambda data: data[::-1])
+            return Field(named("bytes", "data.Bits", length=type.size), lambda data: data[::-1])
         case Kind.DATETIME if type.scale <= 3:
-            return Field(_named("int64", "time.Timestamp"), lambda micros: micros // 1000)
+            return Field(named("int64", "time.Timestamp"), lambda micros: micros // 1000)
         case Kind.TIMESTAMP:
-            return Field(_named("string", "time.ZonedTimestamp"), partial(_zoned, type.scale))
+            return Field(named("string", "time.ZonedTimestamp"), partial(_zoned, type.scale))
         case Kind.ENUM | Kind.SET:
             allowed = ",".join(label.replace(",", "\\,") for label in type.labels)
-            return Field(_named("string", "data.Enum" + "Set" * (type.kind is Kind.SET), allowed=allowed))
+            return Field(named("string", "data.Enum" + "Set" * (type.kind is Kind.SET), allowed=allowed))
         case Kind.GEOMETRY:
             return _geometry(type)
         case Kind.VECTOR:
-            return Field(_named("array", "data.FloatVector") | {"items": {"type": "float", "optional": False}}, _floats)
+            return Field(named("array", "data.FloatVector") | {"items": {"type": "float", "optional": False}}, _floats)
     return Field(_PLAIN.get(type.kind) or {"type": "bytes" if type.kind in BINARY else "string"})
 
 
-def _named(type: str, name: str, **parameters: object) -> Schema:
+def named(type: str, name: str, **parameters: object) -> Schema:
     schema: Schema = {"type": type, "name": f"io.debezium.{name}", "version": 1}
     return schema | ({"parameters": {key: str(value) for key, value in parameters.items()}} if parameters else {})
 
@@ -69,9 +69,14 @@ def _signed(data: bytes) -> int:
     return int.from_bytes(data, signed=True)
 
 
-def _decimal(digits: int, scale: int) -> Field:
+def signed_bytes(number: int) -> bytes:
+    """Return the fewest bytes that hold the number, as Java's BigInteger does."""
+    return number.to_bytes(max(number, ~number).bit_length() // 8 + 1, signed=True)
+
+
+def decimal(digits: int | None, scale: int) -> Field:
     """Return a decimal field. Avro and Connect use the same bytes, so it needs no conversion."""
-    parameters = {"scale": str(scale), "connect.decimal.precision": str(digits)}
+    parameters = {"scale": str(scale)} | ({"connect.decimal.precision": str(digits)} if digits else {})
     name = "org.apache.kafka.connect.data.Decimal"
     return Field({"type": "bytes", "name": name, "version": 1, "parameters": parameters})
 
@@ -97,7 +102,7 @@ def _zoned(digits: int, micros: int) -> str:
     return f"{text[: 20 + digits].removesuffix('.')}Z"
 
 
-def _shortest(single: float) -> float:
+def shortest(single: float) -> float:
     """Return the float with the fewest digits that identify it: 1.1, and not 1.100000023841858."""
     shorter = (float(f"{single:.{digits}g}") for digits in range(6, 9))
     return next((each for each in shorter if array("f", [each])[0] == single), single)
@@ -114,19 +119,24 @@ def _geometry(type: Type) -> Field:
     def point(data: bytes) -> dict[str, Any]:
         return dict(zip("xy", struct.unpack_from("<dd", data, 9), strict=True)) | shape(data)
 
-    srid = member("srid", "int32", optional=True)
-    if type.subtype != "point":
-        return Field(_named("struct", "data.geometry.Geometry") | {"fields": [member("wkb", "bytes"), srid]}, shape)
-    fields = [member("x", "double"), member("y", "double"), member("wkb", "bytes", optional=True), srid]
-    return Field(_named("struct", "data.geometry.Point") | {"fields": fields}, point)
+    if type.subtype == "point":
+        return Field(POINT, point)
+    return Field(named("struct", "data.geometry.Geometry") | {"fields": [member("wkb", "bytes"), _SRID]}, shape)
 
 
+_SRID = member("srid", "int32", optional=True)
+POINT = named("struct", "data.geometry.Point") | {
+    "fields": [member("x", "double"), member("y", "double"), member("wkb", "bytes", optional=True), _SRID]
+}
+VARIABLE_DECIMAL = named("struct", "data.VariableScaleDecimal") | {
+    "fields": [member("scale", "int32"), member("value", "bytes")]
+}
 _PLAIN = {
     Kind.BOOLEAN: {"type": "boolean"},
     Kind.DOUBLE: {"type": "double"},
-    Kind.YEAR: _named("int32", "time.Year"),
-    Kind.DATE: _named("int32", "time.Date"),
-    Kind.DATETIME: _named("int64", "time.MicroTimestamp"),
-    Kind.TIME: _named("int64", "time.MicroTime"),
-    Kind.JSON: _named("string", "data.Json"),
+    Kind.YEAR: named("int32", "time.Year"),
+    Kind.DATE: named("int32", "time.Date"),
+    Kind.DATETIME: named("int64", "time.MicroTimestamp"),
+    Kind.TIME: named("int64", "time.MicroTime"),
+    Kind.JSON: named("string", "data.Json"),
 }

@@ -15,6 +15,8 @@ class DebeziumOptions(Options):
     decimals: Literal["precise", "string"] = "precise"
     unsigned_bigints: Literal["long", "precise"] = "long"
     zero_dates: ZeroDates = "hold"
+    lossy_values: Literal["hold", "accept"] = "hold"
+    text_types: list[str] = Field(default=[])
     partitions: int = Field(default=1, ge=1)
     replication: int | None = Field(default=None, ge=1)
     topic_settings: dict[str, str | int] = Field(default={})

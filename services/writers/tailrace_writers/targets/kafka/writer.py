@@ -24,6 +24,7 @@ class DebeziumWriter(HistoryWriter):
 
     Options = DebeziumOptions
     options: DebeziumOptions
+    sparse = True
 
     def __init__(self, url: str, options: DebeziumOptions, owner: str) -> None:
         super().__init__(url, options, owner)
