@@ -36,7 +36,9 @@ MAVEN = {
 MAVEN_ARCHIVES = {
     "apicurio": ["io.apicurio:apicurio-registry-app:2.6.13.Final:tar.gz:all"],
     "hudi": ["org.apache.hudi:hudi-spark4.0-bundle_2.13:1.2.1:jar"],
-    "debezium": [f"io.debezium:debezium-connector-{name}:3.6.0.Final:tar.gz:plugin" for name in ("mysql", "jdbc")],
+    "debezium": [
+        f"io.debezium:debezium-connector-{name}:3.6.0.Final:tar.gz:plugin" for name in ("mysql", "postgres", "jdbc")
+    ],
 }
 
 # A broker draws nothing, so Java does without its fonts, X11, sound and printing.
