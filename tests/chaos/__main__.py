@@ -12,12 +12,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from chaos.campaign import Campaign
-from chaos.faults import kinds
-from chaos.rig import Rig, Shape
+from chaos.mysql.rig import MySQLRig
+from chaos.postgresql.rig import PostgreSQL14Rig, PostgreSQLRig
+from chaos.rig import Shape
+
+RIGS = {"mysql": MySQLRig, "postgresql": PostgreSQLRig, "postgresql-14": PostgreSQL14Rig}
 
 
 def main():
     parser = argparse.ArgumentParser("make chaos", description="Inject faults into a pipeline under load.")
+    parser.add_argument("--source", choices=RIGS, default="mysql")
     parser.add_argument("--seed", type=int, default=1, help="chooses the faults, the load and the pipeline's shape")
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--only", default="", metavar="REGEX", help="the kinds of fault to draw from")
@@ -27,13 +31,14 @@ def main():
     options = parser.parse_args()
     shape = Shape.of(options.seed)
     shape = replace(shape, brokers=options.brokers or shape.brokers)
-    if not (chosen := [kind for kind in kinds(shape) if re.search(options.only, kind.name)]) or options.faults < 1:
+    kinds = RIGS[options.source].kinds(shape)
+    if not (chosen := [kind for kind in kinds if re.search(options.only, kind.name)]) or options.faults < 1:
         parser.error("there is no such fault to inject")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("librdkafka").setLevel(logging.CRITICAL + 1)
     folder = Path(tempfile.mkdtemp(prefix=f"chaos-{options.seed}-", dir=options.folder))
-    print(f"seed {options.seed}: {shape}, in {folder}", flush=True)
-    with closing(Rig(folder, shape, options.seed)) as rig:
+    print(f"seed {options.seed}: from {options.source}, {shape}, in {folder}", flush=True)
+    with closing(RIGS[options.source](folder, shape, options.seed)) as rig:
         campaign = Campaign(rig, chosen, options.seed)
         failures = campaign.run(options.faults, each_first=options.each)
         print(campaign.summary())

@@ -1,4 +1,4 @@
-"""The kinds of fault. Each is a function that returns at the fault's end, when the way is clear again."""
+"""The kinds of fault for any source. Each is a function that returns at the fault's end, when the way is clear."""
 
 import signal
 import time
@@ -7,12 +7,10 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-from chaos.mishaps import loop, reset_binlog, restore_source, restore_target, stray_write, unlogged_write
+from chaos.mishaps import restore_target, stray_write
 from chaos.rig import SERVICES
 from chaos.workload import SCHEMA
 from support.brokers import delete_topic, expire, log_sizes, lose_tails
-from support.load import numbers
-from support.replicas import purge, run
 from support.waiting import eventually
 from tailrace.crash_points import Point
 
@@ -22,10 +20,12 @@ class Kind:
     name: str
     strike: Callable
     weight: float  # the cheap ones are the more frequent
-    loses: bool = False  # messages, binlog or rows, so that tables must be copied again
+    loses: bool = False  # messages, the source's log or rows, so that tables must be copied again
+    copies: bool = False  # it asks for a copy, during which the targets must stay right
+    early: bool = True  # unless it loses something, it can strike during the first copy
 
 
-def kinds(shape):
+def shared_kinds(shape):
     links = ["source", "mysql", "postgres", "redis", *(["kafka"] if shape.brokers == 1 else [])]
     topics = ["changes", "marks", "routed"]
     found = [
@@ -38,17 +38,10 @@ def kinds(shape):
         *(Kind(f"silence {name}", partial(silence, name), 0.4) for name in links),
         Kind("flush redis", flush_redis, 4),
         Kind("restore redis", restore_redis, 4),
-        Kind("switchover", switchover, 2),
-        Kind("failover", failover, 1.5),
         *(Kind(f"crash {point}", partial(crash, point), 2) for point in Point if _is_reached(point, shape)),
         Kind("kill scrub", partial(kill_service, "scrub"), 2),
-        Kind("unlogged write", unlogged_write, 2),
-        *(Kind(f"stray write to {name}", partial(stray_write, name), 1) for name in ("mysql", "postgres")),
-        Kind("loop", loop, 0.3),
+        *(Kind(f"stray write to {name}", partial(stray_write, name), 1, early=False) for name in ("mysql", "postgres")),
         *(Kind(f"restore {name}", partial(restore_target, name), 0.5, loses=True) for name in ("mysql", "postgres")),
-        Kind("restore source", restore_source, 0.3, loses=True),
-        Kind("reset binlog", reset_binlog, 0.5, loses=True),
-        Kind("purge binlog", purge_binlog, 0.5, loses=True),
         *(Kind(f"expire {name}", partial(lose_topic, name, expire), 0.4, loses=True) for name in topics),
         *(
             Kind(f"delete {name}", partial(lose_topic, name, delete_topic), 0.4, loses=True)
@@ -77,14 +70,14 @@ def stop_service(service, rig, _):
     began = time.monotonic()
     try:
         rig.await_load()
-        rig.deployment.catch_up()
+        rig.catch_up()
     finally:
         child.send_signal(signal.SIGCONT)
     return time.monotonic() - began
 
 
 def kill_server(name, rig, _):
-    server = {"source": rig.pair.primary, "redis": rig.redis, **rig.targets}[name]
+    server = {"source": rig.primary, "redis": rig.redis, **rig.targets}[name]
     server.kill()
     server.start()
 
@@ -100,7 +93,7 @@ def lose_broker(rig, chance):
     broker.kill()
     began = time.monotonic()
     rig.await_load()
-    rig.deployment.catch_up()
+    rig.catch_up()
     took = time.monotonic() - began
     broker.start()
 
@@ -119,7 +112,7 @@ def lose_tail(rig, chance):
         for _ in range(3):
             moments.append(log_sizes(broker))
             rig.await_load(4)
-    rig.deployment.catch_up()
+    rig.catch_up()
     with _maybe_stopped(rig, chance):
         broker.kill()
         moments = moments[:1] if chance.random() < 0.4 else [*moments, log_sizes(broker)]
@@ -155,74 +148,31 @@ def restore_redis(rig, chance):
         batch.execute()
 
 
-def switchover(rig, _):
-    """The old primary stays up and read-only, and gets nothing more until capture has left it."""
-    with rig.load.paused():
-        run(rig.pair.primary, "SET GLOBAL read_only = ON")
-        rig.pair.await_replica()
-        rig.pair.promote()
-    began = time.monotonic()
-    rig.await_load()
-    rig.deployment.catch_up()
-    took = time.monotonic() - began
-    rig.pair.follow()
-    return took
-
-
-def failover(rig, _):
-    """The primary dies while capture is behind it. It has been semi-synchronous, in that the replica has everything."""
-    old = rig.pair.primary
-    with rig.proxy("source").stalled():
-        rig.await_load(5)
-        with rig.load.paused():
-            rig.pair.await_replica()
-            old.kill()
-            rig.pair.promote()
-        rig.proxies[f"source{rig.pair.servers.index(old) + 1}"].cut()
-    began = time.monotonic()
-    rig.await_load()
-    rig.deployment.catch_up()
-    took = time.monotonic() - began
-    old.start()
-    rig.pair.follow()
-    return took
-
-
 def crash(point, rig, _):
     deployment = rig.deployment
     deployment.arm(point)
     if point is Point.CAPTURE_INSIDE_TRANSACTION:
-        huge = f"INSERT INTO {SCHEMA}.bulk SELECT i, REPEAT('x', 100000) FROM {numbers(100)}"
-        run(rig.pair.primary, huge, f"TRUNCATE {SCHEMA}.bulk")
+        rig.commit_large_transaction()
     with rig.much_ddl() if "notice" in point or "schema" in point else nullcontext():
         deployment.await_crash(point)
-
-
-def purge_binlog(rig, _):
-    with _stopped(rig, "capture"):
-        rig.await_load()
-        with rig.load.paused():
-            rig.pair.await_replica()
-            for server in rig.pair.servers:
-                purge(server)
 
 
 def lose_topic(name, lose, rig, chance):
     """While the topic's readers are down, or under them."""
     topic = rig.kafka.changes(SCHEMA) if name == "changes" else getattr(rig.kafka, name)
     readers = {"routed": ["mysql", "postgres"], "state": SERVICES}.get(name, ["router"])
-    with _stopped(rig, *readers) if lose is expire or chance.random() < 0.4 else nullcontext():
+    with stopped(rig, *readers) if lose is expire or chance.random() < 0.4 else nullcontext():
         with rig.much_ddl():
             rig.await_load(8)
         lose(rig.kafka, topic)
 
 
 def _maybe_stopped(rig, chance):
-    return _stopped(rig, *(service for service in SERVICES if chance.random() < 0.25))
+    return stopped(rig, *(service for service in SERVICES if chance.random() < 0.25))
 
 
 @contextmanager
-def _stopped(rig, *services):
+def stopped(rig, *services):
     for service in services:
         rig.deployment.kill(*rig.processes(service))
     yield

@@ -3,18 +3,18 @@
 import re
 import shutil
 import time
+from abc import ABC, abstractmethod
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from redis import Redis
 
 from chaos.watcher import Watcher
-from chaos.workload import SCHEMA, TABLES, Workload
+from chaos.workload import SCHEMA, SUMS
 from support.brokers import advertise, cluster
 from support.databases import MySQL, PostgreSQL, differences
-from support.deployment import Deployment
 from support.proxy import Proxy
-from support.replicas import LIGHT, Pair, run
+from support.replicas import LIGHT
 from support.waiting import eventually
 from tailrace.runtime.reports import writer_service
 from tailrace.runtime.status_store import StatusStore
@@ -26,8 +26,12 @@ from tailrace_control.local.server import start_together
 
 SERVICES = ["capture", "router", "mysql", "postgres"]
 _PREPARED = {"mysql": "XA RECOVER", "postgres": "SELECT gid FROM pg_prepared_xacts"}
-_LOSS = re.compile("expired|begins again|was deleted|no longer has its binlog|lost or replaced|no longer in the target")
+_LOSS = re.compile(
+    "expired|begins again|was deleted|no longer has its binlog|lost or replaced|no longer in the target"
+    "|every table will be copied again"
+)
 _COPIED = re.compile("will be copied")
+_ASKED = "tailrace recopy"
 _ALARM = re.compile("differs in|is held in|has drifted|never showed")
 
 
@@ -43,12 +47,18 @@ class Shape:
         return cls(3 if seed % 5 == 0 else 1, 1 if seed % 4 == 3 else 2, two_phase)
 
 
-class Rig:
-    """The services reach each server through a proxy, except three brokers. The load and the checks go direct."""
+class Rig(ABC):
+    """The services reach each server through a proxy, except three brokers. The load and the checks go direct.
 
-    def __init__(self, folder, shape, seed):
+    Each kind of source has a subclass, which passes its servers as `sources`, by the names of their proxies.
+    """
+
+    sums = SUMS
+    copying = False  # the first copy is being held back, so that faults can strike during it
+
+    def __init__(self, folder, shape, seed, sources):
         self.shape = shape
-        self.pair = Pair(folder)
+        self.sources = sources
         self.brokers = cluster(folder, shape.brokers)
         self.redis = RedisServer(folder / "redis")
         self.targets = {
@@ -60,20 +70,43 @@ class Rig:
         self._log_read = 0
         with ExitStack() as self._resources:
             self._start_servers()
+            self._fill_source()
             self._deploy(folder)
-            self.load = self._own(Workload(self.pair, seed))
+            self.load = self._own(self._workload(seed))
             self.watchers = {
-                name: self._own(Watcher(server, shape.two_phase and _PREPARED[name]))
+                name: self._own(Watcher(server, self.sums, shape.two_phase and _PREPARED[name], excused=self.copying))
                 for name, server in self.targets.items()
             }
             self._resources = self._resources.pop_all()
+
+    @property
+    @abstractmethod
+    def primary(self):
+        """The server that the load writes to."""
+
+    @abstractmethod
+    def commit_large_transaction(self):
+        """Commit one that spans several marks."""
+
+    @abstractmethod
+    def _source_database(self):
+        """Return a new connection to the primary, as a `Database`."""
+
+    @abstractmethod
+    def _fill_source(self): ...
+
+    @abstractmethod
+    def _deployment(self, folder, each, **settings):
+        """Return a pipeline that reads the source through its proxies. `each` is laid over each target's settings."""
+
+    @abstractmethod
+    def _workload(self, seed): ...
 
     def _own(self, resource):
         return self._resources.enter_context(closing(resource))
 
     def _start_servers(self):
-        one, two = self.pair.servers
-        reached = {"source1": one, "source2": two, "redis": self.redis, **self.targets}
+        reached = {**self.sources, "redis": self.redis, **self.targets}
         servers = [*self.brokers, *reached.values()]
         self.proxies = {name: self._own(Proxy(server.port)) for name, server in reached.items()}
         if len(self.brokers) == 1:
@@ -84,40 +117,32 @@ class Rig:
             self._resources.callback(server.kill)
         for started in start_together(servers):
             started.result()
-        self.pair.follow()
-        run(self.pair.primary, *TABLES)
+
+    def _through(self, name, url):
+        return url.replace(f":{self.proxies[name].to}", f":{self.proxies[name].port}")
 
     def _deploy(self, folder):
-        def through(name, url):
-            return url.replace(f":{self.proxies[name].to}", f":{self.proxies[name].port}")
-
-        source, last = MySQL(self.pair.primary), self.shape.channels - 1
+        last = self.shape.channels - 1
         places = {"*": last, "accounts": last if self.shape.two_phase else 0, "savings": 0, "journal": 0}
         addresses = ",".join(broker.address for broker in self.brokers)
-        with closing(source.connection):
-            deployment = self.deployment = Deployment(
-                folder,
-                source,
-                [f"{SCHEMA}.*"],
-                self.targets,
-                {"commit": "two-phase" if self.shape.two_phase else "by-channel"},
-                kafka=through("kafka", addresses) if "kafka" in self.proxies else addresses,
-                redis=through("redis", self.redis.url),
-                channels=self.shape.channels,
-                topics={"partitions": 2},
-                scrub={"every": "3s", "share": 0.2},
-                rules={f"{SCHEMA}.{table}": {"channel": channel} for table, channel in places.items()},
-            )
-        login = deployment.settings["source"]["url"].rpartition(":")[0]
-        deployment.settings["source"]["url"] = [f"{login}:{self.proxies[name].port}" for name in ("source1", "source2")]
+        deployment = self.deployment = self._deployment(
+            folder,
+            {"commit": "two-phase" if self.shape.two_phase else "by-channel"},
+            kafka=self._through("kafka", addresses) if "kafka" in self.proxies else addresses,
+            redis=self._through("redis", self.redis.url),
+            channels=self.shape.channels,
+            topics={"partitions": 2},
+            scrub={"every": "3s", "share": 0.2},
+            rules={f"{SCHEMA}.{table}": {"channel": channel} for table, channel in places.items()},
+        )
         for name, target in deployment.settings["targets"].items():
-            target["url"] = through(name, target["url"])
+            target["url"] = self._through(name, target["url"])
         deployment.services = [f"{service}#{number}" for number in (1, 2) for service in SERVICES] + ["scrub"]
         deployment.save()
         self.kafka, self.status_store = Kafka(deployment.pipeline), StatusStore(deployment.pipeline)
         self._resources.callback(deployment.kill)
-        self.pair.await_replica()
-        deployment.start().catch_up(300)
+        deployment.start()
+        self.catch_up(300)
         self.news()
 
     def close(self):
@@ -137,7 +162,12 @@ class Rig:
         return eventually(find)
 
     def proxy(self, name):
-        return self.proxies[f"source{self.pair.servers.index(self.pair.primary) + 1}" if name == "source" else name]
+        if name == "source":
+            [name] = (each for each, server in self.sources.items() if server is self.primary)
+        return self.proxies[name]
+
+    def catch_up(self, seconds=None):
+        self.deployment.catch_up(seconds)
 
     def redis_client(self):
         return Redis.from_url(self.redis.url)
@@ -168,7 +198,7 @@ class Rig:
             text, self._log_read = log.read(), log.tell()
         return text
 
-    def problems(self, *, after_loss=False):
+    def problems(self, *, after_loss=False, after_copy=False):
         """Whatever is wrong, once the targets have caught up with a source that is at rest."""
         with self.load.paused():
             outcome = self.deployment.wait(120)
@@ -181,8 +211,9 @@ class Rig:
             found.append(f"a false alarm: {news[alarm.start() :].splitlines()[0]}")
         if "Traceback" in news:
             found.append("a service logged a traceback")
-        if not after_loss and _COPIED.search(news):  # a new copy would hide a lost row
-            found.append("a table was copied again, though nothing was lost")
+        unasked = [line for line in news.splitlines() if _COPIED.search(line) and not (after_copy and _ASKED in line)]
+        if not after_loss and unasked:  # a new copy would hide a lost row
+            found.append(f"a table was copied again, though nothing was lost: {unasked[0]}")
         if after_loss and _COPIED.search(news) and not _LOSS.search(news):
             found.append("a loss was healed without a warning")
         return found
@@ -197,7 +228,7 @@ class Rig:
                 return list(cursor.fetchall())
 
         def mended():
-            equal = all(read(server) == read(self.pair.primary) for server in self.targets.values())
+            equal = all(read(server) == read(self.primary) for server in self.targets.values())
             return equal and all(self.deployment.table(f"{SCHEMA}.notes", t).state == "live" for t in self.targets)
 
         eventually(mended, 120, pause=0.2)
@@ -207,7 +238,7 @@ class Rig:
 
     def _differences(self, *, state_lost):
         """A table that was dropped or renamed as Kafka lost the pipeline's state stays in the target."""
-        source, found = MySQL(self.pair.primary), []
+        source, found = self._source_database(), []
         with closing(source.connection):
             for name, server in self.targets.items():
                 target = (MySQL if name == "mysql" else PostgreSQL)(server)

@@ -6,20 +6,21 @@ from contextlib import closing, suppress
 import psycopg
 import pymysql
 
-from chaos.workload import SCHEMA, SUMS
+from chaos.workload import SCHEMA
 from tailrace.runtime.threads import in_background
 
 PAUSE_SECONDS = 0.1
 
 
 class Watcher:
-    """`prepared` is a query for the transactions in doubt, if the target commits in two phases."""
+    """`sums` selects sums that must be 0. With two-phase commit, `prepared` selects the transactions in doubt."""
 
-    def __init__(self, server, prepared):
+    def __init__(self, server, sums, prepared, *, excused):
         self.looks = 0
         self.torn = []
-        self.excused = False  # tables are stale after a loss, and promise nothing until they are copied
+        self.excused = excused  # tables promise nothing until they are copied, at first or after a loss
         self._server = server
+        self._sums = sums
         self._prepared = prepared
         self._stop = threading.Event()
         self._running = in_background(self._watch)
@@ -40,7 +41,7 @@ class Watcher:
             cursor.execute(sql)
             return list(cursor.fetchall())
 
-        sums = f"{SUMS}, (SELECT SUM(balance) FROM {SCHEMA}.savings)"
+        sums = f"{self._sums}, (SELECT SUM(balance) FROM {SCHEMA}.savings)"
         [seen] = read(sums)
         *within, across, _ = seen
         # Channels commit a moment apart. With none in doubt and nothing moving, they must agree.

@@ -2,33 +2,13 @@
 
 import random
 import threading
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 
-import pymysql
-
-from support.load import numbers
 from tailrace.runtime.threads import in_background
 
 SCHEMA = "bank"
 ROWS = 40
 PAUSE_SECONDS = 0.06
-
-TABLES = [
-    f"CREATE DATABASE {SCHEMA} CHARACTER SET utf8mb4",
-    f"USE {SCHEMA}",
-    "CREATE TABLE accounts (id INT PRIMARY KEY, balance BIGINT NOT NULL, reserve BIGINT NOT NULL)",
-    "CREATE TABLE savings (id INT PRIMARY KEY, balance BIGINT NOT NULL)",
-    "CREATE TABLE journal (amount BIGINT NOT NULL)",  # no key, so a row applied twice shows
-    "CREATE TABLE seats (id INT PRIMARY KEY, place INT NOT NULL UNIQUE)",
-    "CREATE TABLE shifting (id INT PRIMARY KEY, a INT, b INT)",
-    "CREATE TABLE bulk (id INT PRIMARY KEY, pad MEDIUMTEXT)",
-    "CREATE TABLE notes (id INT PRIMARY KEY, note VARCHAR(20))",  # only faults write to it
-    f"INSERT INTO notes SELECT i, '' FROM {numbers(ROWS)}",
-    f"INSERT INTO accounts SELECT i, 0, 0 FROM {numbers(ROWS)}",
-    f"INSERT INTO savings SELECT i, 0 FROM {numbers(ROWS)}",
-    f"INSERT INTO seats SELECT i, i FROM {numbers(ROWS)}",
-    "INSERT INTO journal VALUES (0)",
-]
 
 # Each is 0 in every state that the source has had. Only the last spans channels.
 SUMS = f"""SELECT
@@ -37,16 +17,13 @@ SUMS = f"""SELECT
     (SELECT SUM(amount) FROM {SCHEMA}.journal) - (SELECT SUM(balance) FROM {SCHEMA}.savings),
     (SELECT SUM(balance) FROM {SCHEMA}.accounts) + (SELECT SUM(balance) FROM {SCHEMA}.savings)"""
 
-_LOST_CONNECTION = {1053, 2003, 2006, 2013}
-
 
 class Workload:
-    """One session on whichever server is the primary."""
+    """One session. Each kind of source has a subclass, with `_work` and the acts that are in its own dialect."""
 
-    def __init__(self, pair, seed):
+    def __init__(self, seed):
         self.transactions = 0
         self.ddl_share = 0.03
-        self._pair = pair
         self._chance = random.Random(seed)
         self._turn = threading.RLock()
         self._stop = threading.Event()
@@ -65,41 +42,21 @@ class Workload:
         self._stop.set()
         self._running.exception()
 
-    def _work(self):
-        while not self._stop.wait(PAUSE_SECONDS):
-            try:
-                self._use(self._pair.primary)
-            except pymysql.OperationalError as error:
-                if error.args[0] not in _LOST_CONNECTION:
-                    raise
+    def _acts(self):
+        """Return each kind of transaction with its weight."""
+        return {self._transfer: 0.6, self._swap: 0.2, self._touch: 0.15, self._fold: 0.01, self._alter: self.ddl_share}
 
-    def _use(self, server):
-        connection = server.connect(database=SCHEMA, autocommit=False, ssl_disabled=True)
-        with suppress(pymysql.InterfaceError), closing(connection), connection.cursor() as cursor:
-            while not self._stop.wait(PAUSE_SECONDS):
-                with self._turn:
-                    if server is not self._pair.primary:
-                        return
-                    acts = {self._transfer: 0.6, self._swap: 0.2, self._touch: 0.15, self._fold: 0.01}
-                    acts[self._alter] = self.ddl_share
-                    self._chance.choices(list(acts), list(acts.values()))[0](cursor)
-                    connection.commit()
-                    self.transactions += 1
+    def _commit_one(self, connection, cursor):
+        acts = self._acts()
+        self._chance.choices(list(acts), list(acts.values()))[0](cursor)
+        connection.commit()
+        self.transactions += 1
 
     def _two(self):
         return self._chance.sample(range(1, ROWS + 1), 2)
 
-    def _transfer(self, cursor):
-        (one, other), amount = self._two(), self._chance.randint(1, 5)
-        cursor.execute(
-            f"UPDATE accounts SET balance = balance - {amount}, reserve = reserve + {amount} WHERE id = {one}"
-        )
-        cursor.execute(f"INSERT INTO journal VALUES ({amount})")
-        cursor.execute(f"UPDATE savings SET balance = balance + {amount} WHERE id = {other}")
-        cursor.execute(f"UPDATE accounts SET reserve = reserve - {amount} WHERE id = {other}")
-
     def _swap(self, cursor):
-        cursor.execute("SELECT id, place FROM seats WHERE id IN %s", [self._two()])
+        cursor.execute("SELECT id, place FROM seats WHERE id IN (%s, %s)", self._two())
         (one, first), (other, second) = cursor.fetchall()
         for slot, place in ((one, 0), (other, first), (one, second)):
             cursor.execute(f"UPDATE seats SET place = {place} WHERE id = {slot}")
@@ -110,23 +67,3 @@ class Workload:
         [total] = cursor.fetchone()
         cursor.execute("DELETE FROM journal")
         cursor.execute(f"INSERT INTO journal VALUES ({total})")
-
-    def _touch(self, cursor):
-        cursor.execute("REPLACE INTO shifting (id, a, b) VALUES (%s, %s, %s)", [*self._two(), self.transactions])
-
-    def _alter(self, cursor):
-        """It looks first, since the last statement may or may not have outlived its server."""
-        extra = cursor.execute("SHOW COLUMNS FROM shifting LIKE 'extra'")
-        cursor.execute("SHOW TABLES LIKE 'passing%'")
-        passing, new = next(iter(cursor), [None])[0], f"passing{self._chance.getrandbits(32):08x}"
-        choices = [
-            "ALTER TABLE shifting CHANGE a b INT, CHANGE b a INT",  # done twice, it undoes itself
-            "ALTER TABLE shifting " + ("DROP extra" if extra else f"ADD extra INT DEFAULT {self.transactions}"),
-            "TRUNCATE shifting",
-        ]
-        if passing:
-            choices += [f"RENAME TABLE {passing} TO {new}", f"DROP TABLE {passing}"]
-            cursor.execute(f"INSERT IGNORE INTO {passing} VALUES ({self.transactions})")
-        else:
-            choices += [f"CREATE TABLE {new} (id INT PRIMARY KEY)"] * 2
-        cursor.execute(self._chance.choice(choices))

@@ -1,0 +1,1 @@
+"""The campaign from a PostgreSQL source."""
