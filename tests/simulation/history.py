@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from simulation import runtime, source_plug_in, writer_plug_ins  # noqa: F401 - loaded before the runtime is replaced
+from simulation import postgresql_plug_in, runtime, writer_plug_ins  # noqa: F401 - before the runtime is replaced
 from simulation.faults import Faults
 from simulation.promises import Broken
 from simulation.scheduler import Process, Scheduler
@@ -43,13 +43,14 @@ class _Story(logging.Handler):
 
 
 def play(seed):
+    """An odd seed has a source that behaves as MySQL does, and an even one as PostgreSQL does."""
     scheduler, outcome = Scheduler(Random(seed)), Outcome(seed)
     story, root = _Story(scheduler, outcome.story), logging.getLogger()
     level, handlers, root.handlers = root.level, root.handlers, [story]
     root.setLevel(logging.INFO)
     try:
         with runtime.installed(scheduler):
-            world = World(scheduler, story.tell)
+            world = World(scheduler, story.tell, postgresql=seed % 2 == 0)
             try:
                 scheduler.run(scheduler.start(lambda: _direct(world), "director", Process("director")))
             except Exception as failure:
@@ -64,7 +65,7 @@ def play(seed):
 
 def _direct(world):
     scheduler, random, faults = world.scheduler, world.scheduler.random, Faults(world)
-    world.tell(f"{world.file.channels} channels, into {world.file.targets[TARGET].url}")
+    world.tell(f"{world.file.channels} channels, from {world.settings['source']['url']} into {world.file.targets[TARGET].url}")
     world.kafka.create_own_topics()
     for name in WORK:
         world.start(name)

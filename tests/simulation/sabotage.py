@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+from simulation.postgresql_plug_in import PostgreSQLReader
 from simulation.source_plug_in import MemoryReader
+from tailrace_capture.copying.rereads import Rereads
+from tailrace_capture.copying.windows import Windows
 from tailrace_router import dispatch
 from tailrace_writers.connection.session import Session
 
@@ -29,4 +32,29 @@ def watermark():
     MemoryReader.await_visible = lambda *_: None
 
 
-SAFEGUARDS = {remove.__name__: remove for remove in (fence, barrier, watermark)}
+def sparse_update():
+    """A chunk leaves out a row that a sparse update touched, and nothing reads that row again."""
+    Windows.note_sparse = lambda *_: None
+
+
+def sparse_move():
+    """A row is not read again when a sparse update changes its key, although the targets may lack the old row."""
+    note = Rereads._note
+    Rereads._note = lambda self, change: note(self, replace(change, link=0))
+
+
+def unseen_commit():
+    """A snapshot is taken to show every transaction that was in the log when it began."""
+    begin = PostgreSQLReader.begin_snapshot
+
+    def begin_blindly(self, table, *, lock):
+        last = len(self._database.log)
+        return begin(self, table, lock=lock)._replace(shows=lambda origin: int(origin.transaction) <= last)
+
+    PostgreSQLReader.begin_snapshot = begin_blindly
+
+
+SAFEGUARDS = {
+    remove.__name__.replace("_", "-"): remove
+    for remove in (fence, barrier, watermark, sparse_update, sparse_move, unseen_commit)
+}

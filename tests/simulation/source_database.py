@@ -48,6 +48,14 @@ class SourceDatabase:
     def tables(self):
         return self.states[-1]
 
+    def snapshot(self):
+        """Return the tables as a read would see them now."""
+        return self.states[self.visible]
+
+    def shows_all(self, count):
+        """Whether reads see all of the first `count` commits."""
+        return self.visible >= count
+
     def _new_table(self, name, *, keyed):
         columns = Column(1, "id", INTEGER, nullable=False), Column(2, "value", INTEGER), Column(3, "kept", INTEGER)
         key = {"key": (1,), "indexes": (Index("PRIMARY", (IndexPart(1),), "primary"),)}

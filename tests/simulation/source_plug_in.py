@@ -61,10 +61,13 @@ class MemoryLog(Log):
         for name, contents in database.states[self.position.offset].items() if self._is_new else ():
             self._tables.define(self._tables.track(name), contents.table)
         self._tables.refresh()
-        self._copier = Copier(parts, self, lambda: MemoryReader(database), self._resources)
+        self._copier = Copier(parts, self, self._reader, self._resources)
         self._copier.resume()
         database.listeners.append(parts.inbox.wake)
         self._resources.callback(database.listeners.remove, parts.inbox.wake)
+
+    def _reader(self):
+        return MemoryReader(self._database)
 
     @property
     def position(self):
@@ -88,7 +91,7 @@ class MemoryLog(Log):
                 self.progress.position = LogPosition(FILE, offset + 1)
 
     def _publish_rows(self, commit):
-        source, events = self.source_here(), Events()
+        events = Events()
         if commit.large:
             self._publisher.publish()
         for name, before, after in commit.changes:
@@ -96,14 +99,17 @@ class MemoryLog(Log):
                 self._copier.publish(events)
                 self._publisher.publish(finished=False)
                 events = Events()
-            codec = self._tables.lookup(*name)
-            table = codec.definition.table
-            old, new = _cells(table, before), _cells(table, after)
-            if commit.partial and old and new and table.key:
-                old, new = ([*row[:known], *[None] * (len(row) - known)] for row, known in ((old, 1), (new, 2)))
-            op = Op.UPDATE if old and new else Op.INSERT if new else Op.DELETE
-            events.append(codec, Change(codec.definition.table_id, op, old, new, source))
+            events.extend(self._events(commit, self._tables.lookup(*name), before, after))
         self._copier.publish(events)
+
+    def _events(self, commit, codec, before, after):
+        table, events = codec.definition.table, Events()
+        old, new = _cells(table, before), _cells(table, after)
+        if commit.partial and old and new and table.key:
+            old, new = ([*row[:known], *[None] * (len(row) - known)] for row, known in ((old, 1), (new, 2)))
+        op = Op.UPDATE if old and new else Op.INSERT if new else Op.DELETE
+        events.append(codec, Change(codec.definition.table_id, op, old, new, self.source_here()))
+        return events
 
     def _follow(self, commit, offset):
         tables, (name, *_) = self._tables, commit.names
@@ -170,7 +176,7 @@ class MemoryReader:
         return f"SELECT ... FROM {table.name}"
 
     def await_visible(self, passed, seconds=5):
-        if not self._database.changed.until(lambda: self._database.visible >= passed.position.offset, seconds):
+        if not self._database.changed.until(lambda: self._database.shows_all(passed.position.offset), seconds):
             raise Blocked("source", "a commit has yet to end")
 
     def position(self):
@@ -197,7 +203,7 @@ class MemoryReader:
         yield events, key
 
     def begin_snapshot(self, table, *, lock):
-        self._snapshot = self._database.visible
+        self._snapshot = self._database.snapshot()
         return Snapshot(self.position())
 
     def close(self):
@@ -206,7 +212,7 @@ class MemoryReader:
     def _select(self, table, within):
         """By names, as SQL would: the table may be another, or have other columns, than capture believes."""
         _call(self._database)
-        found = self._database.states[self._database.visible if self._snapshot is None else self._snapshot]
+        found = self._snapshot or self._database.snapshot()
         there = found[table.name].comparable[0] if table.name in found else []
         if not all(column.name in there for column in table.columns):
             raise Missing("source", f"{table.name} or one of its columns is gone")

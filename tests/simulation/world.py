@@ -3,6 +3,7 @@
 from functools import partial
 
 from simulation.kafka import Broker, MemoryKafka
+from simulation.postgresql_database import PostgreSQLDatabase
 from simulation.promises import Promises
 from simulation.redis import MemoryStatusStore, Redis
 from simulation.scheduler import Process
@@ -25,13 +26,13 @@ current = None  # the plug-ins find their databases here
 
 
 class World:
-    def __init__(self, scheduler, tell):
+    def __init__(self, scheduler, tell, *, postgresql):
         global current
         current, self.scheduler, self.tell, random = self, scheduler, tell, scheduler.random
         self.transactional = random.random() < 0.75
         self.settings = {
             "name": "shop",
-            "source": {"url": "memory://source", "tables": ["shop.*"]},
+            "source": {"url": "postgresql-memory://source" if postgresql else "memory://source", "tables": ["shop.*"]},
             "targets": {TARGET: {"url": "memory://target"} if self.transactional else PLAIN},
             "kafka": "memory:9092",
             "channels": random.choice([1, 2, 2, 3]),
@@ -40,7 +41,7 @@ class World:
         }
         self.file = Pipeline.model_validate(self.settings)
         self.promises = Promises(self)
-        self.source = SourceDatabase(scheduler, keyless=self.transactional)
+        self.source = (PostgreSQLDatabase if postgresql else SourceDatabase)(scheduler, keyless=self.transactional)
         self.target = TargetDatabase(scheduler, self.promises.check_commit)
         self.broker, self.redis = Broker(scheduler, self.promises.note_marks), Redis(scheduler)
         self.kafka, self.status_store = MemoryKafka(self.broker, self.file), MemoryStatusStore(self.redis, self.file)

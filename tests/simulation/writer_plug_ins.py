@@ -1,6 +1,7 @@
 """Two writers on the public interface: one with the abilities of a SQL server, and one with only the core."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 from simulation import world
 from tailrace_writers import api
@@ -37,6 +38,13 @@ class PlainWriter(api.Writer):
     def write(self, changes):
         with self.statement() as database:
             database.open(changes.name).apply(changes.deletes.keys(), changes.upserts.tuples())
+
+    def read(self, name, table, keys):
+        with self.statement() as database:
+            return [row for row in self._as_written(database.open(name)).rows if row[:1] in keys]
+
+    def _as_written(self, table):
+        return table
 
     def alter(self, name, old, new, options):
         with self.statement() as database:
@@ -81,6 +89,14 @@ class TransactionalWriter(PlainWriter, api.Fencing, api.Stamping):
     def write(self, changes):
         self.call()
         self._writes.append((self.database.open(changes.name), changes.deletes.keys(), changes.upserts.tuples()))
+
+    def _as_written(self, table):
+        """A session sees its own writes before they are committed."""
+        own = replace(table)
+        for written, deletes, upserts in self._writes:
+            if written is table:
+                own.apply(deletes, upserts)
+        return own
 
     def prepare(self):
         pass
