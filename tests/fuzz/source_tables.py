@@ -3,21 +3,15 @@
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from capture.mysql.kernel.decoding import messages_of
+from fuzz.decoded import Checker
 from fuzz.documents import DOCUMENTS, binary, counted
-from support.encoding import frame
-from tailrace.errors import Refused
 from tailrace.model.table import Column, Definition, Kind, Table, TableName, Type
-from tailrace.wire.events import Op
 from tailrace_capture.kernel.charset import UNICODE_WIDTHS, Charset
 from tailrace_capture.kernel.codec import TableCodec
-from tailrace_capture.kernel.events import Events
 from tailrace_capture.sources.mysql.kernel.tablemap import Code
-from tailrace_writers.kernel.fold import Batch, Layout
 
 
 class Sample(NamedTuple):
@@ -99,7 +93,6 @@ class SourceTable:
         columns = tuple(Column(number, f"c{number}", sample.type) for number, sample in enumerate(samples, 1))
         table = Table(TableName("s", self.name), columns, key)
         self.codec = TableCodec(Definition(id, 1, table), _CHARSETS, referenced=[2] if id % 2 else [])
-        self.layout = Layout(table)
 
     def bitmap(self, bits: int = -1) -> bytes:
         """Return a bit for each column, by default all set."""
@@ -119,18 +112,4 @@ _SHAPES = [*(([KEY, sample], (1,)) for sample in SAMPLES), ([KEY, *SAMPLES], (7,
 TABLES = [SourceTable(id, *shape) for id, shape in enumerate(_SHAPES, 1)]
 CODECS = {table.id: table.codec for table in TABLES}
 BY_NAME = {table.name: table.codec for table in TABLES}
-
-
-def check_events(events: Events) -> int:
-    """Check that decoded events can be spooled, taken apart, published and folded, and return their number."""
-    dumped = events.dump()
-    assert Events.load(dumped).dump() == dumped
-    changes = events.changes(CODECS)
-    messages = messages_of(events, partitions=3)
-    assert len(changes) == len(events) <= len(messages)
-    if len(messages) == len(changes):  # none went as fragments
-        for change, (value, _, _) in zip(changes, messages, strict=True):
-            assert change.op <= Op.COPY
-            with suppress(Refused):  # for its absent columns
-                Batch(TABLES[change.table_id - 1].layout).add(frame([value]))
-    return len(events)
+check_events = Checker(CODECS)

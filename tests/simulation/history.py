@@ -65,7 +65,9 @@ def play(seed):
 
 def _direct(world):
     scheduler, random, faults = world.scheduler, world.scheduler.random, Faults(world)
-    world.tell(f"{world.file.channels} channels, from {world.settings['source']['url']} into {world.file.targets[TARGET].url}")
+    world.tell(
+        f"{world.file.channels} channels, from {world.settings['source']['url']} into {world.file.targets[TARGET].url}"
+    )
     world.kafka.create_own_topics()
     for name in WORK:
         world.start(name)

@@ -11,7 +11,7 @@ afterwards, so that a mutation gets past them.
 import sys
 from collections.abc import Callable, Iterable
 
-NAMES = ("binlog", "results", "jsonb", "ddl", "router", "fold", "mysql", "postgresql")
+NAMES = ("binlog", "results", "pgoutput", "copy", "jsonb", "ddl", "router", "fold", "mysql", "postgresql")
 SEPARATOR = b"\xf5|\xf5"
 
 
