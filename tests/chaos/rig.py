@@ -211,12 +211,16 @@ class Rig(ABC):
             found.append(f"a false alarm: {news[alarm.start() :].splitlines()[0]}")
         if "Traceback" in news:
             found.append("a service logged a traceback")
-        unasked = [line for line in news.splitlines() if _COPIED.search(line) and not (after_copy and _ASKED in line)]
+        unasked = [line for line in news.splitlines() if self._is_unasked(line, after_copy)]
         if not after_loss and unasked:  # a new copy would hide a lost row
             found.append(f"a table was copied again, though nothing was lost: {unasked[0]}")
         if after_loss and _COPIED.search(news) and not _LOSS.search(news):
             found.append("a loss was healed without a warning")
         return found
+
+    def _is_unasked(self, line, after_copy):
+        """Whether the line announces a copy that has no good reason."""
+        return _COPIED.search(line) and not (after_copy and _ASKED in line)
 
     def await_mending(self):
         """Wait until the scrub has made the notes equal and live, and return how long that took."""

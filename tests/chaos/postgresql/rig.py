@@ -1,5 +1,6 @@
 """A rig whose source is PostgreSQL. Its first copy is slow, so that faults strike during it."""
 
+import re
 from contextlib import closing, suppress
 
 import psycopg
@@ -19,6 +20,9 @@ FIRST_ROWS_PER_SECOND = 8
 LATER_ROWS_PER_SECOND = 400  # a copy of the accounts still overlaps many transactions
 # Only a session that asks for it waits for a synchronous standby.
 _SETTINGS = AS_SOURCE | {"synchronous_commit": "local"}
+
+# A TRUNCATE and an ALTER with no poll between them change the catalog just as a rewrite does.
+_TAKEN_FOR_A_REWRITE = re.compile(rf"{SCHEMA}\.(shifting|bulk) will be copied again: an ALTER has rewritten its rows")
 
 
 class _Source(PostgreSQL):
@@ -72,6 +76,9 @@ class PostgreSQLRig(Rig):
         self.deployment.apply()
         self.copying = False
         self.catch_up()
+
+    def _is_unasked(self, line, after_copy):
+        return super()._is_unasked(line, after_copy) and not _TAKEN_FOR_A_REWRITE.search(line)
 
     def _source_database(self):
         return _Source(self.primary)
