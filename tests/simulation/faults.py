@@ -25,7 +25,7 @@ class Faults:
             self.held_table: 1,
             self.slow_schema_change: 0.5,
             self.moved_tables: 3,
-            self.recopy: 1.5,
+            self.recopy: 10 if world.postgresql else 1.5,  # sparse rows are at risk only during a copy
         }
 
     def strike(self):
@@ -94,6 +94,7 @@ class Faults:
 
     def lost_tail(self):
         now, random = self._scheduler.now, self._random
+        self._world.promises.kafka_has_lost = True
         moment = now - random.uniform(0, 0.4)
         self._world.broker.lose_tails(random.choice([lambda: moment, lambda: random.uniform(moment, now)]))
 
@@ -108,6 +109,7 @@ class Faults:
         for process in [each for each in world.processes if each.name == name and not each.frozen]:
             world.kill(process)
         self._scheduler.sleep(self._random.uniform(0, 0.3))
+        world.promises.kafka_has_lost = True
         world.broker.expire(log)
         world.start(name)
         return f"{log.topic}[{log.number}]"

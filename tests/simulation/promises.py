@@ -19,6 +19,7 @@ class Promises:
         self._marks = {}  # by id, even those that Kafka has since lost
         self._places = {}  # each table's channel, and the seq that it had when it came there
         self.checks = 0
+        self.kafka_has_lost = False
 
     @property
     def has_begun_again(self):
@@ -56,11 +57,19 @@ class Promises:
 
     def _is_live(self, record, position):
         """Its writer says so, capture's mark does not call it stale, and no notice is being carried out on it."""
-        if record.aside or record.copy or not (record.table and record.copied_since and position.mark_id):
+        if record.aside or not (record.table and record.copied_since and position.mark_id):
             return False
         mark = self._marks[position.mark_id]
+        if (record.copy or record.id in mark.stale) and not self._has_missed_nothing(record):
+            return False
         changing = {s.table_id for notice in mark.notices if notice.seq > position.seq for s in notice.subjects}
-        return record.id not in mark.stale and record.id not in changing and not self._is_changed_later(record, mark)
+        return record.id not in changing and not self._is_changed_later(record, mark)
+
+    def _has_missed_nothing(self, record):
+        """Whether all of its changes were published. Then neither a re-copy nor its end may show a wrong row."""
+        commits = self._world.source.log
+        named = any(record.name in (*commit.names, *commit.names.values()) for commit in commits)
+        return not (self.kafka_has_lost or named or any(commit.partial for commit in commits))
 
     def _is_changed_later(self, record, mark):
         """A schema change is not part of a transaction, so it shows before the position that covers it is stored."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from simulation.postgresql_plug_in import PostgreSQLReader
 from simulation.source_plug_in import MemoryReader
+from tailrace_capture.copying.chunks import ChunkedCopy
 from tailrace_capture.copying.rereads import Rereads
 from tailrace_capture.copying.windows import Windows
 from tailrace_router import dispatch
@@ -43,6 +44,16 @@ def sparse_move():
     Rereads._note = lambda self, change: note(self, replace(change, link=0))
 
 
+def copy_end():
+    """A copy ends with its last chunk, while some of its rows have yet to be read again."""
+
+    def finish_at_once(self):
+        self.context.tables.finish_copy(self.tracked)
+        return True
+
+    ChunkedCopy._finish = finish_at_once
+
+
 def unseen_commit():
     """A snapshot is taken to show every transaction that was in the log when it began."""
     begin = PostgreSQLReader.begin_snapshot
@@ -56,5 +67,5 @@ def unseen_commit():
 
 SAFEGUARDS = {
     remove.__name__.replace("_", "-"): remove
-    for remove in (fence, barrier, watermark, sparse_update, sparse_move, unseen_commit)
+    for remove in (fence, barrier, watermark, sparse_update, sparse_move, copy_end, unseen_commit)
 }

@@ -29,7 +29,7 @@ class World:
     def __init__(self, scheduler, tell, *, postgresql):
         global current
         current, self.scheduler, self.tell, random = self, scheduler, tell, scheduler.random
-        self.transactional = random.random() < 0.75
+        self.postgresql, self.transactional = postgresql, random.random() < 0.75
         self.settings = {
             "name": "shop",
             "source": {"url": "postgresql-memory://source" if postgresql else "memory://source", "tables": ["shop.*"]},

@@ -41,7 +41,11 @@ class PlainWriter(api.Writer):
 
     def read(self, name, table, keys):
         with self.statement() as database:
-            return [row for row in self._as_written(database.open(name)).rows if row[:1] in keys]
+            found = self._as_written(database.open(name))
+            there = found.comparable[0]
+            if not all(column.name in there for column in table.columns):
+                raise api.Missing("target", f"a column of {name} is gone")
+            return [tuple(row[there.index(c.name)] for c in table.columns) for row in found.rows if row[:1] in keys]
 
     def _as_written(self, table):
         return table

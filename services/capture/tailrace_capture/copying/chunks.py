@@ -35,6 +35,7 @@ class ChunkedCopy(CopyJob):
         self._chunks: list[_Chunk] = []  # in key order, from the cursor on
         self._cut_to = copy.cursor
         self._end: Key | None = None
+        self._read_by: int | None = None  # the seq when every chunk had been published
         self._cutting = self._all_cut = self._dense = False
         self._rows = min(FIRST_ROWS, self._most_rows)
 
@@ -48,13 +49,22 @@ class ChunkedCopy(CopyJob):
 
     def advance(self) -> bool:
         if self._all_cut and not self._chunks:
-            self.context.tables.finish_copy(self.tracked)
-        elif chunk := next((chunk for chunk in self._chunks if not chunk.reading), None):
+            return self._finish()
+        if chunk := next((chunk for chunk in self._chunks if not chunk.reading), None):
             self._read(chunk)
         elif self._cutting or self._all_cut or len(self._chunks) > 4 * self.context.settings.readers:
             return False
         else:
             self._cut()
+        return True
+
+    def _finish(self) -> bool:
+        """End the copy once the rows that its chunks left out have been read again: its table goes live then."""
+        if self._read_by is None:
+            self._read_by = self.context.rereads.seq
+        if any(since <= self._read_by for since in self.tracked.pending.values()):
+            return False
+        self.context.tables.finish_copy(self.tracked)
         return True
 
     def _cut(self) -> None:

@@ -47,22 +47,27 @@ class Rereads:
         self._under_way: dict[Tracked, _Read] = {}
         self._retry_at: dict[Tracked, float] = {}
         self._first_half: Change | None = None
-        self._moves_pending_key = False
+        self._moved_since: int | None = None  # when the old key of the latest key change came up, if it was pending
 
     @property
     def watched(self) -> set[int]:
         """The ids of the tables with pending keys, whose whole events must pass through `sift` too."""
         return set(self._watched)
 
+    @property
+    def seq(self) -> int:
+        """No key that is pending now came up after this."""
+        return self._progress.seq
+
     def sift(self, change: Change) -> Iterator[Change]:
         """Let a change through if it is whole or a writer can complete it, and withhold any other."""
         tracked, codec = self._tables.by_id[change.table_id], self._tables.codecs[change.table_id]
         key = codec.key(change.after or change.before or []) if tracked.pending else None
-        waited = key is not None and key.hex() in tracked.pending
-        if (whole := self._note(change)) and key and waited and self._tables.ruling(tracked).filtered:
+        since = None if key is None else tracked.pending.get(key.hex())
+        if (whole := self._note(change)) and key and since is not None and self._tables.ruling(tracked).filtered:
             yield _deletion(codec, key, change.source)  # a withheld change may have taken the row out of a filter
         if change.link == 1:
-            self._first_half, self._moves_pending_key = change if whole else None, waited
+            self._first_half, self._moved_since = change if whole else None, since
             return
         if first := self._first_half:
             self._first_half, first.link = None, int(whole)
@@ -93,18 +98,19 @@ class Rereads:
                 read.unsure.add(key)
         else:
             read.overlays.pop(key, None)
+        since = self._moved_since if change.link else None  # whoever waits for the old key must wait for the new one
         if not table.may_be_sparse or _may_hide_a_change(table, row) or self._tables.ruling(tracked).filtered:
-            self.add(tracked, [key])
+            self.add(tracked, [key], since)
             return False
         self._tables.windows.note_sparse(tracked.id, key)
-        if change.link and (tracked.copy or self._moves_pending_key):
-            self.add(tracked, [key])  # the row may have moved from a key under which the targets lack it
+        if change.link and (tracked.copy or since is not None):
+            self.add(tracked, [key], since)  # the row may have moved from a key under which the targets lack it
         return True
 
-    def add(self, tracked: Tracked, keys: Iterable[bytes]) -> None:
+    def add(self, tracked: Tracked, keys: Iterable[bytes], since: int | None = None) -> None:
         for key in keys:
             self._watched[tracked.id] = tracked
-            tracked.pending.setdefault(key.hex(), self._progress.seq)
+            tracked.pending.setdefault(key.hex(), self.seq if since is None else since)
             self._tables.touch(tracked)
             if len(tracked.pending) * (len(key) + 8) > MOST_KEY_BYTES:
                 tracked.pending.clear()
