@@ -119,7 +119,7 @@ def recopy(rig, chance):
 
 def recopy_past_unseen_commit(rig, chance):
     """A transfer waits for a standby, so it is streamed while no read sees it. A copy is asked for meanwhile."""
-    waiting = "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+    waiting = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
     statements = ["SET synchronous_commit = on", "BEGIN", *transfer(chance), "COMMIT"]
     with rig.load.paused():
         with _setting(rig, "synchronous_standby_names", "absent"):
