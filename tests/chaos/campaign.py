@@ -68,7 +68,7 @@ class Campaign:
         rig = self._rig
         if rig.copying:
             rig.finish_first_copy()
-        rig.excuse(kind.loses)
+        rig.excuse(kind.loses or kind.splits)
         return self._recover_from(kind), rig.problems(after_loss=kind.loses, after_copy=kind.copies)
 
     def _recover_from(self, kind):

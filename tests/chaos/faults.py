@@ -22,6 +22,7 @@ class Kind:
     weight: float  # the cheap ones are the more frequent
     loses: bool = False  # messages, the source's log or rows, so that tables must be copied again
     copies: bool = False  # it asks for a copy, during which the targets must stay right
+    splits: bool = False  # its transaction has DDL, at which the targets commit
     early: bool = True  # unless it loses something, it can strike during the first copy
 
 

@@ -28,7 +28,7 @@ def own_kinds():
         Kind("end walsender", end_walsender, 4),
         Kind("end sessions", end_sessions, 3),
         Kind("freeze slot holder", freeze_slot_holder, 1.5),
-        Kind("ddl in large transaction", ddl_in_large_transaction, 4),
+        Kind("ddl in large transaction", ddl_in_large_transaction, 4, splits=True),
         Kind("vacuum full", vacuum_full, 2),
         Kind("recopy", recopy, 6, copies=True, early=False),
         Kind("recopy past unseen commit", recopy_past_unseen_commit, 3, copies=True, early=False),
