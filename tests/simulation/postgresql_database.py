@@ -14,6 +14,7 @@ class PostgreSQLDatabase(SourceDatabase):
 
     def __init__(self, scheduler, *, keyless):
         self.unseen = {}
+        self.sorts_keys = scheduler.random.random() < 0.8  # otherwise every table is copied in one snapshot
         super().__init__(scheduler, keyless=keyless)
 
     def snapshot(self):

@@ -43,6 +43,9 @@ class PostgreSQLLog(MemoryLog):
 
 
 class PostgreSQLReader(MemoryReader):
+    def can_walk(self, table):
+        return self._database.sorts_keys and super().can_walk(table)
+
     def begin_snapshot(self, table, *, lock):
         last, unseen = len(self._database.log), set(self._database.unseen)
 
