@@ -13,6 +13,7 @@ from tailrace_writers.sql.type_fit import holds
 _TEXTS = (Kind.CHAR, Kind.VARCHAR, Kind.TEXT)
 _BYTES = (Kind.VARBINARY, Kind.BLOB)
 _SIZED = (Kind.INTEGER, Kind.DECIMAL, Kind.DATETIME, Kind.TIMESTAMP, Kind.TIME)
+_PLAIN = {"", "smallint", "integer", "bigint", "numeric", "text", "character varying", "timestamp", "time"}
 _BY_ORIGIN = Index(ORIGIN, (IndexPart(ORIGIN_ID),))
 
 
@@ -113,16 +114,20 @@ def _between(columns: list[Column]) -> Iterator[Column]:
     """Yield a wider numeric type, for columns of which each has values that the other lacks."""
     first = columns[0]
     if first.type.kind is Kind.INTEGER:
-        yield replace(first, type=Type(Kind.INTEGER, 8))
+        yield replace(first, type=Type(Kind.INTEGER, 8, native=first.type.native and "bigint"))
     if first.type.kind is Kind.DECIMAL:
         scale = max(column.type.scale for column in columns)
         size = scale + max(column.type.size - column.type.scale for column in columns)
         if size <= 65:
-            yield replace(first, type=Type(Kind.DECIMAL, size, scale))
+            yield replace(
+                first, type=Type(Kind.DECIMAL, size, scale, native=first.type.native and f"numeric({size},{scale})")
+            )
 
 
 def covers(have: Type, need: Type, *, indexed: bool = False) -> bool:
     """Whether a column of one type stores the other's values unchanged, and under an index finds them alike."""
+    if have.native != need.native and not {have.native.partition("(")[0], need.native.partition("(")[0]} <= _PLAIN:
+        return False  # PostgreSQL's other types parse their text, or pad it
     if have.kind in _TEXTS and need.kind in _TEXTS:
         if have.collation != need.collation and (indexed or have.charset not in (need.charset, "utf8mb4")):
             return False
