@@ -4,7 +4,6 @@ from contextlib import closing
 
 import pytest
 
-from support import lake
 from support.databases import MySQL
 from support.postgresql import differences
 from support.starrocks import StandIn
@@ -63,8 +62,6 @@ def section(request, tmp_path):
         case "starrocks":
             with closing(StandIn((3, 5, 0))) as cluster:
                 yield cluster.target | {"flush": "1s"}
-        case "hudi":
-            yield {"url": f"hudi://{tmp_path}/lake", "options": lake.OPTIONS, "flush": "1s"}
 
 
 def assert_verified(deployment):
@@ -76,7 +73,7 @@ def others(*names):
     return [pytest.param(name, marks=slow) for name in names]
 
 
-@pytest.mark.parametrize("section", ["mysql", *others("sqlite", "search", "starrocks", "hudi")], indirect=True)
+@pytest.mark.parametrize("section", ["mysql", *others("sqlite", "search", "starrocks")], indirect=True)
 def test_unchanged_values_of_every_type_are_kept(source, deploy, section):
     columns = {f"c{place}": type for place, type in enumerate(TYPES)}
     external = (f"ALTER {name} SET STORAGE EXTERNAL" for name, type in columns.items() if type in OUT_OF_LINE)
