@@ -12,6 +12,7 @@ from tailrace.errors import Refused
 from tailrace.model.table import Column, ForeignKey, Kind, TableName, Type
 from tailrace.shaping import ORIGIN_ID, Collation, Shape, needed_collations, parse_where, unknown_columns, with_key
 from tailrace.shaping.collation import Run
+from tailrace.shaping.definition import with_names
 
 MONEY = Type(Kind.DECIMAL, 6, 3)
 TABLE = replace(
@@ -181,3 +182,9 @@ def test_refusals(rule, cause):
 def test_what_does_not_parse(where):
     with pytest.raises(ValueError, match=r"expected|not accepted|needs a column|too large|nested"):
         parse_where(where)
+
+
+def test_of_two_columns_that_differ_only_in_case_a_rename_takes_the_one_that_it_spells():
+    twins = table_of({"Id": INT, "id": INT, "v": INT}, (1,))
+    assert [column.name for column in with_names(twins, {"id": "other"}).columns] == ["Id", "other", "v"]
+    assert [column.name for column in with_names(twins, {"V": "w"}).columns] == ["Id", "id", "w"]

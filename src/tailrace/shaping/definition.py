@@ -1,5 +1,6 @@
 """What rules make of a table's key, columns and indexes."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -59,15 +60,14 @@ def _index(index: Index, table: Table, treatments: Mapping[int, Treatment]) -> I
 
 
 def with_names(table: Table, names: Mapping[str, str]) -> Table:
-    wanted = {old.lower(): new for old, new in names.items()}
-    columns = tuple(replace(column, name=wanted.get(column.name.lower(), column.name)) for column in table.columns)
-    seen = set()
+    wanted = {found.id: new for old, new in names.items() if (found := table.find(old))}
+    columns = tuple(replace(column, name=wanted.get(column.id, column.name)) for column in table.columns)
+    uses = Counter(column.name.lower() for column in columns)
     for was, column in zip(table.columns, columns, strict=True):
         name = column.name.lower()
-        if name in seen or (name.startswith(_OURS) and column.name != was.name):
+        if column.name != was.name and (uses[name] > 1 or name.startswith(_OURS)):
             cause = f"`rename_columns` gives {table.name} a column {column.name}, a name that is taken or reserved"
             raise Refused("pipeline file", cause, "choose another name")
-        seen.add(name)
     return replace(table, columns=columns)
 
 

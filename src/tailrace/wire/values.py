@@ -152,4 +152,5 @@ def _write(avro: Any, column: Column, value: Any) -> None:
     elif kind in BINARY:
         avro.write_bytes(value)
     else:
-        avro.write_utf8(f"{value:f}" if isinstance(value, Decimal) and abs(value.adjusted()) < 100 else str(value))
+        in_full = isinstance(value, Decimal) and (column.type.native or abs(value.adjusted()) < 100)
+        avro.write_utf8(f"{value:f}" if in_full else str(value))

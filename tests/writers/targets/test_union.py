@@ -7,6 +7,7 @@ import pytest
 from support.tables import BIGINT, INT, VARCHAR, index, table_of, text
 from tailrace.model.table import Kind, Table, Type
 from tailrace.shaping.definition import with_origin
+from tailrace_capture.sources.postgresql.catalog.types import type_of
 from tailrace_writers.schema.shards.union import Conflict, alike, assignments, conflict, union
 
 
@@ -55,3 +56,22 @@ def test_renamed_columns_are_read_before_they_are_set() -> None:
     assert [(to.name, source and source.name) for to, source in steps] == [("c", "b"), ("b", "a"), ("a", None)]
     with pytest.raises(Conflict):
         assignments(shard(a=INT, b=INT), shard(b=INT, a=INT))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "both"),
+    [
+        ("integer", "bigint", "bigint"),
+        ("numeric(5,4)", "numeric(5,0)", "numeric(9,4)"),
+        ("character varying(5)", "text", "text"),
+        ("jsonb", "text", None),
+        ("character(3)", "character(5)", None),
+    ],
+)
+def test_postgresql_types_merge_only_where_no_value_would_be_parsed_or_padded(one, other, both):
+    shards = shard(v=type_of(one)), shard(v=type_of(other))
+    if both:
+        assert merged(*shards).find("v").type.native == both
+    else:
+        with pytest.raises(Conflict):
+            merged(*shards)

@@ -58,7 +58,8 @@ class Promotion:
         self._target = self._own(closing(connect(pipeline, name)))
 
     def tables(self) -> list[ReplicatedTable]:
-        mappings = TableMappings(self._routing, self._history, self.pipeline.mask_secret)
+        settings = self.pipeline.targets[self._name]
+        mappings = TableMappings(self._routing, self._history, self.pipeline.mask_secret, settings)
         return replicated_tables(StateStore(self._target), mappings, self._history)
 
     def sealed_at(self) -> Reach | None:

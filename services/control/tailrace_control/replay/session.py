@@ -62,7 +62,7 @@ class Session:
             context = Context.of(
                 self._pipeline, self._name, self._kafka, history, identity, StateStore(self.target), ()
             )
-            mappings = TableMappings(self._routing, history, self._pipeline.mask_secret)
+            mappings = TableMappings(self._routing, history, self._pipeline.mask_secret, context.settings)
             self.context = replace(context, mappings=mappings, send=lambda *_: None)
             self._resources = resources.pop_all()
         return self

@@ -18,7 +18,7 @@ from tailrace.topics.doubts import Doubts
 from tailrace.topics.requests import Requester
 from tailrace.topics.schema_history import SchemaHistory
 from tailrace_writers.connection.target import Target
-from tailrace_writers.drivers import connect, owner_of, writer_type
+from tailrace_writers.drivers import connect, owner_of
 from tailrace_writers.state.channel_sync import ChannelSync
 from tailrace_writers.state.dead_letter_topic import DeadLetterTopic
 from tailrace_writers.state.records import Position, TableRecord
@@ -78,9 +78,6 @@ class Context:
     cut: Cut | None = None  # `cut` and `pace` are set only in a replay
     pace: Pace | None = None
 
-    def __post_init__(self) -> None:
-        self.mappings.ignores_column_case = lambda: writer_type(self.settings).ignores_column_case
-
     @classmethod
     def of(
         cls,
@@ -97,7 +94,7 @@ class Context:
             owner=owner_of(pipeline, name),
             pipeline_id=pipeline_id,
             settings=pipeline.targets[name],
-            mappings=TableMappings(Routing(pipeline, name), history, pipeline.mask_secret),
+            mappings=TableMappings(Routing(pipeline, name), history, pipeline.mask_secret, pipeline.targets[name]),
             connect=partial(connect, pipeline, name, kafka),
             kafka=kafka,
             history=history,

@@ -1,10 +1,10 @@
 """What a source table is in this target: its name, its rule, and the definition and rows that these give."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tailrace.config.pipeline import Target as TargetSettings
 from tailrace.config.routing import Routing
 from tailrace.config.rules import TargetRule
 from tailrace.errors import Refused
@@ -14,6 +14,7 @@ from tailrace.shaping import Shape
 from tailrace.shaping.exposure import exposure
 from tailrace.topics.schema_history import SchemaHistory
 from tailrace_writers.api.column_case import with_distinct_names
+from tailrace_writers.drivers import writer_type
 from tailrace_writers.kernel.fold import Layout
 from tailrace_writers.state.records import Physical, TableRecord
 
@@ -37,9 +38,9 @@ class TableMapping:
 class TableMappings:
     """A table in the target keeps the rule that it was filled by, until a new copy replaces it."""
 
-    def __init__(self, routing: Routing, history: SchemaHistory, secret: str) -> None:
+    def __init__(self, routing: Routing, history: SchemaHistory, secret: str, settings: TargetSettings) -> None:
         self.routing = routing
-        self.ignores_column_case: Callable[[], bool] = lambda: False  # a `Context` asks its writer
+        self._settings = settings
         self._history = history
         self._secret = secret
         self._made: dict[int, dict[tuple[object, ...], TableMapping]] = {}
@@ -96,7 +97,7 @@ class TableMappings:
 
     def _named(self, table: Table) -> Table:
         distinct = with_distinct_names(table)
-        return distinct if distinct is table or self.ignores_column_case() else table
+        return distinct if distinct is table or writer_type(self._settings).ignores_column_case else table
 
     def forget(self, table_id: int) -> None:
         self._made.pop(table_id, None)
