@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tailrace.errors import Unavailable
 from tailrace.runtime import clock, liveness, threads
 from tailrace.runtime.reports import ChannelReport
 from tailrace_writers.state.records import Position
@@ -20,6 +21,7 @@ class ChannelSync:
         self._taken = position.time, position.seq + (position.entered > position.number)
         self._changed = threads.Condition()
         self._paused_until = 0.0
+        self._in_doubt: Unavailable | None = None  # why it is not known whether a table has rejoined
 
     def report(self) -> ChannelReport:
         stored, at = self.stored, self.position
@@ -28,9 +30,12 @@ class ChannelSync:
     def take(self, seq: int, mark_time: int) -> None:
         """Record that the channel has begun a mark.
 
-        A rewind does not lower this, since the channel has seen what lies ahead.
+        A rewind does not lower this, since the channel has seen what lies ahead. If a table may have rejoined
+        without the channel knowing, this fails: the channel would skip that table's rows, and nothing would apply them.
         """
         with liveness.excused(), self._changed:  # a table that rejoins holds the lock for a whole flush
+            if self._in_doubt:
+                raise self._in_doubt
             self._taken = max(self._taken, (mark_time, seq))
 
     @property
@@ -52,7 +57,11 @@ class ChannelSync:
         with self._changed:
             now, (taken_time, taken_seq) = clock.monotonic(), self._taken
             if seq >= taken_seq:
-                hand_over()
+                try:
+                    hand_over()
+                except Unavailable as error:  # the target may have committed it
+                    self._in_doubt = error
+                    raise
                 self._paused_until = min(self._paused_until, now)
                 self._changed.notify_all()
                 return True
