@@ -72,8 +72,11 @@ class PostgreSQLRig(Rig):
         return not any(map(is_live, self.targets))
 
     def finish_first_copy(self):
+        """Capture restarts too: after Kafka loses the plan, it goes back to the file as it first read it."""
         self.deployment.settings["copy"]["rows_per_second"] = LATER_ROWS_PER_SECOND
         self.deployment.apply()
+        self.deployment.kill(*self.processes("capture"))
+        self.deployment.start()
         self.copying = False
         self.catch_up()
 
