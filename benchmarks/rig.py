@@ -96,7 +96,10 @@ class Replication:
     def meter(self) -> Meter:
         servers = {"broker": self._rig.kafka, "source": self._rig.source, "target": self._rig.target}
         pids = {name: server.pid for name, server in servers.items()}
-        return Meter(pids | {name: child.pid for name, child in self._children.items()})
+        return Meter(pids | self.pids())
+
+    def pids(self) -> dict[str, int]:
+        return {name: child.pid for name, child in self._children.items()}
 
     def prepare(self) -> "Replication":
         """Copy the tables and stop, so that a backlog can pile up."""

@@ -76,7 +76,8 @@ class Tailrace(Tool):
             self._replication.prepare()
 
     def start(self) -> Meter:
-        return self._replication.start()
+        self._replication.start()
+        return Meter(self._replication.pids() | {"broker": self.pair.rig.kafka.pid})
 
     def settle(self) -> None:
         self._replication.catch_up()

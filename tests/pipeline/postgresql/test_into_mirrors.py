@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from support import lake
 from support.databases import MySQL
 from support.postgresql import differences
 from support.starrocks import StandIn
@@ -59,6 +60,9 @@ def section(request, tmp_path):
         case "search":
             prefix = f"{request.getfixturevalue('source').name}-"
             yield {"url": request.getfixturevalue("opensearch_server").url, "options": {"prefix": prefix}}
+        case "hudi":
+            pytest.importorskip("pyspark")
+            yield {"url": f"hudi://{tmp_path}/lake", "flush": "1s", "options": lake.OPTIONS}
         case "starrocks":
             with closing(StandIn((3, 5, 0))) as cluster:
                 yield cluster.target | {"flush": "1s"}
@@ -73,7 +77,7 @@ def others(*names):
     return [pytest.param(name, marks=slow) for name in names]
 
 
-@pytest.mark.parametrize("section", ["mysql", *others("sqlite", "search", "starrocks")], indirect=True)
+@pytest.mark.parametrize("section", ["mysql", *others("sqlite", "search", "starrocks", "hudi")], indirect=True)
 def test_unchanged_values_of_every_type_are_kept(source, deploy, section):
     columns = {f"c{place}": type for place, type in enumerate(TYPES)}
     external = (f"ALTER {name} SET STORAGE EXTERNAL" for name, type in columns.items() if type in OUT_OF_LINE)

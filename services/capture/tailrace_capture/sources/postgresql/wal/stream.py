@@ -19,7 +19,7 @@ from tailrace_capture.sources.postgresql.setup.names import Names
 from tailrace_capture.sources.postgresql.setup.slot import reader_name
 
 REPORT_SECONDS = 2.0
-TIMEOUT_SECONDS = 30  # the server ends a stream that says nothing for this long, and itself speaks twice as often
+TIMEOUT_SECONDS = 20  # the server ends a stream that says nothing for this long, and itself speaks twice as often
 _EPOCH = 946_684_800_000_000  # the server counts microseconds from the year 2000
 
 
