@@ -220,12 +220,17 @@ class PartialRows:
     ) -> Iterable[tuple[bytes, Row]]:
         """Yield the target's row for each key. The target may return a key in another case, or without its padding."""
         table, places = self._table, [self._table.positions[id] for id in self._table.key]
-        asked = {key: tuple(values.decode(table.columns[at], row[at]) for at in places) for key, row in needed.items()}  # type: ignore[arg-type]
-        found = {tuple(row[at] for at in places): row for row in (read(list(asked.values())) if asked else ())}
-        loosely = {_loose(key): row for key, row in found.items()} if found.keys() - set(asked.values()) else {}
-        for key, spelled in asked.items():
-            if row := found.get(spelled) or loosely.get(_loose(spelled)):
-                yield key, cells_of(self._mapping.layout, values.encode(table.columns, row))  # type: ignore[misc]
+
+        def spelled(row: Row | Cells) -> tuple[Any, ...]:
+            return tuple(values.decode(table.columns[at], row[at]) for at in places)  # type: ignore[arg-type]
+
+        asked = {key: spelled(row) for key, row in needed.items()}
+        encoded = (values.encode(table.columns, row) for row in (read(list(asked.values())) if asked else ()))
+        found = {self.key(row): row for row in (cells_of(self._mapping.layout, each) for each in encoded)}
+        loosely = {_loose(spelled(row)): row for row in found.values()} if found.keys() - asked.keys() else {}
+        for key, parts in asked.items():
+            if row := found.get(key) or loosely.get(_loose(parts)):
+                yield key, row  # type: ignore[misc]
 
     def _refusal(self, change: _Change) -> Refusal:
         row = change.after or []
