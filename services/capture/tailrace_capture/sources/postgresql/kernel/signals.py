@@ -55,11 +55,12 @@ class Relation:
     oid: int
     fields: tuple[Field, ...]
     identity: frozenset[str]  # the columns that an old row has
+    name: tuple[str, str]  # its schema's, and its own
 
     @classmethod
     def parse(cls, body: bytes) -> "Relation":
         """Parse what follows the message's type. Raises ValueError or struct.error if it is malformed."""
-        (oid,), (_schema, _table, rest) = struct.unpack_from(">I", body), body[4:].split(b"\0", 2)
+        (oid,), (schema, table, rest) = struct.unpack_from(">I", body), body[4:].split(b"\0", 2)
         (count,), at = struct.unpack_from(">H", rest, 1), 3
         fields, identity = [], set()
         for _ in range(count):
@@ -68,7 +69,7 @@ class Relation:
             if rest[at] & 1:
                 identity.add(fields[-1].name)
             at = end + 9
-        return cls(oid, tuple(fields), frozenset(identity))
+        return cls(oid, tuple(fields), frozenset(identity), (schema.decode(), table.decode()))
 
 
 Signal = Committed | Spill | Unbound | Misfit | Message | Truncate | Relation
