@@ -109,7 +109,7 @@ class _Type(NamedTuple):
     schema: str
     parts: list[int]  # a domain's base type comes first, and an array's element second
     base: str | None
-    labels: list[tuple[int, str]]
+    labels: list[tuple[str, str]]
     fields: list[str]
 
 

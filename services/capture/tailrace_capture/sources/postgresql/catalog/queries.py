@@ -81,6 +81,7 @@ FROM tree JOIN pg_class l USING (oid), LATERAL (
     FROM pg_attribute WHERE attrelid = l.oid AND attnum > 0 AND NOT attisdropped) own
 WHERE l.relkind <> 'p'"""
 
+# A label's `xmin` and the dropped fields show a change that was undone, while rows may have been printed under it.
 _TYPES = f"""
 WITH RECURSIVE used (oid, parts) AS (
     SELECT 0::oid, ARRAY(SELECT DISTINCT atttypid FROM pg_attribute WHERE attrelid = ANY ({{roots}}) AND attnum > 0)
@@ -92,9 +93,10 @@ WITH RECURSIVE used (oid, parts) AS (
 SELECT json_object_agg(t.oid, json_build_array(
     CASE WHEN t.typcategory = 'A' AND t.typtype = 'b' THEN 'a' ELSE t.typtype::text END, s.nspname, used.parts::int8[],
     format_type(nullif(t.typbasetype, 0), t.typtypmod),
-    ARRAY(SELECT json_build_array(oid::int8, enumlabel) FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder),
+    ARRAY(SELECT json_build_array(oid || ':' || xmin, enumlabel) FROM pg_enum
+        WHERE enumtypid = t.oid ORDER BY enumsortorder),
     ARRAY(SELECT attnum || ':' || atttypid FROM pg_attribute
-        WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)))
+        WHERE attrelid = t.typrelid AND attnum > 0 ORDER BY attnum)))
 FROM used JOIN pg_type t USING (oid) JOIN pg_namespace s ON s.oid = t.typnamespace"""
 
 
