@@ -96,17 +96,22 @@ def _for_triggers(names: Names) -> str:
     return rf"""
 -- A published table cannot become unlogged, nor get a new expression for a virtual column. So it leaves the
 -- publications if the statement seems to ask for that. A wrong guess costs only a copy.
-CREATE FUNCTION {schema}.make_way(path text) RETURNS void {_DEFINER} AS $$
+-- The statement may name any of the table's ancestors.
+CREATE FUNCTION {schema}.make_way(path text) RETURNS void {_DEFINER}
+SET standard_conforming_strings = on AS $$
 DECLARE said text; asked text := '[^;]*\mset\s+(unlogged|expression)';
 BEGIN
     GET DIAGNOSTICS said = PG_CONTEXT;
     said := replace(lower(said || current_query()), '"', '');
     path := ',' || replace(translate(lower(path), '" ', ''), '$user', lower(session_user)) || ',';
     IF said ~ asked THEN
-        PERFORM {schema}.enlist(c.oid, false) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace,
+        PERFORM {schema}.enlist(leaf, false) FROM (WITH RECURSIVE line (leaf, oid) AS (
+                SELECT oid, oid FROM ({published} {inserts}) listed (oid)
+                UNION SELECT leaf, inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid) TABLE line) line
+            JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace,
             regexp_replace(replace(lower(nspname), '"', ''), '(\W)', '\\\1', 'g') home,
             regexp_replace(replace(lower(relname), '"', ''), '(\W)', '\\\1', 'g') own
-        WHERE c.oid IN ({published} {inserts}) AND pg_has_role(session_user, relowner, 'MEMBER')
+        WHERE pg_has_role(session_user, relowner, 'MEMBER')
             AND (said ~ ('\W' || home || '\s*\.\s*' || own || '\s' || asked)
                 OR said ~ ('\s' || own || '\s' || asked)
                 AND strpos(path, ',' || translate(lower(nspname), '" ', '') || ',') > 0);
