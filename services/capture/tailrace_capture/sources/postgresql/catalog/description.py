@@ -167,7 +167,7 @@ def _attribute(fields: list[Any], types: Mapping[int, _Type], fills: set[str | N
         sent,
         expression,
         tuple(sorted(set(reads))),
-        operators=_operators(own, is_domain=base != declared),
+        operators=_operators(own, printed, is_domain=base != declared),
         labels=tuple(label for _, label in element.labels) if element else (),
         spelling=tuple(sorted({crc32(repr(part).encode()) for part in _spelling(declared, types)})),
         fill=next(iter(fills)) if len(fills) == 1 else None,
@@ -175,8 +175,13 @@ def _attribute(fields: list[Any], types: Mapping[int, _Type], fills: set[str | N
     )
 
 
-def _operators(own: _Type | None, *, is_domain: bool) -> str:
-    """An extension's type has its operators beside it. None takes a constant for a composite or a domain's enum."""
+def _operators(own: _Type | None, printed: str, *, is_domain: bool) -> str:
+    """An extension's type has its operators beside it. None takes a constant for a composite or a domain's enum.
+
+    `regclass` and its kin print as names, but their operators take only numbers.
+    """
+    if own is None and printed.startswith("reg"):
+        return ""
     if own is None or (own.kind in "erm" and not is_domain):
         return BUILT_IN
     return own.schema if own.kind == "b" else ""
