@@ -115,7 +115,7 @@ class Polls:
         if named and any(table.name == known[t].description.name for table in found.values() for t in self._of(named)):
             return  # which of the two has the name now is for the next survey to say
         gone = [t for oid, t in known.by_oid.items() if oid not in found and oid not in named]
-        self._note_attached(gone, found)
+        self._note_attached(survey.tables)
         for tracked in gone:
             follower.drop(tracked)
         follower.rename(
@@ -133,13 +133,14 @@ class Polls:
     def _of(self, oids: set[int]) -> list[Tracked]:
         return [self._known.by_oid[oid] for oid in oids if oid in self._known.by_oid]
 
-    def _note_attached(self, gone: list[Tracked], found: dict[int, Description]) -> None:
-        """A table that has become a partition brings along whatever its rules hid."""
-        roots = {leaf: oid for oid, table in found.items() for leaf in table.by_oid} if gone else {}
-        for tracked in gone:
+    def _note_attached(self, found: dict[int, Description]) -> None:
+        """A partition that was a table, or part of another, brings along whatever that table's rules hid."""
+        roots = {leaf: oid for oid, table in found.items() for leaf in table.by_oid}
+        for oid, tracked in self._known.by_oid.items():
             leaves = self._known[tracked].description.by_oid
-            for root in self._of({roots[leaf] for leaf in leaves if leaf in roots}):
-                several = root.provenance and root.provenance.how == "exchanged"
+            for root in self._of({roots[leaf] for leaf in leaves if leaf in roots} - {oid}):
+                earlier = root.provenance
+                several = earlier and earlier.how == "exchanged" and earlier.like != tracked.name
                 root.provenance = Provenance("exchanged", None if several else tracked.name)
 
     def _accept_table(self, tracked: Tracked, table: Description, survey: Survey) -> None:
