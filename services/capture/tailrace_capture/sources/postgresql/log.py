@@ -12,6 +12,7 @@ from tailrace_capture.copying.copier import Copier
 from tailrace_capture.copying.pool import ReaderPool
 from tailrace_capture.monitor.inventory_poller import InventoryPoller
 from tailrace_capture.monitor.lag import Lag
+from tailrace_capture.rules.unmatched_rules import hiding_rules
 from tailrace_capture.source import Log, Parts
 from tailrace_capture.sources.postgresql.catalog.follower import Follower
 from tailrace_capture.sources.postgresql.catalog.known import KnownTables
@@ -86,6 +87,7 @@ class WriteAheadLog(Log[End]):
                 polls=self._polls,
                 copier=self._copier,
                 visibility=visibility,
+                hides=any(hiding_rules(parts.pipeline)),
             ),
         )
         self._reader.refresh()

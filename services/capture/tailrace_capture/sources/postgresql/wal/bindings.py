@@ -5,13 +5,16 @@ import time
 from tailrace_capture.sources.postgresql.catalog.description import Description
 from tailrace_capture.sources.postgresql.catalog.reading import describe
 from tailrace_capture.sources.postgresql.client.connection import Connection
+from tailrace_capture.sources.postgresql.client.visibility import Seen
 from tailrace_capture.sources.postgresql.kernel.rows import Binding
 from tailrace_capture.sources.postgresql.kernel.signals import Field, Relation
+from tailrace_capture.sources.postgresql.setup import installation
 from tailrace_capture.sources.postgresql.setup.names import Names
 from tailrace_capture.state.checkpoint import Tracked
 from tailrace_capture.tables.tracker import TableTracker
 
 ATTEMPTS = 3
+VISIBLE_SECONDS = 1.0
 
 
 def fits(description: Description, relation: Relation) -> bool:
@@ -30,6 +33,22 @@ def description_for(connection: Connection, names: Names, oid: int, relation: Re
         if (found := describe(connection, names, [oid]).get(oid)) and fits(found, relation):
             return found
     return None
+
+
+def may_be_renumbered(connection: Connection, names: Names, description: Description, xid: int) -> bool:
+    """Whether other columns may have the described names in that transaction, which takes a drop and an addition.
+
+    Of a table that is gone, only the event triggers can have told.
+    """
+    deadline = time.monotonic() + VISIBLE_SECONDS
+    while not Seen.parse(connection.value("SELECT pg_current_snapshot()")).shows(xid):
+        if time.monotonic() > deadline:
+            return True
+        time.sleep(0.005)
+    if found := describe(connection, names, [description.oid]).get(description.oid):
+        return found.width > description.width and not description.by_number.keys() <= found.by_number.keys()
+    installed = installation.find(connection, names)
+    return not (installed and installed.has_triggers)
 
 
 def binding_of(tables: TableTracker, tracked: Tracked, description: Description, relation: Relation) -> Binding:

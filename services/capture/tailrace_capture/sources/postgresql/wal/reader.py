@@ -2,6 +2,7 @@
 
 import json
 
+from tailrace.model.table import TableName
 from tailrace.wire.envelope import Origin
 from tailrace_capture.copying.copier import Copier
 from tailrace_capture.kernel.events import Events
@@ -16,7 +17,7 @@ from tailrace_capture.sources.postgresql.kernel import signals
 from tailrace_capture.sources.postgresql.kernel.rows import Binding
 from tailrace_capture.sources.postgresql.progress import Published, WalProgress
 from tailrace_capture.sources.postgresql.setup.names import Names
-from tailrace_capture.sources.postgresql.wal.bindings import binding_of, description_for, fits
+from tailrace_capture.sources.postgresql.wal.bindings import binding_of, description_for, fits, may_be_renumbered
 from tailrace_capture.sources.postgresql.wal.stream import Stream
 from tailrace_capture.state.checkpoint import Tracked
 from tailrace_capture.tables.tracker import TableTracker
@@ -37,11 +38,14 @@ class WalReader:
         polls: Polls,
         copier: Copier,
         visibility: Visibility,
+        hides: bool,
     ) -> None:
         self._stream, self._decoder, self._tables, self._publisher = stream, stream.decoder, tables, publisher
         self._progress, self._connection, self._names, self._visibility = progress, connection, names, visibility
         self._known, self._follower, self._polls, self._copier = known, follower, polls, copier
         self._relations: dict[int, signals.Relation] = {}
+        self._hides = hides  # some rule does, so rows must not be read under a name that they no longer have
+        self._unchecked: set[int] = set()  # the relations that the stream has described since their last row
         self._revision = known.revision
         self._held = Events()  # of the open transaction
         self._spans = False  # the open transaction has had a mark
@@ -87,6 +91,7 @@ class WalReader:
                 if oid in self._relations:  # the server sends it again after any change to the table's catalog rows
                     self._polls.hurry()
                 self._relations[oid] = signal
+                self._unchecked.add(oid)
             case signals.Committed():
                 pass
             case _:
@@ -136,6 +141,10 @@ class WalReader:
         self._polls.note(self._known[tracked].description.oid)
 
     def _binding(self, oid: int) -> Binding | None:
+        if self._hides and oid in self._unchecked and (tracked := self._known.holder(oid)):
+            self._check_names(tracked, self._relations[oid])
+            self.refresh()
+        self._unchecked.discard(oid)
         if not (tracked := self._known.holder(oid)):
             return None
         relation, description = self._relations.get(oid), self._known[tracked].description
@@ -149,6 +158,21 @@ class WalReader:
         if not (tracked.defined and relation):
             return None
         return binding_of(self._tables, tracked, self._known[tracked].description, relation)
+
+    def _check_names(self, tracked: Tracked, relation: signals.Relation) -> None:
+        """Rules go by names, and a poll would find an unrecorded rename only after the rows that follow it."""
+        description, name = self._known[tracked].description, TableName(*relation.name)
+        xid = int(Origin.decode(self._decoder.source()).transaction)
+        if name != tracked.name and not description.partitioned:
+            self._prepare(tracked)
+            if name in self._tables.by_name:
+                self._tables.undefine(tracked, "it has taken the name of another table")
+            else:
+                self._follower.rename({tracked: name})
+        guarded = self._known.holder(relation.oid) and self._tables.ruling(tracked).lineage
+        if guarded and may_be_renumbered(self._connection, self._names, description, xid):
+            self._prepare(tracked)
+            self._tables.undefine(tracked, "columns may have been both dropped and added")
 
     def _truncate(self, oids: set[int]) -> None:
         for tracked in sorted(set(filter(None, map(self._known.holder, oids))), key=lambda tracked: tracked.id):
