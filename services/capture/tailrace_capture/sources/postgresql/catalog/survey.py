@@ -1,5 +1,6 @@
 """One poll of the source: it describes the selected tables, and keeps them, and only them, in the publications."""
 
+import logging
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from tailrace.runtime.reports import Trouble
 from tailrace_capture.sources.postgresql.catalog.definition import obstacle
 from tailrace_capture.sources.postgresql.catalog.description import Description, Leaf
 from tailrace_capture.sources.postgresql.catalog.reading import describe, list_tables
-from tailrace_capture.sources.postgresql.client.connection import APPLICATION, Connection, oid_array
+from tailrace_capture.sources.postgresql.client.connection import APPLICATION, Connection, Row, oid_array
 from tailrace_capture.sources.postgresql.client.errors import Denied
 from tailrace_capture.sources.postgresql.client.visibility import Writers, waiting_for
 from tailrace_capture.sources.postgresql.setup import installation
@@ -19,6 +20,8 @@ from tailrace_capture.sources.postgresql.setup.names import Names
 
 RETRY_SECONDS = 3.0
 WRITER_SECONDS = 0.2
+REPORT_SECONDS = 11.0
+LONG_SECONDS = 20.0
 
 # A session reports its counts when it goes idle, unless it did in the last second: then within ten more.
 _COUNTERS_AGE = f"""
@@ -26,6 +29,12 @@ SELECT coalesce(max(CASE WHEN state IS DISTINCT FROM 'idle' THEN 11 WHEN idle < 
     + (current_setting('server_version_num')::int < 150000)::int
 FROM pg_stat_activity, LATERAL (SELECT extract(epoch FROM clock_timestamp() - state_change)) since (idle)
 WHERE datname = current_database() AND usesysid IS NOT NULL AND application_name NOT LIKE '{APPLICATION}%'"""
+# It reports nothing while it stays in one transaction, or in one statement that commits as it goes.
+_BUSY = f"""
+WITH sessions AS (SELECT * FROM pg_stat_activity
+    WHERE datname = current_database() AND usesysid IS NOT NULL AND application_name NOT LIKE '{APPLICATION}%')
+SELECT pid, virtualxid FROM sessions JOIN pg_locks USING (pid) WHERE virtualxid = virtualtransaction
+UNION ALL SELECT pid, state_change::text FROM sessions WHERE state = 'active' AND backend_type = 'client backend'"""
 # A crash, a failover or a reset starts the counters again, and moves one of the two times.
 _COUNTERS = """
 SELECT leaf, concat_ws(' ', pg_stat_get_tuples_updated(leaf) + pg_stat_get_tuples_deleted(leaf),
@@ -36,6 +45,8 @@ _UNCOUNTED = Trouble(
     "it has no replica identity and track_counts is off, so nothing would show an update or a delete",
     "give it a primary key, or set track_counts = on",
 )
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -62,6 +73,8 @@ class Surveyor:
         self._writers = Writers()
         self._noted: set[int] = set()  # the entries of the publications whose writers were noted,
         self._cleared: set[int] = set()  # and of those, the ones whose writers have ended
+        self._busy: dict[Row, tuple[float, float]] = {}  # when each piece of work was last absent, and first seen
+        self._looked = 0.0
 
     def survey(self, connection: Connection, trusted: Collection[int] = ()) -> Survey:
         """The stream is known to have every change of the `trusted` entries of the publications."""
@@ -94,13 +107,23 @@ class Surveyor:
     def _count(self, connection: Connection, survey: Survey) -> None:
         tables = {oid: table for oid, table in survey.tables.items() if oid not in survey.held}
         if owners := {leaf.oid: oid for oid, table in tables.items() for leaf in table.leaves if not leaf.changes}:
-            survey.covers -= float(connection.value(_COUNTERS_AGE))
+            self._allow_for_late_counts(connection, survey)
             counts: dict[int, set[str]] = {oid: set() for oid in owners.values()}
             for leaf, count in connection.query(_COUNTERS.format(oid_array(owners))):
                 counts[owners[int(leaf)]].add(f"{leaf} {count}" if not count.startswith("0 ") else count)
             survey.counters = {oid: ", ".join(sorted(found)) for oid, found in counts.items()}
             identified = {oid for oid in counts if all(leaf.identity for leaf in tables[oid].leaves)}
             survey.held |= {oid: _UNCOUNTED for oid, found in counts.items() if not found and oid not in identified}
+
+    def _allow_for_late_counts(self, connection: Connection, survey: Survey) -> None:
+        """Take the survey to cover only the time for which every session has reported its counts."""
+        now = survey.covers
+        survey.covers -= float(connection.value(_COUNTERS_AGE))
+        looked, self._looked = self._looked, now
+        self._busy = {work: self._busy.get(work, (looked, now)) for work in connection.query(_BUSY)}
+        survey.covers = min([survey.covers, *(before - REPORT_SECONDS for before, _ in self._busy.values())])
+        for pid in {pid for (pid, _), (_, seen) in self._busy.items() if looked <= seen + LONG_SECONDS < now}:
+            log.info("a table has no replica identity, so `wait` lasts until process %s ends its transaction", pid)
 
     def _publish(self, connection: Connection, survey: Survey) -> bool:
         """Correct the publications, and first where they make updates fail. Return whether anything has changed."""
