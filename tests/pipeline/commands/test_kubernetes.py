@@ -1,6 +1,7 @@
 """The manifests go to a real API server, and the pods that it has stored then run as local processes."""
 
 import json
+import re
 import secrets
 import subprocess
 import threading
@@ -13,6 +14,7 @@ import pytest
 from support.databases import MySQL
 from support.deployment import PATIENCE
 from support.pods import Namespace
+from support.postgresql import Scratch
 from support.waiting import eventually
 from support.web import get, metrics
 from tailrace.runtime.status_store import StatusStore
@@ -222,3 +224,22 @@ def test_odd_names_and_every_deploy_setting_are_accepted(namespace, deploy):
     pods = [item["spec"]["template"]["spec"] for (kind, _), item in found.items() if kind == "Deployment"]
     writers = [pod["containers"][0]["args"][2] for pod in pods if pod["containers"][0]["name"] == "writer"]
     assert sorted(writers) == sorted(deployment.settings["targets"])
+
+
+@pytest.mark.slow
+def test_the_pods_read_postgresql_and_the_console_shows_its_slot(namespace, deploy, postgres_source_server, postgres):
+    source, deployment = Scratch(postgres_source_server), deploy("kept.*", targets=["postgres"], scrub={})
+    source.run("CREATE SCHEMA kept", "CREATE TABLE kept.t (id int PRIMARY KEY)", "INSERT INTO kept.t VALUES (1)")
+    deployment.settings["source"]["url"] = source.url.replace("postgres@", "postgres:pass%20word@")
+    cluster = Cluster(namespace, deployment)
+    _, job = cluster.roll_out("--set=capture.replicas=1,router.replicas=1")
+    assert job.process.wait(PATIENCE) == 0, job.log
+    source.run("UPDATE kept.t SET id = 2")
+    deployment.catch_up()
+    assert postgres.run("TABLE kept.t") == [(2,)]
+    [console], [capture] = cluster.pods["console"], cluster.pods["capture"]
+    stop(capture)
+    source.run("CREATE TABLE filler AS SELECT repeat('x', 1000) FROM generate_series(1, 30000)")
+    url = re.search(r"the console is at (http://[\d.:]+)", console.log)[1]
+    eventually(lambda: metrics(url).get(("tailrace_wal_retained_bytes",), 0) > 30e6, PATIENCE, 1)
+    source.drop_slots()

@@ -25,13 +25,15 @@ def test_a_partition_that_moves_to_another_root_holds_that_root(deploy, source):
 
 def test_rows_that_follow_an_unrecorded_rename_are_not_read_under_the_old_names(deploy, source, target):
     source.run(*(f"CREATE TABLE {name} {COLUMNS}" for name in ("shifted", "incoming", "users", "draft")))
-    rules = {"public.shifted": MASK, "public.users": MASK, "public.final": MASK | {"future": True}}
+    source.run(f"CREATE TABLE root {COLUMNS} PARTITION BY RANGE (id); CREATE TABLE leaf PARTITION OF root DEFAULT")
+    rules = {"public.shifted": MASK, "public.users": MASK, "public.final*": MASK | {"future": True}}
     deployment = deploy(url=source.user()[1], rules=rules).set_up(triggers=False).start().catch_up()
     source.run(
         "ALTER TABLE shifted DROP note; ALTER TABLE shifted RENAME email TO note; ALTER TABLE shifted ADD email text;"
         " INSERT INTO shifted VALUES (1, 'SECRET')",
         "DROP TABLE users; ALTER TABLE incoming RENAME TO users; INSERT INTO users VALUES (1, '', 'SECRET')",
         "ALTER TABLE draft RENAME TO final; INSERT INTO final VALUES (1, '', 'SECRET')",
+        "ALTER TABLE root RENAME TO final_root; INSERT INTO final_root VALUES (1, '', 'SECRET')",
     )
     deployment.await_state("public.shifted", "held")
     assert not deployment.wait().behind

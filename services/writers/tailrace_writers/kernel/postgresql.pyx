@@ -10,7 +10,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp
 
 from tailrace._bytes cimport (
-    Buffer, Reader, left, put, put_byte, read_big, read_blob, read_byte, read_long, release, reserve
+    Buffer, Reader, left, put, put_byte, read_big, read_blob, read_byte, read_long, reader, release, reserve
 )
 from tailrace._envelope cimport BRANCH_NULL, BRANCH_RAW
 from tailrace_writers.kernel._spelling cimport (
@@ -35,6 +35,7 @@ cdef struct Field:
     int scale
     bint zero_is_null
     bint native  # from PostgreSQL, which reads back every value that it prints
+    bint xml  # the server drops a first newline each time that it prints a value
     bint unique
     bint has_empty_label
     Nul nul
@@ -123,7 +124,10 @@ cdef inline Outcome put_value(Buffer* out, const Field* field, Reader* r, bint i
     if field.codec == INTEGER:
         put_integer(out, read_long(r))
     elif field.codec in (TEXT, ENUM, JSON):
-        return put_string(out, read_blob(r), field, in_array)
+        data = read_blob(r)
+        if field.xml and left(&data) and data.at[0] == c'\n':
+            put_string(out, reader(data.at, 1), field, in_array)
+        return put_string(out, data, field, in_array)
     elif field.codec == DECIMAL:
         put_decimal(out, r, field.scale)
     elif field.codec in (FLOAT, DOUBLE):
@@ -171,6 +175,7 @@ cdef class Encoder:
             field.codec = <Codec><int>codec_of(column.type)
             field.size = column.type.size if field.codec == BIT else 0
             field.scale, field.native = column.type.scale, bool(column.type.native)
+            field.xml = column.type.native == "xml"
             in_key = column.id in layout.table.key  # where a NULL, or a shortened text, would merge rows
             field.unique, field.has_empty_label = column.id in unique, "" in column.type.labels
             field.zero_is_null = zero_dates == "null" and not in_key

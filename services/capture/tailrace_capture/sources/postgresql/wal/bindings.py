@@ -2,7 +2,9 @@
 
 import time
 
+from tailrace.model.table import TableName
 from tailrace_capture.sources.postgresql.catalog.description import Description
+from tailrace_capture.sources.postgresql.catalog.queries import TABLES
 from tailrace_capture.sources.postgresql.catalog.reading import describe
 from tailrace_capture.sources.postgresql.client.connection import Connection
 from tailrace_capture.sources.postgresql.client.visibility import Seen
@@ -40,15 +42,27 @@ def may_be_renumbered(connection: Connection, names: Names, description: Descrip
 
     Of a table that is gone, only the event triggers can have told.
     """
-    deadline = time.monotonic() + VISIBLE_SECONDS
-    while not Seen.parse(connection.value("SELECT pg_current_snapshot()")).shows(xid):
-        if time.monotonic() > deadline:
-            return True
-        time.sleep(0.005)
+    if not _becomes_visible(connection, xid):
+        return True
     if found := describe(connection, names, [description.oid]).get(description.oid):
         return found.width > description.width and not description.by_number.keys() <= found.by_number.keys()
     installed = installation.find(connection, names)
     return not (installed and installed.has_triggers)
+
+
+def name_of(connection: Connection, oid: int, xid: int) -> TableName | None:
+    """Return the table's name at some time after that transaction, or None if there is no telling."""
+    found = connection.query(f"{TABLES} AND c.oid = {oid}") if _becomes_visible(connection, xid) else []
+    return TableName(*found[0][1:]) if found else None
+
+
+def _becomes_visible(connection: Connection, xid: int) -> bool:
+    deadline = time.monotonic() + VISIBLE_SECONDS
+    while not Seen.parse(connection.value("SELECT pg_current_snapshot()")).shows(xid):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.005)
+    return True
 
 
 def binding_of(tables: TableTracker, tracked: Tracked, description: Description, relation: Relation) -> Binding:

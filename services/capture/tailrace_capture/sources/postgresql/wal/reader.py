@@ -17,7 +17,13 @@ from tailrace_capture.sources.postgresql.kernel import signals
 from tailrace_capture.sources.postgresql.kernel.rows import Binding
 from tailrace_capture.sources.postgresql.progress import Published, WalProgress
 from tailrace_capture.sources.postgresql.setup.names import Names
-from tailrace_capture.sources.postgresql.wal.bindings import binding_of, description_for, fits, may_be_renumbered
+from tailrace_capture.sources.postgresql.wal.bindings import (
+    binding_of,
+    description_for,
+    fits,
+    may_be_renumbered,
+    name_of,
+)
 from tailrace_capture.sources.postgresql.wal.stream import Stream
 from tailrace_capture.state.checkpoint import Tracked
 from tailrace_capture.tables.tracker import TableTracker
@@ -163,7 +169,11 @@ class WalReader:
         """Rules go by names, and a poll would find an unrecorded rename only after the rows that follow it."""
         description, name = self._known[tracked].description, TableName(*relation.name)
         xid = int(Origin.decode(self._decoder.source()).transaction)
-        if name != tracked.name and not description.partitioned:
+        if description.partitioned:  # the relation is a partition, so only the catalog can tell
+            if name_of(self._connection, description.oid, xid) != tracked.name:
+                self._prepare(tracked)
+                self._tables.undefine(tracked, "it may have been renamed")
+        elif name != tracked.name:
             self._prepare(tracked)
             if name in self._tables.by_name:
                 self._tables.undefine(tracked, "it has taken the name of another table")
