@@ -108,6 +108,7 @@ class Debezium(Tool):
             "slot.name": name,
             "publication.name": name,
             "table.include.list": ",".join(f"public.{table}" for table in pair.tables),
+            "message.prefix.exclude.list": "tailrace.*",
             "topic.prefix": name,
             "snapshot.mode": "initial" if pair.is_copy else "no_data",
         }

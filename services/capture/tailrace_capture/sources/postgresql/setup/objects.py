@@ -26,7 +26,8 @@ CREATE PUBLICATION {names.inserts} WITH (publish = 'insert, truncate'{generated}
 CREATE PUBLICATION {names.changes} WITH (publish = 'update, delete'{generated});
 CREATE SCHEMA {schema};
 -- Any role can write a message to the log, so the triggers mark theirs with a secret. No publication has a view.
-CREATE MATERIALIZED VIEW {schema}.installation AS SELECT {FORMAT} AS format, gen_random_uuid()::text AS secret;
+CREATE MATERIALIZED VIEW {schema}.installation AS
+SELECT {FORMAT} AS format, 'tailrace:' || gen_random_uuid() AS secret;
 {_for_capture(names)}
 {_for_triggers(names)}
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA {schema} FROM PUBLIC;
