@@ -2,7 +2,9 @@
 
 import pytest
 
+from support.postgresql import Scratch
 from support.topics import published
+from tailrace_control.local.postgresql import AS_SOURCE, PostgreSQLServer
 
 pytestmark = pytest.mark.slow
 
@@ -39,3 +41,27 @@ def test_rows_that_follow_an_unrecorded_rename_are_not_read_under_the_old_names(
     assert not deployment.wait().behind
     assert target.run("SELECT email FROM users UNION ALL SELECT email FROM final") == [("***",)] * 2
     assert b"SECRET" not in published(deployment, "public")
+
+
+@pytest.fixture(params=["14", "18"])
+def versioned_source(request, tmp_path):
+    with PostgreSQLServer(tmp_path / "source", request.param, AS_SOURCE) as server:
+        yield Scratch(server)
+
+
+@pytest.mark.parametrize("triggers", [True, False])
+def test_rows_that_follow_a_rename_of_their_schema_are_hidden(versioned_source, deploy, target, triggers):
+    source = versioned_source
+    source.run("CREATE SCHEMA app_draft", f"CREATE TABLE app_draft.users {COLUMNS}")
+    rules = {"app_final.users": MASK | {"future": True}}
+    deployment = deploy(source, tables=["app_*.*"], url=source.user()[1], rules=rules)
+    deployment.set_up(triggers=triggers).start().catch_up()
+    source.run("INSERT INTO app_draft.users VALUES (1, '', '')")
+    deployment.catch_up()
+    source.run(
+        "INSERT INTO app_draft.users VALUES (2, '', ''); ALTER SCHEMA app_draft RENAME TO app_final;"
+        " INSERT INTO app_final.users VALUES (3, '', 'SECRET')"
+    )
+    deployment.catch_up()
+    assert target.run("SELECT email FROM app_final.users") == [("***",)] * 3
+    assert b"SECRET" not in published(deployment, "app_draft") + published(deployment, "app_final")

@@ -1,6 +1,7 @@
 """Matches the stream's Relation messages to the tracked tables' definitions."""
 
 import time
+from collections.abc import Iterable
 
 from tailrace.model.table import TableName
 from tailrace_capture.sources.postgresql.catalog.description import Description
@@ -16,7 +17,7 @@ from tailrace_capture.state.checkpoint import Tracked
 from tailrace_capture.tables.tracker import TableTracker
 
 ATTEMPTS = 3
-VISIBLE_SECONDS = 1.0
+VISIBLE_SECONDS = 5.0
 
 
 def fits(description: Description, relation: Relation) -> bool:
@@ -50,10 +51,12 @@ def may_be_renumbered(connection: Connection, names: Names, description: Descrip
     return not (installed and installed.has_triggers)
 
 
-def name_of(connection: Connection, oid: int, xid: int) -> TableName | None:
-    """Return the table's name at some time after that transaction, or None if there is no telling."""
-    found = connection.query(f"{TABLES} AND c.oid = {oid}") if _becomes_visible(connection, xid) else []
-    return TableName(*found[0][1:]) if found else None
+def names_of(connection: Connection, oids: Iterable[int], xid: int) -> dict[int, TableName] | None:
+    """Return the names of those tables that exist at some time after that transaction, or None if it stays unseen."""
+    if not _becomes_visible(connection, xid):
+        return None
+    found = connection.query(f"{TABLES} AND c.oid IN ({', '.join(map(str, oids))})")
+    return {int(oid): TableName(schema, name) for oid, schema, name in found}
 
 
 def _becomes_visible(connection: Connection, xid: int) -> bool:

@@ -22,7 +22,7 @@ from tailrace_capture.sources.postgresql.wal.bindings import (
     description_for,
     fits,
     may_be_renumbered,
-    name_of,
+    names_of,
 )
 from tailrace_capture.sources.postgresql.wal.stream import Stream
 from tailrace_capture.state.checkpoint import Tracked
@@ -87,6 +87,8 @@ class WalReader:
             progress.commit_time = decoder.committed_time
 
     def _publish(self, events: Events) -> None:
+        if self._hides and self._connection.server.version < 15 and len(events):
+            self._check_schemas(events)
         self._copier.publish(events)
 
     def _handle(self, signal: signals.Signal) -> None:
@@ -168,9 +170,9 @@ class WalReader:
     def _check_names(self, tracked: Tracked, relation: signals.Relation) -> None:
         """Rules go by names, and a poll would find an unrecorded rename only after the rows that follow it."""
         description, name = self._known[tracked].description, TableName(*relation.name)
-        xid = int(Origin.decode(self._decoder.source()).transaction)
+        xid = self._xid()
         if description.partitioned:  # the relation is a partition, so only the catalog can tell
-            if name_of(self._connection, description.oid, xid) != tracked.name:
+            if names_of(self._connection, [description.oid], xid) != {description.oid: tracked.name}:
                 self._prepare(tracked)
                 self._tables.undefine(tracked, "it may have been renamed")
         elif name != tracked.name:
@@ -183,6 +185,22 @@ class WalReader:
         if guarded and may_be_renumbered(self._connection, self._names, description, xid):
             self._prepare(tracked)
             self._tables.undefine(tracked, "columns may have been both dropped and added")
+
+    def _check_schemas(self, events: Events) -> None:
+        """Withhold the rows of tables whose schema has been renamed, of which the stream says nothing before 15."""
+        tables = filter(None, map(self._tables.by_id.get, events.tables()))
+        by_oid = {self._known[tracked].description.oid: tracked for tracked in tables if tracked in self._known}
+        names = names_of(self._connection, by_oid, self._xid()) if by_oid else {}
+        for oid, tracked in by_oid.items():
+            if names is None or names.get(oid, tracked.name).schema != tracked.name.schema:
+                events.remove({tracked.id})
+                self._splits = True
+                if tracked.defined:
+                    self._tables.undefine(tracked, "its schema may have been renamed")
+                    self.refresh()
+
+    def _xid(self) -> int:
+        return int(Origin.decode(self._decoder.source()).transaction)
 
     def _truncate(self, oids: set[int]) -> None:
         for tracked in sorted(set(filter(None, map(self._known.holder, oids))), key=lambda tracked: tracked.id):
