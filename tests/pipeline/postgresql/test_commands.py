@@ -62,6 +62,7 @@ def test_an_owner_needs_no_script_and_the_table_of_another_is_held_with_a_remedy
     deployment.assert_equal()
 
 
+@pytest.mark.slow
 def test_destroy_removes_nothing_while_the_source_cannot_be_reached(deploy):
     deployment = deploy(url="postgresql://nobody@127.0.0.1:1/none")
     refused = deployment.command("destroy", "--yes")

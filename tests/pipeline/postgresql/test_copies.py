@@ -54,6 +54,7 @@ def test_busy_tables_are_copied_whole_with_large_values_moving_keys_and_no_key(d
     assert deployment.copies("public.t") == deployment.copies("public.bag") == 1
 
 
+@pytest.mark.slow
 def test_a_table_is_not_copied_before_a_transaction_from_before_its_publication_ends(deploy, source):
     source.run("CREATE TABLE first (id int PRIMARY KEY); CREATE TABLE later (id int PRIMARY KEY)")
     deployment = deploy(tables=["public.first"]).start().catch_up()

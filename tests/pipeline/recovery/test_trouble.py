@@ -56,6 +56,7 @@ def test_a_users_lock_delays_no_other_table(source, schema, deploy, two_tables, 
     assert deployment.table(f"{schema}.sick").copies == 1
 
 
+@pytest.mark.slow
 def test_a_slow_alter_delays_no_other_table_and_outlives_its_writer(source, postgres, schema, deploy, two_tables):
     deployment = deploy(f"{schema}.*", targets=["postgres"], channels=1).start().catch_up()
     postgres.run(
@@ -112,6 +113,7 @@ def test_somebody_elses_table_is_left_alone(source, mysql, schema, deploy, two_t
     deployment.assert_equal(schema)
 
 
+@pytest.mark.slow
 def test_a_copy_says_what_it_waits_for(source, schema, deploy, two_tables):
     with closing(source.connect()) as user:
         user.cursor().execute(f"LOCK TABLES {schema}.sick WRITE")
@@ -128,6 +130,7 @@ def test_no_table_is_live_while_a_service_is_down(schema, deploy, two_tables):
     assert deployment.command("wait", "--timeout", "0.5").returncode == 1
 
 
+@pytest.mark.slow
 def test_a_table_that_a_user_put_in_place_of_ours_is_theirs(source, mysql, schema, deploy, two_tables):
     deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()
     mysql.run(f"DROP TABLE {schema}.sick", f"CREATE TABLE {schema}.sick AS SELECT 'theirs' AS v")

@@ -73,6 +73,7 @@ def test_a_table_that_is_renamed_into_a_targets_tables(source, postgres, schema,
     deployment.assert_equal(schema)
 
 
+@pytest.mark.slow
 def test_run_starts_a_new_target_which_is_filled_alone(source, mysql, postgres, schema, deploy, tables):
     deployment = deploy(f"{schema}.*", targets=["mysql"], each={"tables": [f"{schema}.a"]})
     with Child([*TAILRACE, "run", deployment.file], log=deployment.folder / "log"):

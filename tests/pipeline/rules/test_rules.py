@@ -118,6 +118,7 @@ def test_check_refuses_rules_that_do_not_fit(source, schema, deploy):
         assert expected in checked.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["now", "position", "gtids"])
 def test_starting_at_a_given_place(source, mysql, schema, deploy, form):
     mariadb = source.server.version == "mariadb"

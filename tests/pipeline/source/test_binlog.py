@@ -81,6 +81,7 @@ def test_a_table_without_a_key_is_copied_under_load(source, schema, deploy):
     deployment.assert_equal(schema)
 
 
+@pytest.mark.slow
 def test_tagged_gtids(source, schema, deploy):
     if source.server.version not in ("8.4", "9") or not source.server.gtid:
         pytest.skip("tags need MySQL 8.3 with GTIDs on")

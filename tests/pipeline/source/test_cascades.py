@@ -85,6 +85,7 @@ def test_a_key_that_came_and_went_while_capture_was_behind(source, schema, deplo
     deployment.start().assert_equal(schema)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["top", "target"])
 def test_cascades_through_a_filtered_table(source, mysql, schema, deploy, level):
     family(source, 20)

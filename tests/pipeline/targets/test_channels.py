@@ -19,6 +19,7 @@ def processes(deployment, count):
     eventually(seated)
 
 
+@pytest.mark.slow
 def test_status_names_the_tables_to_pin_together(source, schema, deploy):
     open_accounts(source, 10)
     deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()

@@ -88,6 +88,7 @@ def test_a_gap_is_a_row_and_a_strangers_table_is_left_alone(source, mysql, schem
     assert "not a history" in deployment.command("check").stdout
 
 
+@pytest.mark.slow
 def test_rows_wait_for_the_flush_period_unless_somebody_waits(source, mysql, postgres, schema, deploy, tmp_path):
     source.run("CREATE TABLE t (id INT PRIMARY KEY)")
     lazy = {"lazy": {"url": f"sqlite:///{tmp_path}/lazy.db", "flush": "1h"}}
