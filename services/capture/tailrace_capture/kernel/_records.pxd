@@ -141,6 +141,17 @@ cdef inline bint has_key(const Layout* layout, const Span* row) noexcept nogil:
     return True
 
 
+cdef inline bint changes_key(
+    const Layout* layout, const Buffer* values, const Span* before, const Span* after
+) noexcept nogil:
+    cdef size_t i
+    if has_key(layout, before) and has_key(layout, after):
+        for i in range(layout.key_count):
+            if may_differ(values, before[layout.key[i]], after[layout.key[i]]):
+                return True
+    return False
+
+
 cdef inline bint can_cascade(
     const Layout* layout, const Envelope* envelope, const Buffer* values, const Span* before, const Span* after
 ) noexcept nogil:

@@ -9,7 +9,7 @@ from tailrace._envelope cimport BRANCH_NULL, OP_CASCADE, OP_DELETE, OP_INSERT, O
 from tailrace.shaping.rows cimport PASSES, UNDECIDABLE, VANISHES, Event, Fate, RowShaper, Workspace
 from tailrace.shaping.rows cimport close_workspace, unlink
 from tailrace_capture.kernel._records cimport (
-    Envelope, Header, Record, Records, Span, has_key, may_differ, next_record, put_record, write_record
+    Envelope, Header, Record, Records, Span, changes_key, next_record, put_record, write_record
 )
 from tailrace_capture.kernel.codec cimport Layout, TableCodec
 from tailrace_capture.kernel.events cimport Events
@@ -124,15 +124,6 @@ cdef bint has_null_key(const Layout* layout, const Buffer* values, const Span* r
     for i in range(0 if row == NULL else layout.key_count):
         if row[layout.key[i]].size and values.data[row[layout.key[i]].start] == BRANCH_NULL:
             return True
-    return False
-
-
-cdef bint changes_key(const Layout* layout, const Buffer* values, const Span* before, const Span* after) noexcept nogil:
-    cdef size_t i
-    if has_key(layout, before) and has_key(layout, after):
-        for i in range(layout.key_count):
-            if may_differ(values, before[layout.key[i]], after[layout.key[i]]):
-                return True
     return False
 
 

@@ -32,6 +32,10 @@ class Seen:
         _, following, running = text.split(":")
         return cls(int(following) % _XIDS, frozenset(int(xid) % _XIDS for xid in running.split(",") if xid))
 
+    @classmethod
+    def now(cls, connection: Connection) -> "Seen":
+        return cls.parse(connection.value("SELECT pg_current_snapshot()"))
+
     def shows(self, xid: int) -> bool:
         """Whether it shows that committed transaction."""
         return (xid - self.following) % _XIDS >= _XIDS // 2 and xid not in self.running
@@ -88,7 +92,7 @@ class Visibility:
     def wait(self, connection: Connection, position: LogPosition, seconds: float) -> None:
         deadline, runs = time.monotonic() + seconds, self._passed.copy()
         while runs := deque(run for run in runs if run.xids and position.reached(run.position)):
-            seen = Seen.parse(connection.value("SELECT pg_current_snapshot()"))
+            seen = Seen.now(connection)
             for run in runs:
                 run.xids = [xid for xid in run.xids if not seen.shows(xid)]
             if any(run.xids for run in runs):

@@ -25,4 +25,3 @@ cdef class Binding:
 
     cdef Verdict put_change(self, Records* records, Envelope envelope, Reader body, Buffer* values) noexcept
     cdef Verdict read_tuple(self, Reader* body, Buffer* values, Span* row, bint only_identity) noexcept
-    cdef bint changes_key(self, const Buffer* values, const Span* before, const Span* after) noexcept

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from tailrace._bytes cimport left, put_byte, read_big, read_byte, take_reader
 from tailrace._envelope cimport BRANCH_NULL, OP_DELETE, OP_INSERT, OP_UPDATE
-from tailrace_capture.kernel._records cimport begin_record, end_record, has_key, may_differ, put_absent, put_row
+from tailrace_capture.kernel._records cimport begin_record, changes_key, end_record, has_key, put_absent, put_row
 from tailrace_capture.kernel.codec cimport Layout
 from tailrace_capture.sources.postgresql.kernel._values cimport put_printed
 
@@ -57,7 +57,7 @@ cdef class Binding:
                 after[i] = before[i]
         if envelope.op == OP_INSERT or (not has_old and self.has_key):  # without an old row, the identity is unchanged
             before = NULL
-        elif envelope.op == OP_UPDATE and self.changes_key(values, before, after):
+        elif envelope.op == OP_UPDATE and changes_key(&self.codec.layout, values, before, after):
             envelope.op, envelope.link = OP_DELETE, 1
             write(records, layout, &envelope, values, before, NULL)
             envelope.op, envelope.link = OP_INSERT, -1
@@ -84,15 +84,6 @@ cdef class Binding:
                 return BROKEN
             row[field.place] = Span(start, values.size - start)
         return SOUND
-
-    cdef bint changes_key(self, const Buffer* values, const Span* before, const Span* after) noexcept:
-        cdef const Layout* layout = &self.codec.layout
-        cdef size_t i
-        if has_key(layout, before) and has_key(layout, after):
-            for i in range(layout.key_count):
-                if may_differ(values, before[layout.key[i]], after[layout.key[i]]):
-                    return True
-        return False
 
 
 cdef void write(

@@ -7,7 +7,7 @@ from tailrace.model.table import TableName
 from tailrace_capture.sources.postgresql.catalog.description import Description
 from tailrace_capture.sources.postgresql.catalog.queries import TABLES
 from tailrace_capture.sources.postgresql.catalog.reading import describe
-from tailrace_capture.sources.postgresql.client.connection import Connection
+from tailrace_capture.sources.postgresql.client.connection import Connection, oid_array
 from tailrace_capture.sources.postgresql.client.visibility import Seen
 from tailrace_capture.sources.postgresql.kernel.rows import Binding
 from tailrace_capture.sources.postgresql.kernel.signals import Field, Relation
@@ -55,13 +55,13 @@ def names_of(connection: Connection, oids: Iterable[int], xid: int) -> dict[int,
     """Return the names of those tables that exist at some time after that transaction, or None if it stays unseen."""
     if not _becomes_visible(connection, xid):
         return None
-    found = connection.query(f"{TABLES} AND c.oid IN ({', '.join(map(str, oids))})")
+    found = connection.query(f"{TABLES} AND c.oid = ANY ({oid_array(oids)})")
     return {int(oid): TableName(schema, name) for oid, schema, name in found}
 
 
 def _becomes_visible(connection: Connection, xid: int) -> bool:
     deadline = time.monotonic() + VISIBLE_SECONDS
-    while not Seen.parse(connection.value("SELECT pg_current_snapshot()")).shows(xid):
+    while not Seen.now(connection).shows(xid):
         if time.monotonic() > deadline:
             return False
         time.sleep(0.005)
