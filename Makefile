@@ -28,7 +28,7 @@ test-fast: setup
 smoke: setup .venv/.hudi
 	$(PYTEST) -m smoke $(ARGS)
 
-test-all: setup .venv/.hudi
+test-all: setup .venv/.hudi .venv/.django
 	$(BIN)/pytest $(ARGS)
 
 test-matrix: setup
@@ -56,6 +56,7 @@ lock: build/uv/bin/uv
 	$(COMPILE) --extra dev --output-file requirements.lock $(ARGS)
 	$(COMPILE) --extra fuzz $(BEYOND_DEV) --output-file requirements-fuzz.lock $(ARGS)
 	$(COMPILE) --extra dev-hudi $(BEYOND_DEV) --output-file requirements-hudi.lock $(ARGS)
+	$(COMPILE) --extra dev-django $(BEYOND_DEV) --output-file requirements-django.lock $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
@@ -68,6 +69,10 @@ $(BIN)/pip:
 
 .venv/.fuzz: requirements-fuzz.lock .venv/.packages
 	$(INSTALL) --require-hashes --requirement $<
+	@touch $@
+
+.venv/.django: requirements-django.lock .venv/.packages
+	$(INSTALL) --no-compile --require-hashes --requirement $<
 	@touch $@
 
 .venv/.hudi: requirements-hudi.lock .venv/.packages

@@ -10,7 +10,7 @@ from tailrace.config.rules import Rule, TargetRule, has_wildcard, renamed, resol
 from tailrace.model.table import BINARY, FEED_ENGINE, TEXTUAL, UNREADABLE, Kind, Table, TableName
 
 _IN_CAPTURE = {"key", "where", "columns", "mask"}
-_IN_WRITERS = {"rename", "rename_columns", "round"}
+_IN_WRITERS = {"rename", "rename_columns", "round", "types", "add_columns", "deletes", "synced_at"}
 _ONLINE_SHADOW = re.compile(r"_+(.+)_(?:new|old|gho|del)")  # of pt-online-schema-change and gh-ost
 
 
@@ -42,7 +42,8 @@ class Routing:
 
     def __init__(self, pipeline: Pipeline, target: str) -> None:
         self.wanted = Patterns(pipeline.targets[target].tables)
-        settings = {glob: _only(rule, _IN_WRITERS) for glob, rule in pipeline.rules.items()}
+        in_writers = _IN_WRITERS - {"types"} if pipeline.source.format else _IN_WRITERS  # a feed's are capture's
+        settings = {glob: _only(rule, in_writers) for glob, rule in pipeline.rules.items()}
         shared = {glob: TargetRule.model_validate(rule) for glob, rule in settings.items() if rule}
         self._layers = [shared, pipeline.targets[target].rules]
         self.settings = pipeline.targets[target].tables, self._layers  # all that it depends on

@@ -52,18 +52,23 @@ def _public(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+ColumnName = Annotated[str, Field(min_length=1, max_length=64)]
 Names = Annotated[list[str], LISTED, Field(min_length=1)]
 
 
 class TargetRule(Section):
-    """Every setting names columns as the source does. Those of `columns`, `mask` and `round` may be globs."""
+    """Every setting names columns as the source does. Those of `columns`, `mask`, `round` and `types` may be globs."""
 
     where: Annotated[str, AfterValidator(_where)] | None = None
     columns: Names | None = None
     mask: dict[str, Annotated[Mask, BeforeValidator(_mask, json_schema_input_type=Mask | None)]] | None = None
     rename: Annotated[str, AfterValidator(_rename)] | None = None
-    rename_columns: dict[str, Annotated[str, Field(min_length=1, max_length=64)]] | None = None
+    rename_columns: dict[str, ColumnName] | None = None
     round: dict[str, Annotated[int, Field(ge=0, le=30)]] | None = None
+    types: dict[str, str] | None = None  # at the top level of a feed's pipeline, the types that its columns have
+    add_columns: dict[ColumnName, bool | int | float | str] | None = None  # each with the value that every row gets
+    deletes: Literal["hard", "soft"] | None = None
+    synced_at: bool | None = None
     options: Annotated[dict[str, Any], AfterValidator(_public)] | None = None  # the writer's own, which it checks
     future: bool | None = None  # its table is yet to come, so it need not match one
 
@@ -99,7 +104,6 @@ class TargetRule(Section):
 
 class Rule(TargetRule):
     key: Names | None = None
-    types: dict[str, str] | None = None  # of a feed's columns
     channel: Annotated[int | Literal["critical", "spread"], BeforeValidator(_channel)] | None = None
 
 
