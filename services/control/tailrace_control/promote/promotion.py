@@ -18,7 +18,8 @@ from tailrace.topics.state_topic import Part
 from tailrace.wire import versioned_json
 from tailrace_capture.state.checkpoint import Checkpoint
 from tailrace_capture.state.inventory import Inventory
-from tailrace_control.promote.restore import ReplicatedTable, Restorer, replicated_tables
+from tailrace_control.promote.restore import Restorer
+from tailrace_control.promote.tables import ReplicatedTable, replicated_tables
 from tailrace_control.promote.used_ids import with_used_ids
 from tailrace_control.replay import drain
 from tailrace_writers.api.abilities import Promotable
