@@ -26,7 +26,9 @@ def test_a_user_who_is_no_superuser_gets_a_script_and_can_destroy_all_that_it_ma
     source.run('CREATE TABLE "It\'s" (id serial PRIMARY KEY); INSERT INTO "It\'s" DEFAULT VALUES')
     _, url = source.user()
     argv = [*TAILRACE, "init", url, target.url, "-o", tmp_path / "drafted.yaml"]
-    drafted = subprocess.run(argv, capture_output=True, text=True).stdout
+    done = subprocess.run(argv, capture_output=True, text=True)
+    drafted = done.stdout
+    assert done.returncode == 1 and "tailrace check" in drafted.splitlines()[-1] and "tailrace run" not in drafted
     assert all(
         words in drafted for words in ("lacks REPLICATION", "CREATE PUBLICATION", "rds_replication", "Cloud SQL")
     )

@@ -22,7 +22,7 @@ def init(
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("pipeline.yaml"),
     name: Annotated[str | None, typer.Option(help="By default, one made from the source's schemas.")] = None,
 ) -> None:
-    """Look at the source, and write a pipeline file. Passwords become variables."""
+    """Look at the source, write a pipeline file, and check it. Passwords become variables."""
     from tailrace_control.check.preflight import Preflight
     from tailrace_control.manage.init import draft
 
@@ -46,7 +46,11 @@ def init(
     for finding in preflight.findings:
         print(paragraph(finding))
     say_script(preflight.script)
-    say("next:", *(f"  export {variable}=..." for variable in made.passwords), fill_in("  tailrace run FILE"))
+    exports = [f"  export {variable}=..." for variable in made.passwords]
+    if preflight.worst:
+        say("next, fix the problems above, and then:", *exports, fill_in("  tailrace check FILE"))
+        raise typer.Exit(1)
+    say("next:", *exports, fill_in("  tailrace run FILE"))
 
 
 def schema() -> None:
