@@ -37,6 +37,10 @@ class _App(faust.App):
 
     BootStrategy = _WithoutKafka
 
+    def _init_fixups(self) -> list[Any]:
+        """Leave out Faust's support for Django, since a DJANGO_SETTINGS_MODULE is that of the user's application."""
+        return []
+
     async def on_first_start(self) -> None:
         pass
 
