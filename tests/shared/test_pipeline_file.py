@@ -105,9 +105,32 @@ def test_the_published_json_schema_is_current_and_agrees_with_the_reader(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
-    [(FILE.replace("url: ", "url:\xa0", 1), "(?s)line 3: .*no-break space"), (f"```yaml\n{FILE}```\n", "backticks")],
+    "text",
+    [
+        FILE.replace(": ", ":\xa0"),
+        FILE.replace(" ", "\xa0"),
+        FILE.replace("\n", "\u202f\n"),
+        f"```yaml\n{FILE}```\n",
+        f"\ufeff\n~~~~\n{FILE}~~~~".replace("\n", "\r\n"),
+    ],
 )
-def test_as_it_is_copied_from_a_web_page(read, text, message):
+def test_a_file_from_a_web_page_reads_like_a_typed_one(read, text):
+    assert read(text) == read(FILE)
+
+
+def test_a_no_break_space_inside_a_value_stays(read):
+    rules = read(FILE + "rules:\xa0{shop.a\xa0b: {where:\xa0\"v = '\xa0'\", mask: {v:\xa0redact}}}").rules
+    assert rules["shop.a\xa0b"].model_dump(exclude_unset=True) == {"where": "v = '\xa0'", "mask": {"v": "redact"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"Here is the file:\n\n```yaml\n{FILE}```\nThen run it.\n", "line 3: this line is a Markdown fence"),
+        (f"{FILE}```\n", "line 8: this line is a Markdown fence"),
+        (f"```yaml\n{FILE}chanels: 2\n```\n", "line 9: unknown key chanels"),
+    ],
+)
+def test_an_error_in_a_file_from_a_web_page_names_its_cause_and_line(read, text, message):
     with pytest.raises(TailraceError, match=message):
         read(text)

@@ -16,7 +16,7 @@ class TooLarge(yaml.MarkedYAMLError):
 class BoundedLoader(yaml.SafeLoader):
     """Counts values as it composes them, so that it stops at the line that passes a limit."""
 
-    def __init__(self, stream: bytes) -> None:
+    def __init__(self, stream: str) -> None:
         super().__init__(stream)
         self._depth = self._values = self._characters = 0
         self._sizes: dict[str, tuple[int, int]] = {}  # the values and characters of each anchor that has ended

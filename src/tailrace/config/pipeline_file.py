@@ -1,5 +1,6 @@
 """Reads a pipeline file: YAML, variables, and errors that name their line."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -13,7 +14,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tailrace.config.bounded_yaml import MOST_BYTES, MOST_DEPTH, BoundedLoader
+from tailrace.config.bounded_yaml import MOST_BYTES, MOST_DEPTH
+from tailrace.config.pasted_yaml import compose
 from tailrace.config.pipeline import Alerts, Autoscale, Console, Copy, Deploy, Endpoint, Pipeline, Target, Topics
 from tailrace.config.rules import Rule, TargetRule
 from tailrace.config.source_section import Source
@@ -35,11 +37,6 @@ _SECTIONS: dict[str | int, type[Section]] = {
     "alerts": Alerts,
 }
 _NAMED_BY_YAML = re.compile(r"(alias|anchor|handle) ['\"].*", re.DOTALL)  # a password that begins with * & or !
-_STRAYS = {  # what comes along when a file is copied from a web page
-    b":\xc2\xa0": "the space after its colon is a no-break space: type a plain one",
-    b"```": "remove the lines of backticks, which are Markdown's",
-}
-_STRAY = re.compile(b"|".join(_STRAYS))
 _RUN_ON = re.compile(r"(?<=[:=]).+", re.DOTALL)  # with no space after its colon, a key holds its value
 
 
@@ -108,7 +105,7 @@ class _Document:
             if len(text) > MOST_BYTES:
                 cause = f"{self._path} is larger than {MOST_BYTES:,} bytes"
                 raise TailraceError("pipeline file", cause, "use patterns in place of long lists")
-            root = yaml.compose(text, BoundedLoader)
+            root = compose(text.decode(json.detect_encoding(text)))
             content = None if root is None else self._value(root, ())
         except OSError as error:
             remedy = "check its permissions" if isinstance(error, PermissionError) else "name an existing pipeline file"
@@ -116,11 +113,9 @@ class _Document:
         except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             remedy = error.note or "indent with spaces, and quote values that begin with * ! & or hold ': '"
-            if not error.note and (stray := _STRAY.search(text)):
-                line, remedy = text.count(b"\n", 0, stray.start()) + 1, _STRAYS[stray[0]]
             problem = _NAMED_BY_YAML.sub(r"\1", str(error.problem))
             raise TailraceError("pipeline file", f"{self._path}, line {line}: {problem}", remedy) from None
-        except yaml.YAMLError:
+        except (UnicodeError, yaml.YAMLError):
             raise TailraceError("pipeline file", f"{self._path} is not text in UTF-8", "save it as UTF-8") from None
         if not isinstance(content, dict):
             raise self.error((), "this is not a pipeline", "give it a name, a source and targets")
