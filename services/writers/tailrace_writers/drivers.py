@@ -1,7 +1,8 @@
 """Finds a target's writer by its URL's scheme, through the entry points `tailrace.writers`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import entry_points
 from typing import Any
@@ -88,6 +89,34 @@ def shares_channels(settings: TargetSettings) -> bool:
 
 def keeps_history(settings: TargetSettings) -> bool:
     return issubclass(writer_type(settings), HistoryWriter)
+
+
+def may_mirror(settings: TargetSettings) -> bool:
+    """Whether the target is a mirror, or may be one because its writer cannot be loaded here."""
+    with suppress(TailraceError):
+        return not keeps_history(settings)
+    return settings.mode == "mirror"
+
+
+def may_be_verified(settings: TargetSettings) -> bool:
+    """Whether the target has a reader, or may have one because its writer cannot be loaded here."""
+    with suppress(TailraceError):
+        driver = writer_type(settings)
+        return issubclass(driver, Verifiable) or (issubclass(driver, Writer) and reads_back(driver))
+    return settings.mode == "mirror"
+
+
+def options_of(pipeline: Pipeline, name: str) -> Iterator[tuple[str, Section]]:
+    """Yield the target's own options and those of each of its rules, each with its place in the file."""
+    settings, driver = pipeline.targets[name], writer_type(pipeline.targets[name])
+    forwards = settings.mode == "history" and driver.Options.model_config.get("extra") == "allow"
+    model = _driver(_scheme(settings.url), False).Options if forwards else driver.Options
+    yield (where := f"targets.{name}.options"), _checked(model, settings.options, where)
+    for glob, rule in settings.rules.items():
+        yield (
+            (where := f'targets.{name}.rules."{glob}".options'),
+            _checked(driver.TableOptions, rule.options or {}, where),
+        )
 
 
 def flush_seconds(settings: TargetSettings) -> float:

@@ -13,6 +13,7 @@ from tailrace_capture.source import source_of
 from tailrace_control.admission.conflicts import conflicts
 from tailrace_control.check.disk import disk_findings
 from tailrace_control.check.loops import source_hops, target_hops
+from tailrace_control.check.settings import idle_settings
 from tailrace_control.check.topic_check import TopicCheck
 from tailrace_control.remedies import fill_in
 from tailrace_writers.preflight import target_findings
@@ -28,7 +29,7 @@ class Preflight:
 
     def __init__(self, pipeline: Pipeline, *, first: bool, folder: Path | None = None, targets: bool = True) -> None:
         source = source_of(pipeline).check(first=first)
-        self.findings = source.findings
+        self.findings = [*idle_settings(pipeline), *source.findings]
         self.tables = source.tables
         self.script = source.script if source.needs_script else ""  # for the source's administrator
         self._first, self._sources, self._targets = (

@@ -1,6 +1,7 @@
 """The public interface for writers. docs/guides/writing-a-writer.md walks through it."""
 
 from tailrace.compare.readers import TargetReader
+from tailrace.config.scopes import Scope, anywhere
 from tailrace.errors import Blocked, Fenced, Missing, Refused, RefusedRow, TailraceError, Unavailable
 from tailrace.model.table import Column, Kind, Table, TableName, Type
 from tailrace.sections import Section as Options
@@ -45,8 +46,8 @@ __all__ = [
     "Addition", "Adopting", "Batch", "Blocked", "Bounded", "Cascading", "Changes", "Column", "Convert", "Drift",
     "Entry", "Event", "Events", "Fenced", "Fencing", "Handover", "HistoryWriter", "Incarnation", "Intents", "Kind",
     "Merging", "Missing", "Notice", "Op", "Options", "Outline", "Promotable", "RawText", "Refused", "RefusedRow",
-    "Restorable", "Rows", "StampedTables", "Stamping", "Standby", "Store", "Stored", "Table", "TableName",
+    "Restorable", "Rows", "Scope", "StampedTables", "Stamping", "Standby", "Store", "Stored", "Table", "TableName",
     "TailraceError", "TargetReader", "Transactional", "TwoPhase", "Type", "Unavailable", "UsesTableOptions",
-    "Verifiable", "Writer", "ZeroDates", "as_json", "fill_of", "from_json", "irregular_for", "parse_time",
-    "refuse_irregular", "time_text",
+    "Verifiable", "Writer", "ZeroDates", "anywhere", "as_json", "fill_of", "from_json", "irregular_for",
+    "parse_time", "refuse_irregular", "time_text",
 ]  # fmt: skip

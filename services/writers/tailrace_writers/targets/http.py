@@ -3,16 +3,20 @@
 import ssl
 from base64 import b64encode
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import urllib3
 from pydantic import SecretStr
 
+from tailrace.findings import Severity
 from tailrace.net.urls import Address
-from tailrace_writers.api import Options, TailraceError, Unavailable
+from tailrace_writers.api import Options, Scope, TailraceError, Unavailable, anywhere
 from tailrace_writers.sql.state import IS_IT_UP
 
 TRANSIENT = frozenset({408, 429, 500, 502, 503, 504})
+
+
+_WITH_TLS = Scope(lambda use: use.options.tls is not False, "the option tls is false")
 
 
 class WebOptions(Options):
@@ -22,6 +26,12 @@ class WebOptions(Options):
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
+
+    scopes: ClassVar[dict[str, Scope]] = anywhere("user", "password", "tls") | {
+        "ca_file": _WITH_TLS,
+        "cert_file": _WITH_TLS,
+        "key_file": Scope(lambda use: use.options.cert_file, "there is no cert_file", severity=Severity.IDLE),
+    }
 
     def login(self, address: Address) -> tuple[str, str]:
         return self.user or address.user, self.password.get_secret_value() if self.password else address.password

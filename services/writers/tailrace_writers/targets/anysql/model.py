@@ -1,10 +1,12 @@
 """A table in one dialect: its names, its columns, and the conversion of its values in both directions."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
+from tailrace.config.scopes import Scope, anywhere
+from tailrace.findings import Severity
 from tailrace.model.table import BINARY, TEXTUAL
 from tailrace_writers.api import Column, Convert, Kind, Options, Refused, RefusedRow, Table, TableName, ZeroDates
 from tailrace_writers.api.spelling import refusing_floats
@@ -18,6 +20,18 @@ class AnySQLOptions(Options):
     schemas: bool | None = None  # by default, where a user can create them
     zero_dates: ZeroDates = "hold"
     empty_text: ZeroDates = "hold"  # for Oracle, which stores it as NULL
+
+    scopes: ClassVar[dict[str, Scope]] = anywhere("schemas") | {
+        "zero_dates": Scope(
+            lambda use: not use.keeps_history, "a history keeps every date as it is", ("hold",), Severity.IDLE
+        ),
+        "empty_text": Scope(
+            lambda use: use.scheme.startswith("oracle") and not use.keeps_history,
+            "only a mirror in Oracle stores an empty value as NULL",
+            ("hold",),
+            Severity.IDLE,
+        ),
+    }
 
 
 class Naming:

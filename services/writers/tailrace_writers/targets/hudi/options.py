@@ -1,10 +1,11 @@
 """The options of a Hudi target, and of each of its tables."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath
 
+from tailrace.findings import Severity
 from tailrace.sections import LISTED
 from tailrace_writers import api
 
@@ -53,9 +54,20 @@ class HudiOptions(api.Options):
     keep_commits: int = Field(default=10, ge=1)
     zero_dates: api.ZeroDates = "hold"
 
+    scopes: ClassVar[dict[str, api.Scope]] = {
+        **api.anywhere("path", "master", "spark", "hoodie", "bundle", "java_home", "hive"),
+        **api.anywhere("concurrency", "compact_every", "keep_commits", "zero_dates"),
+    }
+
 
 class TableOptions(api.Options):
     type: Literal["merge_on_read", "copy_on_write"] = "merge_on_read"
     buckets: int = Field(default=4, ge=1, le=99_999)
     partition_by: Annotated[list[Annotated[str, Field(min_length=1)]], LISTED] = Field(default=[])
     hoodie: HoodieSettings = Field(default={})
+
+    scopes: ClassVar[dict[str, api.Scope]] = api.anywhere("type", "partition_by", "hoodie") | {
+        "buckets": api.Scope(
+            lambda use: not use.options.partition_by, "a partitioned table has no buckets", severity=Severity.IDLE
+        )
+    }
