@@ -1,4 +1,4 @@
-"""Errors carry a side, a cause and a remedy. Their text never holds a row value or a password."""
+"""Errors carry a side, a cause and a remedy. Their text never holds a password, nor any row value but a key."""
 
 from typing import Literal
 
@@ -51,3 +51,15 @@ class Corrupt(TailraceError):
 
     def __init__(self, side: Side = "tailrace", cause: str = "truncated or corrupt bytes", remedy: str = "") -> None:
         super().__init__(side, cause, remedy)
+
+
+_IN_ROW = ", in the row with the key "
+
+
+def in_row(cause: str, key: str) -> str:
+    """Return a cause that names a row's key. `status` shows it, and a log gets only what `loggable` leaves."""
+    return cause + _IN_ROW + key if key else cause
+
+
+def loggable(cause: str) -> str:
+    return cause.partition(_IN_ROW)[0]

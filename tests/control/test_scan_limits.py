@@ -4,9 +4,12 @@ import threading
 
 import pytest
 
+from support.tables import INT, table_of
 from tailrace.compare.readers import WHOLE, Checksum, Expected
+from tailrace.config.rules import TargetRule
 from tailrace.errors import Unavailable
 from tailrace.model.table import Column, Kind, Table, TableName, Type
+from tailrace.shaping import Shape
 from tailrace_control.verify.comparison import Comparison
 from tailrace_control.verify.pace import Pace
 from tailrace_control.verify.scan import CHUNK_ROWS, Scan
@@ -19,6 +22,7 @@ class Numbers:
 
     masked = verbatim = frozenset()
     ordered = True
+    shape = Shape(table_of({"id": INT}), TargetRule(), {}.__getitem__)
 
     def __init__(self, count, on_sum=lambda: None):
         self.estimate, self._on_sum = count, on_sum

@@ -204,6 +204,10 @@ class Source(ABC):
         """For `promote`: return the end of the log."""
         return None
 
+    def keep_log(self) -> str:
+        """For a way back: make the source keep its log from here on, and return this place for `source.start`."""
+        return str(self.position())
+
     def writes(self) -> object:
         """For `promote`: return something that changes when rows are written, and stays the same otherwise."""
         return self.position()

@@ -6,9 +6,11 @@ from contextlib import closing
 from tailrace.config.pipeline import Pipeline
 from tailrace.errors import Blocked, Refused, TailraceError
 from tailrace.findings import Finding, Severity
-from tailrace.model.table import Table, TableName
+from tailrace.model.table import FEED_ENGINE, Table, TableName
 from tailrace.model.upstream import hop
-from tailrace_writers.api.abilities import Cascading, TwoPhase
+from tailrace.shaping import ORIGIN_ID
+from tailrace_writers.adoption_check import adoption_findings, landing_findings
+from tailrace_writers.api.abilities import Adopting, Cascading, TwoPhase
 from tailrace_writers.api.table_comment import Stamp
 from tailrace_writers.connection.target import Target
 from tailrace_writers.drivers import connect, is_the_source, owner_of
@@ -37,8 +39,8 @@ def target_findings(
                 yield from map(Finding, target.need(TwoPhase).two_phase_problems(pipeline.channels))
             if not isinstance(target.writer, Cascading):
                 yield from _cascades(name, tables)
-            if pipeline.targets[name].on_existing == "refuse" and target.remembers and not target.keeps_history:
-                yield from _foreign_tables(target, owner_of(pipeline, name), name, tables)
+            if target.remembers and not target.keeps_history:
+                yield from _new_tables(target, pipeline, name, tables)
     except TailraceError as error:
         yield Finding(error, Severity.UNSAFE if error.side == "pipeline file" else Severity.PROBLEM)
 
@@ -50,15 +52,24 @@ def _cascades(name: str, tables: Sequence[Table]) -> Iterator[Finding]:
             yield Finding(TailraceError("target", cause, "MySQL 9.6 and later log the rows of cascades"), Severity.NOTE)
 
 
-def _foreign_tables(target: Target, owner: str, name: str, tables: Sequence[Table]) -> Iterator[Finding]:
+def _new_tables(target: Target, pipeline: Pipeline, name: str, tables: Sequence[Table]) -> Iterator[Finding]:
+    """Yield the findings about the tables that the target has yet to get from this pipeline."""
     ours = {record.table.name for record in StateStore(target).tables.values() if record.table}
-    for table in {table.name: table for table in tables if table.name not in ours}.values():  # shards share one name
+    new = {table.name: table for table in tables if table.name not in ours}  # shards share one name
+    policy, adopted = pipeline.targets[name].on_existing, []
+    for table in new.values() if policy != "replace" else ():
         try:
-            comment = target.stamp(table.name)
-            stamp = Stamp.parse(comment or "")
-            foreign = comment is not None and (stamp.owner != owner if stamp else not target.is_empty(table.name))
+            if (comment := target.stamp(table.name)) is None:
+                continue
+            if stamp := Stamp.parse(comment):
+                if stamp.owner != owner_of(pipeline, name):
+                    raise not_ours(table.name, name, stamp)
+            elif policy == "adopt" or target.is_empty(table.name):
+                adopted += [table] * (ORIGIN_ID not in table.positions and table.engine != FEED_ENGINE)
+            else:
+                raise not_ours(table.name, name, None)
         except (Blocked, Refused) as error:
             yield Finding(error)
-            continue
-        if foreign:
-            yield Finding(not_ours(table.name, name, stamp))
+    if isinstance(target.writer, Adopting):
+        yield from landing_findings(target, name, list(new)) if new else ()
+        yield from adoption_findings(target, adopted) if adopted else ()

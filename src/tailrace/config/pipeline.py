@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from tailrace.config.rules import Rule, TargetRule
 from tailrace.config.source_section import Brokers, Glob, Globs, Source
+from tailrace.model.type_names import parse_type
 from tailrace.sections import Section
 
 MOST_CHANNELS = 256
@@ -92,6 +93,13 @@ class Target(Section):
     on_drop: Literal["trash", "follow", "hold"] = "trash"
     on_existing: Literal["refuse", "adopt", "replace"] = "refuse"
     deploy: Deploy = Deploy()
+
+    @field_validator("rules")
+    @classmethod
+    def _has_known_types(cls, rules: dict[str, TargetRule]) -> dict[str, TargetRule]:
+        for name in (name for rule in rules.values() for name in (rule.types or {}).values()):
+            parse_type(name)
+        return rules
 
     @model_validator(mode="after")
     def _scales_only_if_it_shares(self) -> Self:

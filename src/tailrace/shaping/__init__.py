@@ -1,4 +1,4 @@
-"""What the rules `key`, `where`, `columns`, `mask`, `round` and `rename_columns` do to a table and to its rows."""
+"""What rules such as `where`, `columns`, `mask` and `types` do to a table and to its rows."""
 
 from tailrace.shaping.collation import Collation
 from tailrace.shaping.definition import ORIGIN_ID, with_key

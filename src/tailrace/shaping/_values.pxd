@@ -27,7 +27,9 @@ cdef struct Wide:
 cdef struct Scratch:  # for one call
     Buffer one
     Buffer other
+    Buffer converted
     bint corrupt
+    size_t unfit  # one more than the place of the first column whose value did not fit its new type
 
 
 cdef inline Form form_of(object type) except *:

@@ -10,11 +10,13 @@ from tailrace._envelope cimport (
     BRANCH_NULL, BRANCH_RAW, BRANCH_VALUE, OP_CASCADE, OP_DELETE, OP_INSERT, OP_UNREADABLE, OP_UPDATE, read_details,
     skip_value
 )
+from tailrace.shaping._conversion cimport convert
 from tailrace.shaping._sha256 cimport add_block, begin, finish
 from tailrace.shaping._values cimport (
     BITS, BLOB, BOOLEAN, DECIMAL, DOUBLE, FLOAT, LONG, Wide, divide, form_of, is_absent, is_null, multiply_add,
     power_of_ten, print_moment, print_wide, put_decimal, read_double, read_wide
 )
+from tailrace.shaping.converter cimport Converter
 from tailrace.shaping.filters cimport UNDECIDED, YES, Answer
 
 from hashlib import sha256
@@ -27,14 +29,22 @@ from tailrace.shaping.treatments import REDACTED, text_width
 cdef dict ACTIONS = {"keep": KEEP, "exclude": EXCLUDE, "hash": HASH, "sha256": HASH, "redact": REPLACE, "null": BLANK}
 
 
+class Unfit(Exception):
+    def __init__(self, place, event):
+        self.place, self.event = place, event
+
+
 cdef class RowShaper:
-    def __cinit__(self, source, Filter filter, treatments, bytes secret not None, origin):
+    def __cinit__(self, source, Filter filter, treatments, bytes secret not None, converters, constants):
         cdef Step* step
         cdef size_t place
+        cdef bytes constant
         self.count = len(source.columns)
         self.steps = <Step*>calloc(self.count + 1, sizeof(Step))
-        self.places = <size_t*>calloc(self.count + 1, sizeof(size_t))
-        if self.steps == NULL or self.places == NULL:
+        self.places = <size_t*>calloc(self.count + len(constants) + 1, sizeof(size_t))
+        self.constants = <Reader*>calloc(self.count + len(constants) + 1, sizeof(Reader))
+        self.owned = tuple(converters.values()), tuple(constants)
+        if self.steps == NULL or self.places == NULL or self.constants == NULL:
             raise MemoryError
         self.types = tuple([column.type for column in source.columns])
         for place, (type, treatment) in enumerate(zip(self.types, treatments, strict=True)):
@@ -44,11 +54,13 @@ cdef class RowShaper:
             step.keyed = treatment == "hash" and len(secret) != 0
             step.in_key = source.columns[place].id in source.key
             step.dropped = type.scale - treatment if step.action == ROUND else 0
+            if source.columns[place].id in converters:
+                step.conversion = &(<Converter?>converters[source.columns[place].id]).how
             if step.action != EXCLUDE:
                 self.places[self.width] = place
                 self.width += 1
-        if origin is not None:
-            put_text(&self.origin, origin.encode())
+        for constant in constants:
+            self.constants[self.width] = reader(<const char*>constant, len(constant))
             self.places[self.width] = self.count
             self.width += 1
         put_text(&self.redacted, REDACTED.encode())
@@ -61,22 +73,30 @@ cdef class RowShaper:
     def __dealloc__(self):
         free(self.steps)
         free(self.places)
-        release(&self.origin)
+        free(self.constants)
         release(&self.redacted)
 
-    def payload(self, bytes payload not None):
-        cdef Reader events = reader(<const char*>payload, len(payload))
+    def payload(self, bytes payload not None, list dropped=None):
+        cdef Reader events = reader(<const char*>payload, len(payload)), event = events, noted
         cdef Buffer out = Buffer(NULL, 0, 0, False)
         cdef Fate fate = PASSES
         cdef Workspace work
         memset(&work, 0, sizeof(work))
+        work.lenient = dropped is not None
         try:
             with nogil:
-                while left(&events) and fate != UNDECIDABLE and not work.scratch.corrupt:
-                    fate = self.shape_event(&out, read_blob(&events), &work)
+                while left(&events) and fate != UNDECIDABLE and not (work.scratch.corrupt or work.scratch.unfit):
+                    event = read_blob(&events)
+                    fate = self.shape_event(&out, event, &work)
+            noted = reader(work.dropped.data, work.dropped.size)
+            while left(&noted):
+                seq = read_long(&noted)
+                dropped.append((seq, read_long(&noted)))
             close_workspace(&work)
             if out.failed:
                 raise MemoryError
+            if work.scratch.unfit:
+                raise Unfit(work.scratch.unfit - 1, (<const char*>event.at)[:left(&event)])
             if fate == UNDECIDABLE:
                 raise Refused(
                     "source", "a change leaves out columns that `where` needs",
@@ -94,12 +114,12 @@ cdef class RowShaper:
         cdef Details details
         cdef Reader middle
         cdef Fate fate
-        cdef int64_t copy
+        cdef int64_t seq, copy
         cdef size_t link_at
         if read_byte(&r):
             fail(&r)
         take(&r, 4)  # the schema id
-        read_long(&r)  # seq
+        seq = read_long(&r)
         read_long(&r)  # table_id
         read_long(&r)  # version
         made.size = 0
@@ -114,6 +134,9 @@ cdef class RowShaper:
         unlink(out, work, details.link, fate)
         if fate != PASSES:
             return fate
+        if work.lenient and not self.keyless:
+            self.drop_unfit(event.before, -1, work)
+            self.drop_unfit(event.after, seq, work)
         put_long(made, event.op)
         put_long(made, copy)
         link_at = made.size
@@ -127,6 +150,21 @@ cdef class RowShaper:
         if event.link == 1 and not made.failed:
             work.link_at = out.size - made.size + link_at
         return PASSES
+
+    cdef void drop_unfit(self, Reader* row, int64_t seq, Workspace* work) noexcept nogil:
+        """Make absent the values outside the key that do not fit, and note them unless `seq` is negative."""
+        cdef size_t i, place
+        for i in range(0 if row == NULL else self.width):
+            place = self.places[i]
+            if place == self.count or self.steps[place].conversion == NULL or self.steps[place].in_key:
+                continue
+            work.images.size = 0
+            self.put_value(&work.images, i, row, &work.scratch)
+            if work.scratch.unfit:
+                work.scratch.unfit, row[place].end = 0, row[place].at
+                if seq >= 0:
+                    put_long(&work.dropped, seq)
+                    put_long(&work.dropped, place)
 
     cdef bint read_images(self, Reader* r, const Details* details, Event* event, Workspace* work) noexcept nogil:
         """Fill in the event from what follows its details. If False, `close_workspace` will raise."""
@@ -240,13 +278,26 @@ cdef class RowShaper:
 
     cdef void put_value(self, Buffer* out, size_t column, const Reader* row, Scratch* scratch) noexcept nogil:
         """One column of the shaped row, with its union branch; nothing if it is absent."""
-        cdef size_t place = self.places[column]
-        cdef const Step* step = &self.steps[place]
+        cdef size_t place = self.places[column], start = out.size
+        cdef const Conversion* how = self.steps[place].conversion
         cdef Reader cell
         if place == self.count:
-            put(out, self.origin.data, self.origin.size)
+            put(out, self.constants[column].at, left(&self.constants[column]))
             return
         cell = row[place]
+        if how == NULL or is_absent(cell):
+            self.put_treated(out, place, cell, scratch)
+            return
+        if self.steps[place].action != KEEP:
+            scratch.converted.size = 0
+            self.put_treated(&scratch.converted, place, cell, scratch)
+            cell = reader(scratch.converted.data, scratch.converted.size)
+        if not convert(out, how, cell, &scratch.one):
+            out.size, scratch.unfit = start, scratch.unfit or place + 1
+            put_long(out, BRANCH_NULL)
+
+    cdef void put_treated(self, Buffer* out, size_t place, Reader cell, Scratch* scratch) noexcept nogil:
+        cdef const Step* step = &self.steps[place]
         if step.action == KEEP or is_absent(cell):
             put(out, cell.at, left(&cell))
         elif step.action == BLANK or is_null(cell):
@@ -358,11 +409,14 @@ cdef void unlink(Buffer* out, Workspace* work, int64_t link, Fate fate) noexcept
 
 cdef int close_workspace(Workspace* work) except -1:
     """Release it, and raise what went wrong while it was used."""
-    cdef Buffer* buffers[5]
+    cdef Buffer* buffers[7]
     cdef bint failed = False
     cdef int i
-    buffers[:] = [&work.scratch.one, &work.scratch.other, &work.cells, &work.images, &work.event]
-    for i in range(5):
+    buffers[:] = [
+        &work.scratch.one, &work.scratch.other, &work.scratch.converted, &work.cells, &work.images, &work.event,
+        &work.dropped,
+    ]
+    for i in range(7):
         failed |= buffers[i].failed
         release(buffers[i])
     if failed:

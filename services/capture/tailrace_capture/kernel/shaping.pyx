@@ -63,6 +63,9 @@ cdef class EventShaper:
         if fate == PASSES:
             envelope.op, envelope.link, envelope.foreign_key_checks = event.op, event.link, details.foreign_key_checks
             write(out, layout, envelope, before, after, work)
+        if fate == PASSES and work.scratch.unfit:  # only in verify, where a row that comes twice equals no target's
+            write(out, layout, envelope, before, after, work)
+        work.scratch.unfit = 0
 
     cdef Span* gather(self, const Reader* row, Span* spans, Workspace* work) noexcept nogil:
         cdef size_t start, i

@@ -19,10 +19,12 @@ from tailrace.topics.schema_history import Identity
 from tailrace_capture.source import source_of, source_type
 from tailrace_control.admission.stored_identity import StoredIdentity
 from tailrace_control.private_servers import PrivateServers
+from tailrace_writers.api.guards import KeepsGuards
 from tailrace_writers.connection.target import Target
 from tailrace_writers.drivers import connect
 from tailrace_writers.lanes.takeover import SEAL, clear_the_way
 from tailrace_writers.schema.loops import forget_hops
+from tailrace_writers.sql.guards import PREFIX as GUARDS
 from tailrace_writers.state.claims import namesake
 from tailrace_writers.state.store import StateStore
 
@@ -125,11 +127,23 @@ class Destruction:
                     yield f"{name} is left as it is: {other.cause}"
                     return
                 trash = remove_entries(target)
+                yield from _restore_guards(target, name)
         except TailraceError as error:
             yield f"{name} keeps its positions, which a new pipeline ignores: {error.cause}"
+            yield f"if foreign keys or triggers of {name} were set aside, run destroy again to put them back"
         else:
             if trash:
                 yield f"{name} has {trash} dropped tables under _tailrace_trash names, which will no longer expire"
+
+
+def _restore_guards(target: Target, name: str) -> Iterator[str]:
+    """Put back what adopted tables had. One that fails stays in the store, so that another run can try again."""
+    if not (isinstance(writer := target.writer, KeepsGuards) and (aside := writer.guards_set_aside())):
+        return
+    failed = [*writer.restore_guards(), *writer.validate_guards()]
+    yield f"{name} has {len(aside) - len(failed)} of its {len(aside)} foreign keys and triggers back"
+    for guard in failed:
+        yield f"the {guard} is not back as it was: {guard.failure}\n  fix: remove that cause, then run destroy again"
 
 
 def _possessions(file: Path, unfilled: Pipeline) -> str:
@@ -144,7 +158,7 @@ def remove_entries(target: Target) -> int:
     """Remove the pipeline's state from a target, and return how many of its entries were for tables in the trash."""
     clear_the_way(target, StateStore(target).channels)  # a transaction left prepared would keep its locks for good
     forget_hops(target)
-    entries = {key: entry for key, entry in target.load().items() if key != SEAL}
+    entries = {key: entry for key, entry in target.load().items() if key != SEAL and not key.startswith(GUARDS)}
     target.begin()
     for key, entry in entries.items():
         target.store(key, None, entry.revision)

@@ -8,6 +8,7 @@ from tailrace.compare.readers import SourceReader, SourceTable
 from tailrace.compare.values import is_portable
 from tailrace.config.pipeline import Pipeline
 from tailrace.config.routing import capture_rule
+from tailrace.config.rules import TargetRule
 from tailrace.errors import Missing, TailraceError
 from tailrace.model.table import Table, TableName
 from tailrace.topics.client import Kafka
@@ -19,6 +20,7 @@ from tailrace_control.verify.pace import Pace
 from tailrace_control.verify.recheck import Recheck
 from tailrace_control.verify.target_state import TargetState, other_secret
 from tailrace_writers.state.records import TableRecord
+from tailrace_writers.state.table_mapping import adapted_rule
 
 
 class Gone(TailraceError):
@@ -36,7 +38,7 @@ class Comparer:
 
     def open(self, name: TableName, targets: Iterable[str]) -> dict[str, Comparison | TailraceError]:
         """Begin a comparison for each target, or return why there can be none. Those with equal rules share reads."""
-        rules = {target: self.targets[target].routing.rule(name) for target in targets}
+        rules = {target: self._rule(name, self.targets[target]) for target in targets}
         spelled = {target: rule.spelled(without=["rename", "options"]) for target, rule in rules.items()}
         distinct = {spelled[target]: rule for target, rule in rules.items()}
 
@@ -56,6 +58,16 @@ class Comparer:
                 opened[target] = error
                 self.disconnect(target)
         return opened
+
+    def _rule(self, name: TableName, state: TargetState) -> TargetRule:
+        """Return the table's rule, with the conversions that its writer makes for an adopted table."""
+        rule, record = state.routing.rule(name), state.record(name)
+        if (
+            not (record and record.table and record.table.adapted)
+            or self._history.identity().pipeline != state.pipeline_id
+        ):
+            return rule
+        return adapted_rule(rule, record.table, self._history.definition(record.id, record.table.version).table)
 
     def _open(self, name: TableName, target: str, ours: SourceTable) -> Comparison:
         state, secret = self.targets[target], self._pipeline.mask_secret
@@ -114,7 +126,9 @@ def repair_of(comparison: Comparison, reason: str, *, by_key: bool = True) -> Re
 def _published_keys(comparison: Comparison) -> list[bytes] | None:
     wrong, columns = comparison.wrong, comparison.expected.table.key_columns
     if comparison.can_look_up(wrong) and all(is_portable(columns, key) for key in wrong):
+        if len(keys := comparison.source_keys(wrong)) < len(wrong):
+            return None
         with suppress(Missing), comparison.source_pace.timed():  # it may have been altered since
-            parts = list(map(comparison.ours.published_keys, batches(wrong)))
+            parts = list(map(comparison.ours.published_keys, batches(keys)))
             return None if None in parts else [key for part in parts for key in part or ()]
     return None

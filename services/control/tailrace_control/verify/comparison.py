@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tailrace.compare.readers import Expected, Key, Row, SourceTable, TargetTable
-from tailrace.compare.values import digest, is_regular
+from tailrace.compare.values import digest, is_regular, plain
 from tailrace.errors import TailraceError
-from tailrace.model.table import TEXTUAL
+from tailrace.model.table import TEXTUAL, Kind
 from tailrace.runtime.proofs import Cursor
 from tailrace_control.verify.pace import Pace
 from tailrace_control.verify.results import MOST_SHOWN, Fault, ShownKey, TableResult, shown
@@ -54,7 +54,30 @@ class Comparison:
 
     @cached_property
     def key_is_masked(self) -> bool:
-        return not self.ours.masked.isdisjoint(self.expected.table.key)
+        """Whether the source's rows cannot be found by the target's keys."""
+        key = self.expected.table.key
+        return not (self.ours.masked.isdisjoint(key) and self.ours.shape.is_reversible(key))
+
+    @cached_property
+    def key_is_converted(self) -> bool:
+        return any(id in self.ours.shape.retyped for id in self.expected.table.key)
+
+    @cached_property
+    def key_keeps_order(self) -> bool:
+        """Whether a span of the source's keys means the same in the target, as far as the rules decide."""
+        retyped = (each for id, each in self.ours.shape.retyped.items() if id in self.expected.table.key)
+        return not self.key_is_masked and all(it.old.type.kind is it.type.kind is Kind.INTEGER for it in retyped)
+
+    def source_keys(self, keys: list[Key]) -> list[Key]:
+        """Return the target's keys as the source has them, less those that stand for none of the source's."""
+        if not self.key_is_converted:
+            return keys
+        shape = self.ours.shape
+        found = filter(None, (shape.unconverted(shape.table.key, key) for key in keys))
+        return [tuple(map(plain, shape.source.key_columns, key)) for key in found]
+
+    def find_in_source(self, keys: list[Key]) -> Iterator[Row]:
+        return self.ours.find(found) if (found := self.source_keys(keys)) else iter(())
 
     def can_look_up(self, keys: Iterable[Key], *, in_source: bool = True) -> bool:
         if not self.keyed or (in_source and self.key_is_masked):
@@ -93,24 +116,29 @@ class Comparison:
             if not self.keyed:
                 self.result.source_rows = 0
                 return _states(self.from_source(self.source_pace.over(self.ours.rows())), self.suspects)
-            return self._look_up(self.ours, self.entry, self.source_pace, self.can_look_up(self.suspects))
+            find = self.find_in_source if self.can_look_up(self.suspects) else None
+            return self._look_up(self.ours, self.entry, self.source_pace, find)
 
     def in_target(self) -> States:
         with self.target_pace.timed():
             if not self.keyed:
                 self.result.target_rows = 0
                 return _states(self.from_target(self.theirs.rows()), self.suspects)
-            direct = self.can_look_up(self.suspects, in_source=False)
-            return self._look_up(self.theirs, self.target_entry, self.target_pace, direct)
+            find = self.theirs.find if self.can_look_up(self.suspects, in_source=False) else None
+            return self._look_up(self.theirs, self.target_entry, self.target_pace, find)
 
     def _look_up(
-        self, side: SourceTable | TargetTable, entry: Callable[[Row], tuple[Key, int]], pace: Pace, direct: bool
+        self,
+        side: SourceTable | TargetTable,
+        entry: Callable[[Row], tuple[Key, int]],
+        pace: Pace,
+        find: Callable[[list[Key]], Iterator[Row]] | None,
     ) -> States:
-        if not direct:
+        if find is None:
             return _states(map(entry, pace.over(side.rows())), self.suspects)
         states: States = defaultdict(int)
         for some in batches(list(self.suspects)):
-            states |= _states(map(entry, pace.over(side.find(some))), set(some))
+            states |= _states(map(entry, pace.over(find(some))), set(some))
         return states
 
     def note(self, key: Key, fault: Fault, reason: str) -> None:

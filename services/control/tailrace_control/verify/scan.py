@@ -12,7 +12,7 @@ from itertools import islice
 from typing import TypeVar
 
 from tailrace.compare.readers import WHOLE, Checksum, Key, Paged, Row, Span, Summed, Summing, Wanted
-from tailrace.compare.values import plain
+from tailrace.compare.values import is_regular, plain
 from tailrace.errors import TailraceError
 from tailrace.runtime import threads
 from tailrace.runtime.proofs import Cursor
@@ -118,7 +118,7 @@ class Scan:
                 return
             low = span.high
             for each in walking:
-                if (each in direct or each in self._looked_up) and each.can_look_up([low]):
+                if (each in direct or each in self._looked_up) and is_regular(each.ours.shape.source.key_columns, low):
                     each.cursor = _cursor_at(each, low)
             yield
 
@@ -240,7 +240,7 @@ class Scan:
                 keys = [key for key, _ in each.from_target(rows)]
             with self._pace.timed():
                 regular = batches([key for key in keys if each.can_look_up([key])])
-                found = {each.entry(row)[0] for some in regular for row in self._pace.over(each.ours.find(some))}
+                found = {each.entry(row)[0] for some in regular for row in self._pace.over(each.find_in_source(some))}
             each.suspects.update(key for key in keys if key not in found)
             self._tell(len(keys))
             if following is not None:
@@ -259,7 +259,7 @@ def _paged(each: Comparison) -> Paged | None:
 
 
 def _sorts_alike(each: Comparison) -> bool:
-    return isinstance(each.theirs, Summing) and each.theirs.ordered and not each.key_is_masked
+    return isinstance(each.theirs, Summing) and each.theirs.ordered and each.key_keeps_order
 
 
 def _pieces(rows: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -268,10 +268,10 @@ def _pieces(rows: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def _cursor_at(each: Comparison, key: Key) -> Cursor:
-    columns = each.expected.table.key_columns
+    columns = each.ours.shape.source.key_columns
     return Cursor(tuple(encode([column], [value]).hex() for column, value in zip(columns, key, strict=True)))
 
 
 def _key_at(each: Comparison) -> Key | None:
-    parts = zip(each.expected.table.key_columns, each.cursor.source, strict=False)
+    parts = zip(each.ours.shape.source.key_columns, each.cursor.source, strict=False)
     return tuple(plain(column, decode(column, bytes.fromhex(text))) for column, text in parts) or None

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from tailrace.compare.readers import TargetReader
 from tailrace.errors import TailraceError
 from tailrace.model.table import Column, Table, TableName
+from tailrace.shaping.retyping import StoredAs
 from tailrace_writers.api.additions import Addition, Handover
 from tailrace_writers.api.standby import Standby
 from tailrace_writers.api.store import Entry
@@ -125,6 +126,21 @@ class Adopting(ABC):
     @abstractmethod
     def describe(self, name: TableName) -> Table | None:
         """Return the table's columns, key and unique indexes. A column that the target fills is marked as generated."""
+
+    def stored_as(self, name: TableName, table: Table) -> dict[int, StoredAs]:
+        """Return the columns that cannot hold every value of `table`'s, by id, as the named table has them.
+
+        The runtime converts the values of each one that it can, and gives the writer a definition with those types.
+        """
+        return {}
+
+    def shortcomings(self, name: TableName, table: Table) -> list[str]:
+        """For `check`: return why `adopt` would refuse the table. Change nothing."""
+        return []
+
+    def namesakes(self, names: Collection[TableName]) -> list[TableName]:
+        """For `check`: return the tables of these names that are in the schema which applications use by default."""
+        return []
 
     @abstractmethod
     def adopt(self, name: TableName, table: Table, stamp: str) -> None:
@@ -265,3 +281,10 @@ class Promotable(ABC):
     @classmethod
     @abstractmethod
     def standby(cls, url: str) -> Standby: ...
+
+    def stored_name(self, name: TableName) -> TableName:
+        """Return a table's name as the server has it, which may be shortened."""
+        return name
+
+    def stored_column(self, name: str) -> str:
+        return name

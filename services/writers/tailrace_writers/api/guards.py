@@ -28,6 +28,10 @@ class KeepsGuards(Adopting):
     """
 
     @abstractmethod
+    def guards_of(self, name: TableName) -> list[Guard] | None:
+        """For `check`: return the guards that `adopt` would set aside, or None if the user may not see them."""
+
+    @abstractmethod
     def guards_set_aside(self) -> list[Guard]:
         """Return the guards that are yet to be put back or validated. Change nothing."""
 

@@ -2,7 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 from math import isfinite, isnan
 from typing import Annotated, Any, Literal
@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 
 from tailrace.errors import RefusedRow
 from tailrace.model.table import BINARY, Column, Kind
+from tailrace.wire.constants import constant_value
 from tailrace.wire.values import RawText, parse_time, time_text
 from tailrace_writers.kernel.codecs import unstorable
 
@@ -85,12 +86,7 @@ def _null_zero_dates(column: Column, value: RawText | str) -> str | None:
 
 def fill_of(column: Column) -> Any:
     """Return the value that existing rows got when the column was added. A zero date stays text."""
-    if (text := column.fill) is None:
-        return None
-    try:
-        return _FILLS.get(column.type.kind, str)(text)
-    except ValueError:
-        return text
+    return None if column.fill is None else constant_value(column.fill, column.type)
 
 
 _AS_JSON: dict[Kind, Convert] = {
@@ -108,17 +104,5 @@ _FROM_JSON: dict[Kind, Convert] = {
     **dict.fromkeys(BINARY, b64decode),
     **dict.fromkeys(_FLOATS, float),
     Kind.DATE: date.fromisoformat,
-    Kind.TIME: parse_time,
-}
-_FILLS: dict[Kind, Convert] = {
-    **dict.fromkeys((Kind.INTEGER, Kind.YEAR), int),
-    **dict.fromkeys((Kind.DECIMAL, Kind.NUMBER), Decimal),
-    **dict.fromkeys((Kind.FLOAT, Kind.DOUBLE), float),
-    **dict.fromkeys(BINARY, bytes.fromhex),
-    Kind.BOOLEAN: lambda text: text not in ("0", "false"),
-    Kind.BIT: lambda text: int(text or "0", 16),
-    Kind.DATE: date.fromisoformat,
-    Kind.DATETIME: datetime.fromisoformat,
-    Kind.TIMESTAMP: lambda text: datetime.fromisoformat(text).replace(tzinfo=UTC),
     Kind.TIME: parse_time,
 }

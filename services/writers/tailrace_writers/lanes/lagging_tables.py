@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from tailrace.errors import Blocked, RefusedRow, TailraceError
+from tailrace.errors import Blocked, RefusedRow, TailraceError, loggable
 from tailrace.runtime import liveness, threads
 from tailrace.runtime.reports import Trouble
 from tailrace.topics.requests import Request
@@ -53,7 +53,7 @@ def held_for(record: TableRecord, error: TailraceError, target: str = "TARGET") 
     else:  # a change to the rules takes `apply`, which also resumes
         then = "apply FILE" if error.side == "pipeline file" else f"resume FILE {target}"
         remedy = f"{remedy.rstrip('.;')}, then run: tailrace {then}"
-    log.warning("%s is held: %s\n  fix: %s", record.name, error.cause, remedy, extra={"table": record.name})
+    log.warning("%s is held: %s\n  fix: %s", record.name, loggable(error.cause), remedy, extra={"table": record.name})
     return Trouble(error.cause, remedy)
 
 

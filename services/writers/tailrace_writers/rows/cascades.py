@@ -110,20 +110,29 @@ class Cascades:
                 operation for child, key in self._next(action) for operation in self._down(action, among, child, key)
             ]
             for physical in action.physicals:
-                table, columns, values = self._matching(action, physical, among)
-                if action.to is None:
-                    self._target.need(Cascading).delete_where(physical.name, table, columns, values)
-                else:
-                    to = action.to + values[0][len(action.to) :]
-                    self._target.need(Cascading).update_where(physical.name, table, columns, values, to)
+                self._change(action, physical, among)
         for operation in further:
             self._carry_out(*operation)
+
+    def _change(self, action: _Action, physical: Physical, among: list[Values]) -> None:
+        table, columns, values = self._matching(action, physical, among)
+        writer, shape = self._target.need(Cascading), self._context.mappings.of(action.table_id, physical).shape
+        if not values:
+            return
+        if action.to is None:
+            writer.delete_where(physical.name, table, columns, values)
+        elif (to := shape.converted(action.columns, action.to)) is not None:
+            writer.update_where(physical.name, table, columns, values, to + values[0][len(to) :])
+        elif writer.select_where(physical.name, table, columns, values, columns):
+            self._recopy(action.table_id, "a cascade has set a value that its column in the target cannot hold")
 
     def _can_match(self, action: _Action, physical: Physical) -> bool:
         if not isinstance(self._target.writer, Cascading):
             return False
         shape = self._context.mappings.of(action.table_id, physical).shape
         unreliable = shape.altered if action.to is None else shape.altered | shape.filtered_by
+        if not all(shape.retyped[id].compares_alike for id in action.columns if id in shape.retyped):
+            return False
         return unreliable.isdisjoint(action.columns) and self._target.need(Cascading).compares_like_source(
             shape.table, action.columns
         )
@@ -135,7 +144,10 @@ class Cascades:
 
         In a merged table they select only this shard's.
         """
-        table = self._context.mappings.of(action.table_id, physical).table
+        mapping = self._context.mappings.of(action.table_id, physical)
+        table = mapping.table
+        if mapping.shape.changes_values(action.columns):  # no row has a value that does not fit
+            among = list(filter(None, (mapping.shape.converted(action.columns, values) for values in among)))
         if physical.origin is None:
             return table, action.columns, among
         return table, (*action.columns, ORIGIN_ID), [(*values, physical.origin) for values in among]
@@ -182,14 +194,18 @@ class Cascades:
         shape = self._context.mappings.of(record.id, record.table).shape
         if (
             shape.condition
-            or not shape.altered.isdisjoint(wanted)
+            or not (shape.altered.isdisjoint(wanted) and shape.is_reversible(wanted))
             or record.id in state_store.awaited(self._context.own_channels)
         ):
             return None
-        rows = self._target.need(Cascading).select_where(
-            record.table.name, *self._matching(action, record.table, among), wanted
+        table, columns, values = self._matching(action, record.table, among)
+        rows = (
+            self._target.need(Cascading).select_where(record.table.name, table, columns, values, wanted)
+            if values
+            else []
         )
-        return {values for values in rows if None not in values}
+        found = [shape.unconverted(wanted, row) for row in rows if None not in row]
+        return None if None in found else set(filter(None, found))
 
     def _give_up(self, table_ids: Iterable[int], reason: str) -> None:
         for table_id in table_ids:

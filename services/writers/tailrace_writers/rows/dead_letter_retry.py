@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from tailrace.model.table import FEED_ENGINE
 from tailrace.topics.requests import Request, repair
-from tailrace.wire.events import wire_of
+from tailrace.wire.envelope import Envelope
+from tailrace.wire.events import Op, wire_of
 from tailrace.wire.routed import joined
 from tailrace_writers.connection.target import Target
 from tailrace_writers.kernel.fold import Batch
@@ -25,6 +26,7 @@ def retry(context: Context, target: Target, transaction: Transaction, record: Ta
         _retry_feed(context, target, transaction, record, due)
         return
     events = context.dead_letter_topic.fetch(letter for letter in due if _still_fits(context, record, letter))
+    events = {letter: event for letter, event in events.items() if Envelope.of(event).op != Op.UNREADABLE}
     if events and record.table:
         proofs = [context.state_store.proof(letter_key(record.id, letter.id)) for letter in events]
         batch, ids = Batch(context.mappings.of(record.id, record.table).layout), {letter.id for letter in events}
@@ -61,7 +63,7 @@ def _retry_feed(
 def _still_fits(context: Context, record: TableRecord, letter: Letter) -> bool:
     """Whether the letter's event can still be applied. Not if a cascade can change the row without naming its key."""
     table = context.table(record.id, record.known)
-    unchanged = record.table and not record.copy and record.table.contents == letter.physical.contents
+    unchanged = record.table and not record.copy and replace(record.table, name=letter.physical.name) == letter.physical
     return bool(unchanged and table.key) and not any(key.cascades for key in table.foreign_keys)
 
 

@@ -103,7 +103,7 @@ class DeadLetters:
                 shown = ", ".join(f"{c.name}={values.decode(c, cells[c.id])!s:.100}" for c in table.key_columns)
                 key = (
                     b"".join(map(cells.__getitem__, published)).hex()
-                    if mapping.shape.altered.isdisjoint(published)
+                    if not mapping.shape.changes_values(published)
                     else ""
                 )
             place = str(envelope.origin.position)

@@ -31,7 +31,7 @@ class PartialBatch:
         self._completion = PartialRows(self._mapping, Layout(source), lambda id: round_digits(source.column(id), rule))
 
     def add(self, payload: bytes) -> None:
-        self._completion.add(payload)
+        self._completion.add(payload, lenient=self._context.settings.on_error == "dead-letter")
 
     @property
     def halved(self) -> bool:
@@ -93,7 +93,7 @@ class PartialBatch:
 
     def _repair(self, record: TableRecord, refusals: list[Refusal]) -> Request:
         name, positions, key = self._context.name, self._mapping.table.positions, self._published.key
-        if not self._mapping.shape.altered.isdisjoint(key):
+        if self._mapping.shape.changes_values(key):
             return Request("recopy", name, record.id, reason=NO_ROW)
         keys = [b"".join(row[positions[id]] or b"" for id in key) for _, _, row in refusals if row]
         return repair(name, record.id, self._physical.version, keys, NO_ROW)

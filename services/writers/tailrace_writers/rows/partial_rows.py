@@ -73,12 +73,19 @@ class PartialRows:
         self._earlier: list[_Change] = []
         self._sparse = False
 
-    def add(self, payload: bytes) -> None:
+    def add(self, payload: bytes, *, lenient: bool = False) -> None:
+        """Add a frame's events. If `lenient`, a value that cannot be converted refuses only its own row."""
         unreadable, sparse, _ = survey(payload)
         if unreadable:
             payload = joined(filter(None, map(self._as_sparse, split(payload))))
-        self._payloads.append(self._mapping.rows(payload))
-        self._sparse |= sparse
+        shape, dropped = self._mapping.shape, list[tuple[int, int]]()
+        self._payloads.append(
+            shape.payload(payload, dropped) if lenient and shape.retyped else self._mapping.rows(payload)
+        )
+        for seq, place in dropped:
+            retyping = shape.retyped[shape.source.columns[place].id]
+            self._unfit.setdefault(seq, {})[retyping.old.id] = Unfit(retyping.cause(null=False), None)
+        self._sparse |= sparse or bool(dropped)
 
     @property
     def halved(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from tailrace.model.table import FEED_ENGINE, TEXTUAL, Table
 from tailrace.runtime import clock
 from tailrace.runtime.stalls import Stall
+from tailrace.shaping.retyping import UnfitValue
 from tailrace.topics.requests import Request
 from tailrace.wire.routed import Frame
 from tailrace_writers.api.changes import Drift
@@ -102,11 +103,11 @@ class Transaction:
     def _is_halved(self) -> bool:
         return any(isinstance(batch, PartialBatch) and batch.halved for batch in self._batches.values())
 
-    def _fold(self, record: TableRecord, physical: Physical, frame: Frame) -> None:
+    def _fold(self, record: TableRecord, physical: Physical, frame: Frame, *, unfit: bool = False) -> None:
         mapping = self._context.mappings.of(record.id, physical)
         fed = mapping.table.engine == FEED_ENGINE
         as_it_is = self._target.takes_sparse_events and not fed
-        partial = fed or (mapping.table.may_be_sparse and not as_it_is and any(survey(frame.payload)))
+        partial = fed or unfit or (mapping.table.may_be_sparse and not as_it_is and any(survey(frame.payload)))
         if partial and isinstance(self._batches.get((record.id, physical)), Batch):
             self._write({record.id})  # the rows that it completes from must be in the target
         if (batch := self._batches.get((record.id, physical))) is None:
@@ -117,7 +118,13 @@ class Transaction:
             batch.add(frame.payload)
             return
         before = batch.rewrites
-        batch.add(mapping.rows(frame.payload))
+        try:
+            batch.add(mapping.rows(frame.payload))
+        except UnfitValue:
+            if self._context.settings.on_error == "hold" or self._target.keeps_history:
+                raise
+            self._fold(record, physical, frame, unfit=True)
+            return
         if self.batching:
             self.batching.add(len(frame.payload), frame.events, batch.rewrites - before)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from tailrace.model.table import Table, TableName
 from tailrace_writers.api.abilities import Adopting
 from tailrace_writers.api.table_comment import MERGED, Stamp
+from tailrace_writers.schema.adaptation import adapt
 from tailrace_writers.schema.handover import NameHandover
 from tailrace_writers.schema.loops import hops_of
 from tailrace_writers.schema.mending import lasting_misfits, refuse_adopted, restore_columns, restore_constraints
@@ -26,11 +27,12 @@ def begin_copy(operation: Operation, record: TableRecord) -> TableRecord:
     record = replace(record, copy=notice.copy, copy_mark=operation.mark, snapshot=notice.snapshot)
     wanted = context.mappings.wanted(record.name, record.known)
     stamp = replace(operation.names.stamp(record.id, notice.copy, notice.seq), via=hops_of(operation, record))
-    table = operation.table(record.id, wanted)
     for physical in record.physicals:
         operation.keep_hidden(notice.subjects[0], physical, wanted)
     if record.table and not operation.names.holds(record.table, record.id):
         record = replace(record, table=None)
+    record, wanted = adapt(operation, record, wanted)
+    table = operation.table(record.id, wanted)
     if keeps_rows(notice) or not record.table:
         record = replace(record, misfit="")
     if keeps_rows(notice) and (record.table or operation.names.stamp_at(wanted.name, record.id) or record.copied_since):

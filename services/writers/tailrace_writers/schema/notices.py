@@ -7,6 +7,7 @@ from tailrace.crash_points import Point, reach
 from tailrace.errors import Missing, Refused
 from tailrace.wire.marks import Notice, NoticeKind, Subject
 from tailrace_writers.connection.target import Target
+from tailrace_writers.schema import adaptation
 from tailrace_writers.schema.copies import begin_copy, finish_copy
 from tailrace_writers.schema.handover import NameHandover
 from tailrace_writers.schema.history_notices import apply_to_history
@@ -143,9 +144,8 @@ def _misfit(operation: Operation, subject: Subject, physical: Physical | None) -
     """Return how a user has changed the table's definition, which our own ALTER might hide."""
     if physical is None or physical.version != subject.previous:
         return ""
-    old, new = (
-        operation.table(subject.table_id, replace(physical, version=v)) for v in (subject.previous, subject.version)
-    )
+    altered = adaptation.altered(operation, subject.table_id, physical, subject.version)
+    old, new = (operation.table(subject.table_id, each) for each in (physical, altered))
     found = lasting_misfits(operation.target, physical.name, old, new)
     return found[0].cause if found else ""
 
@@ -154,7 +154,7 @@ def _altered(operation: Operation, subject: Subject, physical: Physical | None) 
     """Alter one table or shadow. One that cannot follow keeps its old version until a copy replaces it."""
     if physical is None or physical.version != subject.previous:
         return physical
-    altered = replace(physical, version=subject.version)
+    altered = adaptation.altered(operation, subject.table_id, physical, subject.version)
     operation.keep_hidden(subject, physical, altered)
     old, new = (operation.context.mappings.of(subject.table_id, each) for each in (physical, altered))
     if new.exposes or not new.shape.follows(old.shape):

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from tailrace.config.rules import TargetRule
 from tailrace.errors import Missing, Refused, Unavailable
 from tailrace.model.table import FEED_ENGINE, Table, TableName
 from tailrace.runtime import clock
+from tailrace.shaping import ORIGIN_ID
 from tailrace.wire.marks import Notice, NoticeKind, Subject
 from tailrace_writers.api.abilities import Adopting
 from tailrace_writers.api.table_comment import Stamp
@@ -69,16 +71,29 @@ class Operation:
         self.target.adopt(name, table, replace(stamp, adopted=True).onto(self.target.stamp(name)))
 
     def alter(self, name: TableName, old: Table, new: Table, stamp: Stamp) -> None:
-        if stamp.adopted and new.engine == FEED_ENGINE and isinstance(writer := self.target.writer, Adopting):
-            there = writer.describe(name) or old  # a column that is new in a feed need not be new in the target
-            old = replace(
-                old,
-                columns=old.columns
-                + tuple(
-                    c for c in new.columns if c.id not in old.positions and there.find(c.name) and not old.find(c.name)
-                ),
-            )
+        if stamp.adopted:
+            old = self._as_adopted(name, old, new)
         self.target.tables.alter(name, old, new, stamp.onto(self.target.stamp(name)), adopted=stamp.adopted)
+
+    def _as_adopted(self, name: TableName, old: Table, new: Table) -> Table:
+        """Return `old` with the columns that the adopted table has of its own, which are neither added nor dropped.
+
+        A column that is new in a feed, or in `add_columns`, need not be new in the target.
+        """
+        fed, writer = new.engine == FEED_ENGINE, self.target.writer
+        fresh = [
+            c for c in new.columns if c.id not in old.positions and not old.find(c.name) and (fed or c.id > ORIGIN_ID)
+        ]
+        there = writer.describe(name) if fresh and isinstance(writer, Adopting) else None
+        columns = (c for c in old.columns if c.id in new.positions or c.name not in self._added_by_rules)
+        return replace(old, columns=(*columns, *(c for c in fresh if there and there.find(c.name))))
+
+    @property
+    def _added_by_rules(self) -> set[str]:
+        """Return the names in `add_columns`, in the rules that the notice's tables were filled by."""
+        records = filter(None, (self.context.state_store.tables.get(each.table_id) for each in self.notice.subjects))
+        rules = (TargetRule.model_validate_json(each.table.rule or "{}") for each in records if each.table)
+        return {name for rule in rules for name in rule.add_columns or ()}
 
     def drop_shadow(self, record: TableRecord) -> None:
         if record.shadow and self.names.is_taken(record.shadow.name):

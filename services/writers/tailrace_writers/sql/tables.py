@@ -45,7 +45,8 @@ def carried_indexes(table: Table) -> list[Index]:
 
 def movable_columns(table: Table) -> list[Column]:
     """Return the columns outside the key that are in unique indexes. Their values can move between rows."""
-    ids = {id for index in carried_indexes(table) if index.unique for id in index.columns} - set(table.key)
+    unique = (index.columns or table.positions for index in table.indexes if index.unique)  # an expression reads any
+    ids = {id for columns in unique for id in columns} - set(table.key)
     return [column for column in table.columns if column.id in ids]
 
 

@@ -1,7 +1,8 @@
 """Decides whether a column that somebody else made can hold every value of a source's column, unchanged."""
 
 from tailrace.errors import Refused
-from tailrace.model.table import BINARY, TEXTUAL, Kind, TableName, Type
+from tailrace.model.table import BINARY, TEXTUAL, Column, Kind, TableName, Type
+from tailrace.model.type_names import type_name
 
 UNBOUNDED = 1 << 32
 
@@ -45,11 +46,22 @@ def longest(type: Type) -> int:
     return type.size
 
 
+def unconvertible(column: Column, stored: str) -> str:
+    cause = f"column {column.name} is {type_name(column.type)} in the source and {stored} in the target"
+    if column.type.kind is Kind.INTEGER and stored.startswith(("interval", "time ", "time(")):
+        return f"{cause} (if it counts microseconds, add the rule `types: {{{column.name}: interval}}`)"
+    return f"{cause}, and Tailrace cannot convert the one to the other"
+
+
+def without_default(column: str) -> str:
+    return f"its own column {column} has no default (the rule `add_columns: {{{column}: VALUE}}` gives it a value)"
+
+
 def cannot_adopt(name: TableName, reasons: list[str]) -> Refused:
     return Refused(
         "target",
         f"{name} cannot be adopted: {'; '.join(reasons)}",
-        "alter the table in the target, or set `on_existing: replace`",
+        "alter the table in the target, or change its rules; or set `on_existing: replace`",
     )
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from tailrace.model.table import TableName
 from tailrace.runtime.reports import Trouble
+from tailrace.shaping.retyping import StoredAs
 from tailrace.wire.marks import Mark
 from tailrace_writers.api.abilities import Outline
 
@@ -68,9 +69,11 @@ class Physical:
     rule: str = ""
     secret: str = ""  # a digest of the secret that its hashes are made with
     origin: str | None = None  # for a shard, the value that tells its rows from other shards'
+    adapted: tuple[tuple[int, StoredAs], ...] = ()  # the columns that an adopted table has in its own way, by id
 
     @property
     def contents(self) -> tuple[object, ...]:
+        """Return what the pipeline file and the source decide."""
         return self.version, self.rule, self.secret, self.origin
 
     @property

@@ -10,8 +10,9 @@ from tailrace.config.rules import TargetRule
 from tailrace.errors import Refused
 from tailrace.model.table import UNREADABLE, Table, TableName
 from tailrace.runtime import threads
-from tailrace.shaping import Shape
+from tailrace.shaping import ORIGIN_ID, Shape
 from tailrace.shaping.exposure import exposure
+from tailrace.shaping.retyping import AdaptedRule
 from tailrace.topics.schema_history import SchemaHistory
 from tailrace_writers.api.column_case import with_distinct_names
 from tailrace_writers.drivers import writer_type
@@ -33,6 +34,17 @@ class TableMapping:
 
     def rows(self, payload: bytes) -> bytes:
         return payload if self.shape.plain else self.shape.payload(payload)
+
+
+def adapted_rule(rule: TargetRule, physical: Physical, published: Table) -> TargetRule:
+    """Return the rule together with what an adopted table adds to it. `published` has the version of `physical`."""
+    if not physical.adapted:
+        return rule
+    names = {column.id: column.name for column in published.columns} | dict(
+        enumerate(rule.add_columns or (), ORIGIN_ID + 1)
+    )
+    stored = {names[id]: each for id, each in physical.adapted if id in names}
+    return AdaptedRule(**rule.model_dump(exclude_unset=True), stored_as=stored)
 
 
 class TableMappings:
@@ -77,22 +89,22 @@ class TableMappings:
         if len(set(rules)) > 1 or replace(one, rule="").contents != replace(other, rule="").contents:
             return False
         with suppress(Refused):
-            return self.of(table_id, one).table == self.of(table_id, other).table
+            return self.of(table_id, replace(one, adapted=())).table == self.of(table_id, other).table
         return False
 
     def of(self, table_id: int, physical: Physical) -> TableMapping:
         """Return the mapping. Raise Refused if the rule does not fit that version of the table."""
-        if mapping := self._made.get(table_id, {}).get(physical.contents):
+        if mapping := self._made.get(table_id, {}).get(key := (*physical.contents, physical.adapted)):
             return mapping
         definition = self._history.definition(table_id, physical.version)
-        rule = TargetRule.model_validate_json(physical.rule or "{}")
+        rule = adapted_rule(TargetRule.model_validate_json(physical.rule or "{}"), physical, definition.table)
         secret = self._secret.encode() if physical.secret else b""
         shape = Shape(definition.table, rule, self._history.collation, secret=secret, origin=physical.origin)
         exposes = bool(exposure(definition.table, definition.lineage, lambda _: rule))
         mapping = TableMapping(shape, self._named(shape.table), exposes)
         with self._lock:
             kept = list(self._made.get(table_id, {}).items())[1 - VERSIONS_KEPT :]
-            self._made[table_id] = dict([*kept, (physical.contents, mapping)])
+            self._made[table_id] = dict([*kept, (key, mapping)])
         return mapping
 
     def _named(self, table: Table) -> Table:

@@ -159,7 +159,7 @@ class MySQLTable:
     @cached_property
     def _is_altered(self) -> bool:
         used = {column.id for column in self.shape.table.columns} | self.shape.filtered_by
-        return any(each.altered & used for each in self._ruled.shapes)
+        return any(each.changes_values(used) for each in self._ruled.shapes) or not used <= self._table.positions.keys()
 
     def _sum_in_server(self, span: Span, verbatim: frozenset[int]) -> Checksum:
         verbatim |= {c.id for c in self._table.columns if c.type.kind in TEXTUAL and c.type.charset in UTF8}

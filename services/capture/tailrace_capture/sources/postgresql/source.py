@@ -11,6 +11,7 @@ from tailrace.net.urls import Address
 from tailrace.runtime.reports import RetainedLog
 from tailrace_capture import source
 from tailrace_capture.sources.postgresql.catalog.reading import list_tables
+from tailrace_capture.sources.postgresql.catalog.survey import Surveyor
 from tailrace_capture.sources.postgresql.client.connection import Connection, literal, lsn, oid_array
 from tailrace_capture.sources.postgresql.client.servers import answering, primary
 from tailrace_capture.sources.postgresql.inventory import take_inventory
@@ -79,6 +80,17 @@ class PostgreSQLSource(source.Source):
     def position(self) -> LogPosition:
         with closing(primary(self.pipeline)) as connection:
             return lsn(connection.value("SELECT pg_current_wal_insert_lsn()"))
+
+    def keep_log(self) -> str:
+        """The tables are published before the slot is made, so that none of them needs a copy."""
+        with closing(primary(self.pipeline)) as connection:
+            names = self._names
+            slot.seize(connection, names, "")
+            slot.drop(connection, names)  # an old one would make every table count as changed since
+            if not installation.find(connection, names):
+                installation.install(connection, names)
+            Surveyor(names, self.pipeline.source.tables).survey(connection)
+            return str(slot.create(connection, names))
 
     def writes(self) -> object:
         """The log moves by itself, and with every other database."""

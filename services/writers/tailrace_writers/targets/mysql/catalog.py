@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from tailrace.model.table import BINARY, TEXTUAL, Column, Kind, Table, TableName, Type
 from tailrace.model.table_diff import Changes
-from tailrace_writers.sql.tables import described, parts_of
+from tailrace_writers.sql.tables import described
 from tailrace_writers.sql.type_fit import holds
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.dialect import Dialect, charset_of, pads, width_of
-from tailrace_writers.targets.mysql.names import fitted, in_catalog, qualified, quoted
+from tailrace_writers.targets.mysql.names import fitted, qualified, quoted
 from tailrace_writers.targets.mysql.schema.definitions import INTEGERS, type_sql
 
 _INTEGER_SIZES = {word: size for size, word in INTEGERS.items()}
@@ -63,7 +63,7 @@ def describe(connection: Connection, name: TableName) -> Table:
     columns, unique = [], dict[str, list[str]]()
     for row in connection.raw_rows(f"SHOW FULL COLUMNS FROM {qualified(name)}"):
         column, type_text, collation, nullable, _, default, extra = ((each or b"").decode() for each in row[:7])
-        type = _type(type_text, collation, Type(Kind.TEXT, charset=charset_of(collation)))
+        type = parsed_type(type_text, collation, Type(Kind.TEXT, charset=charset_of(collation)))
         filled = extra.replace("INVISIBLE", "").strip() or default.lower().startswith("current_timestamp")
         constant = None if filled or row[5] is None or type.kind in BINARY | {Kind.BIT} else default
         columns.append(Column(0, column, type, nullable == "YES", constant, generated="by the target" * bool(filled)))
@@ -84,45 +84,9 @@ def fitting(connection: Connection, name: TableName, old: Table, new: Table) -> 
         have = columns.get(fitted(was.name).lower())
         if have and (have.nullable or not now.nullable):
             needs = (was.type, was.id in old.key) != (now.type, now.id in new.key)
-            if not needs or _holds(_type(have.type, have.collation, now.type), now, now.id in new.key):
+            if not needs or holds_values(parsed_type(have.type, have.collation, now.type), now, now.id in new.key):
                 found[now.id] = sql[have.name.lower()].removeprefix(f"{quoted(have.name)} ")
     return found
-
-
-def shortcomings(connection: Connection, name: TableName, table: Table) -> list[str]:
-    """Return why somebody else's table cannot hold the rows of `table`, which is promoted."""
-    found = []
-    engines = connection.rows(f"SELECT ENGINE FROM information_schema.TABLES WHERE {in_catalog(name)}")
-    columns = stored_columns(connection, name)
-    if engines != [("InnoDB",)]:
-        found.append("it is not an InnoDB table")
-    for column in table.columns:
-        if column.name.lower() not in columns:
-            found.append(f"it has no column {column.name}")
-            continue
-        have = columns.pop(column.name.lower())
-        if not _holds(_type(have.type, have.collation, column.type), column, column.id in table.key):
-            found.append(f"column {column.name} cannot hold every value of the source's")
-        elif column.nullable and not have.nullable:
-            found.append(f"column {column.name} does not allow NULL")
-        elif have.generated:
-            found.append(f"column {column.name} is generated")
-    required = connection.rows(
-        f"SELECT COLUMN_NAME FROM information_schema.COLUMNS WHERE {in_catalog(name)}"
-        " AND IS_NULLABLE = 'NO' AND COLUMN_DEFAULT IS NULL AND EXTRA = ''"
-    )
-    found += [f"its own column {extra} has no default" for (extra,) in required if extra.lower() in columns]
-    if table.key and not _has_key(connection, name, table):
-        found.append(f"it has no unique index on ({', '.join(column.name for column in table.key_columns)})")
-    return found
-
-
-def _has_key(connection: Connection, name: TableName, table: Table) -> bool:
-    indexes: dict[str, set[tuple[str, int]]] = {}
-    for _, repeats, index, _, column, _, _, prefix, *_ in connection.rows(f"SHOW INDEX FROM {qualified(name)}"):
-        if repeats == "0" or not table.indexes[0].unique:
-            indexes.setdefault(index, set()).add((column.lower(), int(prefix or 0)))
-    return {(table.column(id).name.lower(), part.prefix) for id, part in parts_of(table.indexes[0])} in indexes.values()
 
 
 def fits(have: StoredColumn, column: Column, in_key: bool, dialect: Dialect) -> bool:
@@ -130,14 +94,14 @@ def fits(have: StoredColumn, column: Column, in_key: bool, dialect: Dialect) -> 
     need = column.type
     if need.kind is Kind.JSON and dialect.mariadb:  # there, JSON is another name for this
         return (have.type, charset_of(have.collation)) == ("longtext", "utf8mb4")
-    found = _type(have.type.replace("geomcollection", "geometrycollection"), have.collation, need)
-    if _holds(found, column, in_key):
+    found = parsed_type(have.type.replace("geomcollection", "geometrycollection"), have.collation, need)
+    if holds_values(found, column, in_key):
         return True
     ours = type_sql(replace(need, srid=None)).removesuffix(f" COLLATE {need.collation}")
-    return found == _type(ours, need.collation * (need.kind in TEXTUAL), need)
+    return found == parsed_type(ours, need.collation * (need.kind in TEXTUAL), need)
 
 
-def _holds(have: Type, column: Column, in_key: bool) -> bool:
+def holds_values(have: Type, column: Column, in_key: bool) -> bool:
     need = column.type
     if need.kind in TEXTUAL:
         exact = have.collation.endswith("_bin") and (pads(need.collation) or not pads(have.collation))
@@ -151,7 +115,7 @@ def _holds(have: Type, column: Column, in_key: bool) -> bool:
     return holds(have, need)
 
 
-def _type(type_text: str, collation: str, need: Type) -> Type:
+def parsed_type(type_text: str, collation: str, need: Type) -> Type:
     """Parse a catalog's type, with a TEXT's size counted in the characters of `need`."""
     word = re.split(r"\W", type_text)[0]
     size, scale, *_ = [*map(int, re.findall(r"\d+", type_text.partition("(")[2])), 0, 0]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from tailrace.model.table import BINARY, DATES, TEXTUAL, Column, Index, Kind
+from tailrace.model.table import BINARY, DATES, POSTGRESQL_ENGINE, TEXTUAL, Column, Index, Kind
 from tailrace_writers.kernel.fold import Layout
 from tailrace_writers.kernel.mysql import Template
 from tailrace_writers.sql.tables import key_index, parts_of
-from tailrace_writers.targets.mysql.dialect import Dialect
+from tailrace_writers.targets.mysql.dialect import Dialect, pads
 from tailrace_writers.targets.mysql.names import quoted
 from tailrace_writers.targets.mysql.schema.types import promoted, same_charset
 
@@ -34,6 +34,15 @@ class Encoding:
             for ours, theirs in zip(self.stored.columns, self.table.columns, strict=True)
             if not same_charset(ours.type.charset, theirs.type.charset)
         }
+        # An adopted table's collation may take two of PostgreSQL's keys for one, which must collide and not merge.
+        self._loose = {
+            column.id
+            for column in self.stored.key_columns
+            if self.table.engine == POSTGRESQL_ENGINE
+            and column.type.kind in TEXTUAL
+            and not self.table.column(column.id).type.native
+            if pads(column.type.collation) or not column.type.collation.endswith("_bin")
+        }
         self._names = {column.id: quoted(column.name) for column in self.table.columns}
         self.column_list = ", ".join(self._names.values())
         self.values = self.template(list(self._names), "(" + ",".join(SLOT * len(self._names)) + ")", ",")
@@ -55,6 +64,9 @@ class Encoding:
         return self.match(self.table.key)
 
     def match(self, columns: Sequence[int]) -> Match:
+        if loose := [id for id in columns if id in self._loose]:
+            tests = [f"{self._names[id]}={SLOT}" for id in columns] + [_same(self._names[id], SLOT) for id in loose]
+            return self._any_of([*columns, *loose], tests)
         if len(columns) == 1:  # MariaDB turns a list of 1,000 into a subquery, which a DELETE cannot use an index for
             return Match(self.template(columns), f"{self._names[columns[0]]} IN (", ")", 999)
         return self._any_of(columns, [f"{self._names[id]}={SLOT}" for id in columns])
@@ -79,7 +91,9 @@ class Encoding:
         key = key_index(self.table)
         assert key
         same = " AND ".join(
-            _equal(self._names[id], f"VALUES({self._names[id]})", part.prefix) for id, part in parts_of(key)
+            _same(name, f"VALUES({name})") if id in self._loose else _equal(name, f"VALUES({name})", part.prefix)
+            for id, part in parts_of(key)
+            for name in [self._names[id]]
         )
         first = self.table.key_columns[0]
         value = self._names[first.id] + "+0" * (first.type.kind in (Kind.BIT, Kind.YEAR))
@@ -107,6 +121,10 @@ class Encoding:
 
 def _equal(one: str, other: str, prefix: int) -> str:
     return f"LEFT({one},{prefix})=LEFT({other},{prefix})" if prefix else f"{one}={other}"
+
+
+def _same(one: str, other: str) -> str:
+    return "=".join(f"CAST(CONVERT({value} USING utf8mb4) AS BINARY)" for value in (one, other))
 
 
 def _exact(column: Column, value: str) -> str:

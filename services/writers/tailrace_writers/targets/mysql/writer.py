@@ -8,19 +8,26 @@ from typing import Any
 from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
 from tailrace.model.table import Column, Table, TableName
 from tailrace.net.urls import Address
+from tailrace.shaping.retyping import StoredAs
 from tailrace_writers.api import Bounded, Changes, Entry, Options
 from tailrace_writers.api.abilities import Incarnation, Outline
 from tailrace_writers.api.changes import Drift
+from tailrace_writers.api.guards import Guard, KeepsGuards
 from tailrace_writers.api.mending import Misfit
 from tailrace_writers.api.store import Stored
+from tailrace_writers.sql.guards import GuardStore
 from tailrace_writers.sql.misfits import FitCache
 from tailrace_writers.sql.state import fenced, state_locked
 from tailrace_writers.sql.tables import OURS
+from tailrace_writers.sql.type_fit import cannot_adopt
 from tailrace_writers.targets.mysql import catalog, preflight, refill, tidb, where
+from tailrace_writers.targets.mysql.adoption import fit
+from tailrace_writers.targets.mysql.adoption.guards import Guards
 from tailrace_writers.targets.mysql.errors import Collision, Oversized
 from tailrace_writers.targets.mysql.names import literal, qualified
 from tailrace_writers.targets.mysql.rows import RowWriter
 from tailrace_writers.targets.mysql.schema import incarnations, misfits
+from tailrace_writers.targets.mysql.schema.floats import unscale
 from tailrace_writers.targets.mysql.schema.mend import Mend
 from tailrace_writers.targets.mysql.schema.tables import Schema
 from tailrace_writers.targets.mysql.session import Session
@@ -34,12 +41,13 @@ _STATE_COLUMNS = (
 )
 
 
-class MySQLWriter(Session, Bounded):
+class MySQLWriter(Session, Bounded, KeepsGuards):
     ignores_column_case = True
 
     def __init__(self, url: str, options: Options, owner: str) -> None:
         super().__init__(url, options, owner)
         self._schema = Schema(self._connection, owner)
+        self._guards = Guards(self._connection, GuardStore(self))
         self._fingerprints = misfits.Fingerprints(self._connection)
         self._fits = FitCache(partial(misfits.misfits, self._connection))
 
@@ -196,7 +204,29 @@ class MySQLWriter(Session, Bounded):
         return catalog.describe(self._connection, name) if entry and entry[0] else None
 
     def adopt(self, name: TableName, table: Table, stamp: str) -> None:
-        self._schema.adopt(name, table, stamp)
+        if reasons := self.shortcomings(name, table):
+            raise cannot_adopt(name, reasons)
+        unscale(self._connection, name, table)
+        self._guards.set_aside(name)
+        self.restamp(name, stamp)
+
+    def stored_as(self, name: TableName, table: Table) -> dict[int, StoredAs]:
+        return fit.stored_as(self._connection, name, table)
+
+    def shortcomings(self, name: TableName, table: Table) -> list[str]:
+        return fit.shortcomings(self._connection, name, table) + self._guards.obstacles(name)
+
+    def guards_of(self, name: TableName) -> list[Guard] | None:
+        return self._guards.of(name) or ([] if self._guards.are_visible(name.schema) else None)
+
+    def guards_set_aside(self) -> list[Guard]:
+        return self._guards.aside()
+
+    def restore_guards(self) -> list[Guard]:
+        return self._guards.restore()
+
+    def validate_guards(self) -> list[Guard]:
+        return self._guards.validate()
 
     @classmethod
     def verifier(cls, url: str, options: Mapping[str, Any]) -> MySQLReader:

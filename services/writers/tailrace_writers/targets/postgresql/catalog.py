@@ -9,9 +9,7 @@ from tailrace_writers.sql.tables import described
 from tailrace_writers.sql.type_fit import UNBOUNDED, holds
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.names import column_name, qualified
-from tailrace_writers.targets.postgresql.options import Options
-from tailrace_writers.targets.postgresql.schema.indexes import btrees, signature_in
-from tailrace_writers.targets.postgresql.types import is_extension, is_nullable, is_printed, type_sql, unqualified
+from tailrace_writers.targets.postgresql.types import is_extension, is_printed, type_sql, unqualified
 
 _FIXED = {
     "int2": Type(Kind.INTEGER, 2),
@@ -60,9 +58,13 @@ class StoredIndex(NamedTuple):
 
 def attributes(connection: Connection, name: TableName) -> dict[str, Attribute]:
     rows = connection.rows(
-        "SELECT attname, attnum, typname, atttypmod, attnotnull, atthasdef OR attidentity <> '', attgenerated <> '',"
-        " coalesce(collisdeterministic, true), format_type(atttypid, atttypmod)"
-        " FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_collation c ON c.oid = attcollation"
+        "SELECT attname, attnum, t.typname, modifier, attnotnull OR d.typnotnull,"
+        " atthasdef OR attidentity <> '' OR d.typdefault IS NOT NULL, attgenerated <> '',"
+        " coalesce(collisdeterministic, true), format_type(t.oid, modifier)"
+        " FROM pg_attribute JOIN pg_type d ON d.oid = atttypid"
+        " JOIN pg_type t ON t.oid = coalesce(nullif(d.typbasetype, 0), d.oid)"  # a domain counts as its base type
+        " CROSS JOIN LATERAL (SELECT greatest(atttypmod, d.typtypmod) AS modifier) m"
+        " LEFT JOIN pg_collation c ON c.oid = attcollation"
         " WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped",
         qualified(name),
     )
@@ -92,36 +94,10 @@ def indexes(connection: Connection, name: TableName) -> list[StoredIndex]:
     return [StoredIndex(*row) for row in rows]
 
 
-def foreign_keys(connection: Connection, name: TableName, *, own: bool) -> list[str]:
-    """Return the foreign keys that point at a table, and with `own` its own as well."""
-    sql = "SELECT conname FROM pg_constraint WHERE contype = 'f' AND (confrelid = $1::regclass OR $2 AND conrelid = $1)"
-    return [constraint for (constraint,) in connection.rows(sql, qualified(name), own)]
-
-
-def shortcomings(connection: Connection, name: TableName, table: Table, options: Options) -> list[str]:
-    """Return why somebody else's table cannot hold the rows of `table`."""
-    found = [f"it is bound by the foreign key {key}" for key in foreign_keys(connection, name, own=True)]
-    columns = attributes(connection, name)
-    for column in table.columns:
-        have = columns.pop(column_name(column.name), None)
-        if have is None:
-            found.append(f"it has no column {column_name(column.name)}")
-        elif not fits(have, column.type) or (column.id in table.key and not have.bytewise):
-            found.append(f"column {column.name} cannot hold every value of the source's")
-        elif have.not_null and is_nullable(column, table, options):
-            found.append(f"column {column.name} does not allow NULL")
-        elif have.generated:
-            found.append(f"column {column.name} is generated")
-    found += [
-        f"its own column {c} has no default" for c, have in columns.items() if have.not_null and not have.has_default
-    ]
-    if table.key:
-        ids = numbers(connection, name, table)
-        key, signature = {ids.get(id) for id in table.key}, btrees(table)[0].signature(ids)
-        stored = [index for index in indexes(connection, name) if index.arbiter]
-        if not any(set(index.numbers) == key or signature_in(index.name) == signature for index in stored):
-            found.append(f"it has no unique index on ({', '.join(column.name for column in table.key_columns)})")
-    return found
+def foreign_keys(connection: Connection, name: TableName) -> list[str]:
+    """Return the foreign keys that point at a table."""
+    sql = "SELECT conname FROM pg_constraint WHERE contype = 'f' AND confrelid = $1::regclass"
+    return [constraint for (constraint,) in connection.rows(sql, qualified(name))]
 
 
 def describe(connection: Connection, name: TableName) -> Table:
@@ -130,7 +106,7 @@ def describe(connection: Connection, name: TableName) -> Table:
     columns = [
         Column(0, column, _as_unicode(type), not have.not_null, generated="by the target" * have.has_default)
         for column, have in found
-        if (type := _type(have))
+        if (type := modelled_type(have))
     ]
     names = {have.number: column for column, have in found}
     unique = [index for index in indexes(connection, name) if index.arbiter]
@@ -148,10 +124,10 @@ def fits(have: Attribute, need: Type) -> bool:
         return True
     if is_extension(need):
         return unqualified(have.formatted) == unqualified(need.native)
-    return not is_printed(need) and (type := _type(have)) is not None and holds(type, need)
+    return not is_printed(need) and (type := modelled_type(have)) is not None and holds(type, need)
 
 
-def _type(have: Attribute) -> Type | None:
+def modelled_type(have: Attribute) -> Type | None:
     if have.modifier < 0:
         return _FIXED.get(have.type)
     size = have.modifier - 4

@@ -18,6 +18,8 @@ _USABLE = (
 
 def declared_type(connection: Connection, table: Table, column: Column) -> str:
     """Return the type for a new column. A key is compared by `=`, so its type must be on the search path."""
+    if column.type.labels and column.type.native:  # the enum of an adopted table, which its shadow shares
+        return column.type.native
     if is_extension(column.type):
         whole = unqualified(column.type.native)
         name = whole.removesuffix("[]").partition("(")[0]

@@ -38,7 +38,9 @@ class RowWriter:
             return drift
         key, *others = self.encoding.unique
         if not key.shortened:  # ON CONFLICT cannot name a digest where an adopted table has the plain column
-            if not others and self.encoding.table.engine != FEED_ENGINE:  # a feed does not describe its unique keys
+            table = self.encoding.table
+            alone = not others and sum(index.unique for index in table.indexes) <= 1  # an adopted table has them all
+            if alone and table.engine != FEED_ENGINE:  # a feed does not describe its unique keys
                 return drift.plus(self._merge(existing, new))
             with suppress(Collision), self.connection.transaction():
                 return drift.plus(self._merge(existing, new))

@@ -12,13 +12,13 @@ from tailrace_writers.targets.postgresql.names import named
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.rows import RowWriter
 from tailrace_writers.targets.postgresql.schema.indexes import Part, btrees
-from tailrace_writers.targets.postgresql.types import as_text, base_type, is_printed
+from tailrace_writers.targets.postgresql.types import array_type, as_text, from_array, is_printed
 
 _BYTEWISE = frozenset({"utf8mb4_0900_bin", "utf8mb4_nopad_bin", "utf8mb3_nopad_bin"})
 
 
 def compares_like_source(type: Type, options: Options) -> bool:
-    if type.kind in TEXTUAL:  # other binary collations ignore trailing spaces
+    if type.kind in TEXTUAL and type.native != "uuid":  # other binary collations ignore trailing spaces
         return type.kind in (Kind.VARCHAR, Kind.TEXT) and type.collation in _BYTEWISE and options.nul == "hold"
     return type.kind not in DATES or options.zero_dates == "hold"
 
@@ -60,7 +60,7 @@ class Among:
         new = rows_of(self.table, self.columns, [to])
         ((_, values),) = Encoding(new.layout, self.options).values.arrays(new, 1)
         assignments = ", ".join(
-            f"{named(column)} = (${number}::{base_type(column.type)}[])[1]"
+            f"{named(column)} = {from_array(f'(${number}::{array_type(column.type)})[1]', column.type)}"
             for number, column in enumerate(new.layout.table.columns, len(self.columns) + 1)
         )
         sql = f"UPDATE {self.writer.name} t SET {assignments} FROM {self.match.source} WHERE {self.match.condition}"

@@ -8,17 +8,23 @@ from typing import Any
 from tailrace.errors import Blocked, Missing, Refused, TailraceError
 from tailrace.model.table import Column, Table, TableName
 from tailrace.net.urls import Address
+from tailrace.shaping.retyping import StoredAs
 from tailrace_writers.api import Changes, Entry
 from tailrace_writers.api.abilities import Incarnation
 from tailrace_writers.api.changes import Drift
+from tailrace_writers.api.guards import Guard, KeepsGuards
 from tailrace_writers.api.mending import Misfit
 from tailrace_writers.api.store import Stored
 from tailrace_writers.kernel.fold import Layout
+from tailrace_writers.sql.guards import GuardStore
 from tailrace_writers.sql.misfits import FitCache
 from tailrace_writers.sql.state import fenced, state_locked
 from tailrace_writers.sql.tables import OURS
+from tailrace_writers.sql.type_fit import cannot_adopt
 from tailrace_writers.targets.postgresql import catalog, preflight, refill, where
-from tailrace_writers.targets.postgresql.names import literal, qualified
+from tailrace_writers.targets.postgresql.adoption import fit
+from tailrace_writers.targets.postgresql.adoption.guards import Guards
+from tailrace_writers.targets.postgresql.names import column_name, literal, qualified, schema_name, table_name
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.rows import RowWriter
 from tailrace_writers.targets.postgresql.schema import incarnations, mend, misfits
@@ -35,12 +41,13 @@ _STATE_COLUMNS = (
 _ENTRY = "owner = $1 AND key = $2"
 
 
-class PostgreSQLWriter(Session):
+class PostgreSQLWriter(Session, KeepsGuards):
     Options = Options
 
     def __init__(self, url: str, options: Any, owner: str) -> None:
         super().__init__(url, options, owner)
         self._schema = Schema(self._connection, self.options)
+        self._guards = Guards(self._connection, GuardStore(self))
         self._takes_null_dates: dict[TableName, Layout] = {}
         self._fits = FitCache(partial(misfits.misfits, self._connection))
 
@@ -186,7 +193,39 @@ class PostgreSQLWriter(Session):
         return catalog.describe(self._connection, name) if entry and entry[0] else None
 
     def adopt(self, name: TableName, table: Table, stamp: str) -> None:
-        self._schema.adopt(name, table, stamp)
+        with self._connection.transaction():
+            if reasons := self.shortcomings(name, table):
+                raise cannot_adopt(name, reasons)
+            self._guards.set_aside(name)
+            self.restamp(name, stamp)
+
+    def stored_as(self, name: TableName, table: Table) -> dict[int, StoredAs]:
+        return fit.stored_as(self._connection, name, table) if self.describe(name) else {}
+
+    def shortcomings(self, name: TableName, table: Table) -> list[str]:
+        owned = {guard.table for guard in self._guards.of(name)} | {self.stored_name(name)}
+        return fit.shortcomings(self._connection, name, table, self.options, owned)
+
+    def namesakes(self, names: Collection[TableName]) -> list[TableName]:
+        return fit.namesakes(self._connection, names)
+
+    def guards_of(self, name: TableName) -> list[Guard]:
+        return self._guards.of(name)
+
+    def guards_set_aside(self) -> list[Guard]:
+        return self._guards.aside()
+
+    def restore_guards(self) -> list[Guard]:
+        return self._guards.restore()
+
+    def validate_guards(self) -> list[Guard]:
+        return self._guards.validate()
+
+    def stored_name(self, name: TableName) -> TableName:
+        return TableName(schema_name(name.schema), table_name(name.table))
+
+    def stored_column(self, name: str) -> str:
+        return column_name(name)
 
     @classmethod
     def verifier(cls, url: str, options: Mapping[str, Any]) -> PostgreSQLReader:

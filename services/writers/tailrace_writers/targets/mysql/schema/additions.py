@@ -92,12 +92,12 @@ def immovables(connection: Connection, name: TableName) -> list[Addition]:
     )
     where = in_catalog(name, "EVENT_OBJECT_SCHEMA", "EVENT_OBJECT_TABLE")
     triggers = connection.rows(f"SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE {where}")
-    if not triggers and _has_hidden_triggers(connection, name):
+    if not triggers and has_hidden_triggers(connection, name):
         triggers = [("that the writer's user may not see",)]
     return [*(Addition("trigger", trigger) for (trigger,) in triggers), *(Addition("foreign key", k) for (k,) in keys)]
 
 
-def _has_hidden_triggers(connection: Connection, name: TableName) -> bool:
+def has_hidden_triggers(connection: Connection, name: TableName) -> bool:
     """Whether the table has triggers that the catalog hides, as it does from a user who may not change them.
 
     A table with a trigger cannot leave its schema. So this tries to move it, in a statement whose second step is sure

@@ -10,8 +10,8 @@ from tailrace.model.table import Table, TableName
 from tailrace_writers.api.additions import Addition, Handover, restamped
 from tailrace_writers.api.table_comment import MERGED, UNFINISHED, Stamp
 from tailrace_writers.sql.tables import OURS, align, digest
-from tailrace_writers.sql.type_fit import cannot_adopt
 from tailrace_writers.targets.mysql import catalog, tidb
+from tailrace_writers.targets.mysql.adoption.foreign_keys import make_way
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.errors import Rejected
 from tailrace_writers.targets.mysql.names import fitted, in_catalog, literal, qualified, quoted
@@ -21,7 +21,7 @@ from tailrace_writers.targets.mysql.schema.definitions import (
     alter_statements,
     create_statement,
 )
-from tailrace_writers.targets.mysql.schema.floats import unscale, with_scales
+from tailrace_writers.targets.mysql.schema.floats import unscale
 from tailrace_writers.targets.mysql.schema.inherit import Inheritance, drop_checks, shorten_constraints
 from tailrace_writers.targets.mysql.schema.types import promoted
 
@@ -63,18 +63,13 @@ class Schema:
         if not self._any("SCHEMATA", "SCHEMA_NAME", schema):
             self.connection.run(f"CREATE DATABASE IF NOT EXISTS {quoted(schema)} CHARACTER SET utf8mb4")
 
-    def adopt(self, name: TableName, table: Table, stamp: str) -> None:
-        needed = with_scales(promoted(table, self.connection.dialect), table)
-        if reasons := catalog.shortcomings(self.connection, name, needed):
-            raise cannot_adopt(name, reasons)
-        unscale(self.connection, name, table)
-        self.connection.run(f"ALTER TABLE {qualified(name)} COMMENT={literal(stamp)}")
-
     def alter(self, name: TableName, old: Table, new: Table, stamp: str, *, adopted: bool = False) -> None:
         dialect = self.connection.dialect
         unscale(self.connection, name, old)
-        present = catalog.index_names(self.connection, name)
         old, new = promoted(old, dialect), promoted(new, dialect)
+        if adopted:
+            make_way(self.connection, name, old, new)
+        present = catalog.index_names(self.connection, name)
         fitting = catalog.fitting(self.connection, name, old, new) if adopted else None
         if dialect.tidb:
             rest = self._alter_in_tidb(name, old, new, stamp, present, fitting)

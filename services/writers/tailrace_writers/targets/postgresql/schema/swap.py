@@ -27,7 +27,7 @@ class Swap:
         self._old, self._new, self._adopted = old, new, adopted
 
     def take_rows(self, source: TableName) -> None:
-        if keys := catalog.foreign_keys(self._connection, self._name, own=False):
+        if keys := catalog.foreign_keys(self._connection, self._name):
             raise Refused(
                 "target",
                 f"replacing the rows of {self._name} would set off the foreign key {keys[0]}",

@@ -7,9 +7,7 @@ from tailrace.errors import Missing
 from tailrace.model.table import Table, TableName
 from tailrace_writers.api.additions import GRANT, Addition, Handover, restamped, would_lose
 from tailrace_writers.sql.tables import OURS, SHADOW, TRASH, align, digest
-from tailrace_writers.sql.type_fit import cannot_adopt
 from tailrace_writers.sql.type_names import type_name_locks
-from tailrace_writers.targets.postgresql import catalog
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.errors import Collision, Rejected
 from tailrace_writers.targets.postgresql.extensions import declared_type
@@ -85,12 +83,6 @@ class Schema:
         except Rejected as error:
             if error.code not in _EXISTS:
                 raise
-
-    def adopt(self, name: TableName, table: Table, stamp: str) -> None:
-        with self.connection.transaction():
-            if reasons := catalog.shortcomings(self.connection, name, table, self.options):
-                raise cannot_adopt(name, reasons)
-            self._stamp(name, stamp)
 
     def alter(self, name: TableName, old: Table, new: Table, stamp: str, *, adopted: bool = False) -> None:
         with self.connection.transaction():

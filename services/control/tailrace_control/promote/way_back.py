@@ -1,0 +1,113 @@
+"""`promote --way-back`: writes the reverse pipeline, and makes the new primary keep its log for it."""
+
+import os
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tailrace.config.pipeline import Pipeline
+from tailrace.config.pipeline_file import read_pipeline, read_unexpanded
+from tailrace.errors import TailraceError, Unavailable
+from tailrace.findings import Severity
+from tailrace.wire import versioned_json
+from tailrace_capture.source import source_of
+from tailrace_control.promote.reversal import Reversal, refuse_lossy_rules
+from tailrace_control.promote.tables import ReplicatedTable
+from tailrace_writers.api.abilities import Promotable
+from tailrace_writers.drivers import connect
+from tailrace_writers.lanes.takeover import is_sealed
+from tailrace_writers.preflight import target_findings
+
+OLD_PRIMARY = "old-primary"  # the reverse pipeline's one target
+_START = "way-back"
+_SHARED = ("kafka", "redis", "channels", "topics", "alerts")
+
+
+@dataclass(frozen=True)
+class _Start:
+    """Where the reverse pipeline starts. It is stored in the promoted target, so that a second run writes the same."""
+
+    place: str
+
+
+class WayBack:
+    def __init__(self, file: Path, pipeline: Pipeline, target_name: str, path: Path) -> None:
+        self._file, self._pipeline, self._target, self._path = file, pipeline, target_name, path
+        self._name = f"{pipeline.name[:43]}-back"
+        self._content: dict[str, Any] = {}
+        self._was_sealed = True
+
+    def check(self, tables: list[ReplicatedTable]) -> None:
+        """Raise an error for the first thing that would stop the reverse pipeline. Change nothing."""
+        if self._pipeline.source.format:
+            raise TailraceError("pipeline file", "there is no way back into a feed", "leave out --way-back")
+        refuse_lossy_rules(self._pipeline, self._target, tables)
+        with closing(connect(self._pipeline, self._target)) as target:
+            self._was_sealed, reversal = is_sealed(target), Reversal(target.need(Promotable), tables)
+            content = self._outline(reversal.patterns())
+            present = source_of(self._parsed(content)).check(first=True).tables
+            content["source"]["tables"] = reversal.patterns(present)
+            content["targets"][OLD_PRIMARY] |= {"rules": rules} if (rules := reversal.rules(present)) else {}
+        reverse = self._parsed(content)
+        source = source_of(reverse).check(first=True)
+        found = target_findings(reverse, OLD_PRIMARY, source.shaped.get(OLD_PRIMARY, []), source.fingerprints)
+        # An old primary that is down gets its rows when it is back.
+        findings = [*source.findings, *(each for each in found if not isinstance(each.error, Unavailable))]
+        if errors := [each.error for each in findings if each.severity >= Severity.PROBLEM]:
+            remedies = [each.remedy for each in errors] + [f"\n{source.script}"] * source.needs_script
+            cause = "the way back would not work: " + "; ".join(each.cause for each in errors[:10])
+            raise TailraceError(errors[0].side, cause, "; ".join(list(dict.fromkeys(filter(None, remedies)))[:10]))
+        self._content = content
+
+    def prepare(self, tables: list[ReplicatedTable]) -> list[str]:
+        """Write the file. Call it after `check`, when the target is sealed and the application has yet to write."""
+        start = self._content["source"]["start"] = self._start()
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._path.parent, delete=False) as file:
+            yaml.safe_dump(self._content, file, sort_keys=False, allow_unicode=True)
+        Path(file.name).replace(self._path)
+        how = f"starts at {start}" if start != "copy" else "starts with a copy, since the application may have written"
+        return [f"The way back {how}. Start it now, and before any migration: tailrace run {self._path}"]
+
+    def _start(self) -> str:
+        with closing(connect(self._pipeline, self._target)) as target:
+            if stored := target.load(_START).get(_START):
+                return versioned_json.load(_Start, stored.body).place
+            if self._was_sealed:
+                return "copy"
+            place = source_of(self._parsed(self._content)).keep_log()
+            target.begin()
+            target.store(_START, versioned_json.dump(_Start(place)), 0)
+            target.commit()
+        return place
+
+    def _outline(self, patterns: list[str]) -> dict[str, Any]:
+        """Return the file's content without its rules. An existing file keeps its URLs and other settings."""
+        forward = read_unexpanded(self._file)
+        old = forward["source"]["url"]
+        content: dict[str, Any] = {
+            "name": self._name,
+            "source": {"url": forward["targets"][self._target]["url"]},
+            "targets": {OLD_PRIMARY: {"url": old[0] if isinstance(old, list) else old}},
+            **{setting: forward[setting] for setting in _SHARED if setting in forward},
+        }
+        if self._path.exists():
+            content = read_unexpanded(self._path)
+            if content["name"] != self._name or list(content["targets"]) != [OLD_PRIMARY]:
+                cause = f"{self._path} is not the pipeline {self._name} with the one target {OLD_PRIMARY}"
+                raise TailraceError("pipeline file", cause, "give --way-back the name of a new file")
+        elif not os.access(self._path.parent, os.W_OK):
+            raise TailraceError("pipeline file", f"cannot write {self._path}", "give --way-back another path")
+        content["source"] |= {"tables": patterns, "start": "copy"}
+        content["targets"][OLD_PRIMARY] |= {"on_existing": "adopt"}
+        content["targets"][OLD_PRIMARY].pop("rules", None)
+        return content
+
+    def _parsed(self, content: dict[str, Any]) -> Pipeline:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="way-back-", suffix=".yaml") as file:
+            yaml.safe_dump(content, file, sort_keys=False, allow_unicode=True)
+            file.flush()
+            return read_pipeline(Path(file.name))

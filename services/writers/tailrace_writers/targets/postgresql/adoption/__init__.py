@@ -1,0 +1,1 @@
+"""Takes over a table that somebody else made."""
