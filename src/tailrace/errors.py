@@ -1,5 +1,6 @@
 """Errors carry a side, a cause and a remedy. Their text never holds a password, nor any row value but a key."""
 
+import re
 from typing import Literal
 
 Side = Literal["source", "target", "kafka", "redis", "schema registry", "pipeline file", "tailrace"]
@@ -58,8 +59,8 @@ _IN_ROW = ", in the row with the key "
 
 def in_row(cause: str, key: str) -> str:
     """Return a cause that names a row's key. `status` shows it, and a log gets only what `loggable` leaves."""
-    return cause + _IN_ROW + key if key else cause
+    return cause + _IN_ROW + key.replace("\n", "\\n") if key else cause
 
 
-def loggable(cause: str) -> str:
-    return cause.partition(_IN_ROW)[0]
+def loggable(text: str) -> str:
+    return re.sub(f"{_IN_ROW}.*", "", text)

@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from tailrace.errors import loggable
 from tailrace_control.remedies import fill_in
 from tailrace_control.terminal import paragraph
 
@@ -40,8 +41,8 @@ class _RateLimit(logging.Filter):
 
 
 def _filled_in(text: str, record: logging.LogRecord) -> str:
-    """Fill in the text's commands. A call to log can name its table, with `extra={"table": name}`."""
-    return fill_in(text, table=str(getattr(record, "table", "")))
+    """Fill in the text's commands, and take out any key. A call can name its table, with `extra={"table": name}`."""
+    return fill_in(loggable(text), table=str(getattr(record, "table", "")))
 
 
 class _AsText(logging.Formatter):

@@ -160,7 +160,7 @@ def test_check_finds_what_cannot_be_adopted_and_the_tables_in_public(source, pos
     deployment.save()
     checked = deployment.command("check")
     assert checked.returncode == 1
-    for part in ("types: {took: interval}", "day is date in the source and boolean", "add_columns: {own: VALUE}"):
+    for part in ("types: {took: interval}", "it is date in the source and boolean", "add_columns: {own: VALUE}"):
         assert part in " ".join(checked.stdout.split())
 
 

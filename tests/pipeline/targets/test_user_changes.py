@@ -4,7 +4,6 @@ import pytest
 
 from support.databases import differences
 from support.load import numbers
-from support.remedies import carry_out
 from support.waiting import eventually
 
 COLUMNS = "(id INT PRIMARY KEY, price DECIMAL(10,4) NOT NULL, note VARCHAR(20), KEY (price))"
@@ -109,10 +108,11 @@ def test_an_adopted_table_is_held_until_the_user_corrects_it(deploy, source, mys
     fixes = {"mysql": "MODIFY price decimal(10,4)", "postgres": "ALTER price TYPE numeric(10,4)"}
     for called, target in deployment.targets.items():
         held = deployment.await_state(name, "held", called)
-        assert "(10,0)" in held.cause and "change the column price to" in held.remedy
+        assert "(10,0)" in held.cause and "widen the column" in held.remedy
         assert target.value(f"SELECT COUNT(*) FROM {name}") == 20
         target.run(f"ALTER TABLE {name} {fixes[called]}")
-        carry_out(deployment, name, called)
+        assert deployment.command("resume", called).returncode == 0
+    eventually(lambda: deployment.wait().equal)
     deployment.assert_equal(schema)
 
 

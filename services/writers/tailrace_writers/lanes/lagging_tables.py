@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from tailrace.errors import Blocked, RefusedRow, TailraceError, loggable
+from tailrace.errors import Blocked, RefusedRow, TailraceError
 from tailrace.runtime import liveness, threads
 from tailrace.runtime.reports import Trouble
+from tailrace.shaping.retyping import UnfitValue
 from tailrace.topics.requests import Request
 from tailrace.wire.marks import Notice, NoticeKind
 from tailrace_writers.connection.target import Target
@@ -33,6 +34,7 @@ class LaggingTable:
     trouble: Trouble
     held: bool = False
     for_rows: bool = False  # the table is held because of a row's values
+    unfit: bool = False  # one of them does not fit the type that it is converted to
 
 
 class _Missed(NamedTuple):
@@ -53,7 +55,7 @@ def held_for(record: TableRecord, error: TailraceError, target: str = "TARGET") 
     else:  # a change to the rules takes `apply`, which also resumes
         then = "apply FILE" if error.side == "pipeline file" else f"resume FILE {target}"
         remedy = f"{remedy.rstrip('.;')}, then run: tailrace {then}"
-    log.warning("%s is held: %s\n  fix: %s", record.name, loggable(error.cause), remedy, extra={"table": record.name})
+    log.warning("%s is held: %s\n  fix: %s", record.name, error.cause, remedy, extra={"table": record.name})
     return Trouble(error.cause, remedy)
 
 
@@ -110,9 +112,14 @@ class LaggingTables:
             context.send(Request("recopy", context.name, record.id, reason="it was held, and its rules have changed"))
 
     def resume(self) -> None:
+        """Try the held tables again. Only a new copy finds out that a column of an adopted table has been widened."""
+        context = self._context
         with self._lock:
-            for table_id in [table_id for table_id, aside in self.tables.items() if aside.held]:
-                self.add(self._context.state_store.tables[table_id])
+            for table_id, aside in [each for each in self.tables.items() if each[1].held]:
+                record = context.state_store.tables[table_id]
+                if aside.unfit and any(physical.adapted for physical in record.physicals):
+                    context.send(Request("recopy", context.name, table_id, reason="its columns may have been widened"))
+                self.add(record)
 
     @contextmanager
     def releasing(self, record: TableRecord) -> Iterator[bool]:
@@ -146,9 +153,8 @@ class LaggingTables:
     def _lagging_for(self, record: TableRecord, error: TailraceError) -> LaggingTable:
         self._context.report_now()
         if not isinstance(error, Blocked):
-            held = LaggingTable(
-                held_for(record, error, self._context.name), held=True, for_rows=isinstance(error, RefusedRow)
-            )
+            trouble, unfit = held_for(record, error, self._context.name), isinstance(error, UnfitValue)
+            held = LaggingTable(trouble, held=True, for_rows=isinstance(error, RefusedRow), unfit=unfit)
             self._copy_if_fixed(record, held)
             self._copy_if_rules_changed(record)
             return held

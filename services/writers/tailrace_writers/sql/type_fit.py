@@ -47,10 +47,11 @@ def longest(type: Type) -> int:
 
 
 def unconvertible(column: Column, stored: str) -> str:
-    cause = f"column {column.name} is {type_name(column.type)} in the source and {stored} in the target"
+    types = f"{type_name(column.type)} in the source and {stored} in the target"
+    cause = f"column {column.name} cannot hold the source's values, as it is {types}"
     if column.type.kind is Kind.INTEGER and stored.startswith(("interval", "time ", "time(")):
         return f"{cause} (if it counts microseconds, add the rule `types: {{{column.name}: interval}}`)"
-    return f"{cause}, and Tailrace cannot convert the one to the other"
+    return cause
 
 
 def without_default(column: str) -> str:
