@@ -119,7 +119,8 @@ class LaggingTables:
                 record = context.state_store.tables[table_id]
                 if aside.unfit and any(physical.adapted for physical in record.physicals):
                     context.send(Request("recopy", context.name, table_id, reason="its columns may have been widened"))
-                self.add(record)
+                else:
+                    self.add(record)
 
     @contextmanager
     def releasing(self, record: TableRecord) -> Iterator[bool]:
