@@ -19,6 +19,7 @@ from tailrace.net.urls import Address
 from tailrace.sections import Section
 from tailrace.topics.client import Kafka
 from tailrace_writers.api.abilities import Fencing, Transactional, TwoPhase, UsesTableOptions, Verifiable
+from tailrace_writers.api.live_rows import LiveReader
 from tailrace_writers.api.read_back import ReadBack, reads_back
 from tailrace_writers.api.store import Store
 from tailrace_writers.api.writer import BaseWriter, HistoryWriter, Writer
@@ -51,6 +52,12 @@ def connect(pipeline: Pipeline, name: str, kafka: Kafka | None = None) -> Target
 
 def reader(pipeline: Pipeline, name: str) -> TargetReader | None:
     """Return the reader for verify, which has not connected yet, or None if the target's writer cannot read back."""
+    own, layers = _own_reader(pipeline, name), (pipeline.rules, pipeline.targets[name].rules)
+    timed = any(rule.deletes == "soft" or rule.synced_at for rules in layers for rule in rules.values())
+    return LiveReader(own, Routing(pipeline, name).rule) if own and timed else own
+
+
+def _own_reader(pipeline: Pipeline, name: str) -> TargetReader | None:
     settings, driver = pipeline.targets[name], writer_type(pipeline.targets[name])
     checked = _checked(driver.Options, settings.options, f"targets.{name}.options")
     if issubclass(driver, Verifiable):
@@ -111,12 +118,11 @@ def options_of(pipeline: Pipeline, name: str) -> Iterator[tuple[str, Section]]:
     settings, driver = pipeline.targets[name], writer_type(pipeline.targets[name])
     forwards = settings.mode == "history" and driver.Options.model_config.get("extra") == "allow"
     model = _driver(_scheme(settings.url), False).Options if forwards else driver.Options
-    yield (where := f"targets.{name}.options"), _checked(model, settings.options, where)
+    where = f"targets.{name}.options"
+    yield where, _checked(model, settings.options, where)
     for glob, rule in settings.rules.items():
-        yield (
-            (where := f'targets.{name}.rules."{glob}".options'),
-            _checked(driver.TableOptions, rule.options or {}, where),
-        )
+        where = f'targets.{name}.rules."{glob}".options'
+        yield where, _checked(driver.TableOptions, rule.options or {}, where)
 
 
 def flush_seconds(settings: TargetSettings) -> float:

@@ -102,6 +102,7 @@ class Expected:
     table: Table
     origin: str | None = None
     empty: Sequence[Column] = ()  # other shards' columns, which must be NULL in this one's rows
+    live: bool = False  # leave out the rows that are marked as deleted; only for a reader with `selects_live_rows`
 
 
 class TargetTable(Protocol):

@@ -77,6 +77,7 @@ class TestMySQL(Conformance):
     def read(self, target, name):
         if not (columns := self.database.tables(name.schema).get(name.table)):
             return None
+        columns |= dict.fromkeys(("_tailrace_deleted_at", "_tailrace_synced_at") * name.table.startswith("soft_"))
         selected = (self.database.quote(c) + {"bit": "+0", "float": "+0e0"}.get(t, "") for c, t in columns.items())
         rows = self.database.run(f"SELECT {', '.join(selected)} FROM {'.'.join(map(self.database.quote, name))}")
         return [dict(zip(columns, row, strict=True)) for row in rows]

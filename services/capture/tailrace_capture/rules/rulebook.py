@@ -1,5 +1,6 @@
 """The top-level rules that run in capture, so that what they remove never reaches Kafka."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from tailrace.model.table import FEED_ENGINE, ROWS, Descent, Table, TableName
 from tailrace.runtime.reports import Trouble
 from tailrace.shaping import Collation, Shape, needed_collations, with_key
 from tailrace.shaping.exposure import exposure
+from tailrace.shaping.soft_deletes import hiding_of
 from tailrace.topics.schema_history import collation_key
 from tailrace.wire import versioned_json
 from tailrace_capture.dialect import Dialect
@@ -40,6 +42,7 @@ class Ruling:
     trouble: Trouble | None = None
     filtered: bool = False  # a `where` applies, here or in some target
     lineage: Lineage = ()
+    hiding: str = ""  # what `hiding_of` returns, as JSON, unless that is empty
 
     @property
     def published(self) -> Table:
@@ -159,7 +162,8 @@ class Rulebook:
         rule = self._rule(table.name)
         keyed = with_key(table, rule.key) if rule.key else table
         shape = Shape(keyed, rule, self.collation, secret=self._pipeline.mask_secret.encode())
-        return Ruling(table, keyed, spelled, shape)
+        hiding = hiding_of(keyed, rule, rule.secret_digest(self._pipeline.mask_secret))
+        return Ruling(table, keyed, spelled, shape, hiding=json.dumps(hiding) if hiding else "")
 
     def collation(self, name: str) -> Collation:
         if name not in self._collations:

@@ -157,4 +157,6 @@ class TableStates:
         if copy:
             notice.copy, notice.targets, notice.snapshot = copy.id, copy.targets, copy.snapshot
             notice.details = {"reason": copy.reason} | ({"rows": "kept"} if copy.kept else {})
+            if kind is NoticeKind.COPY_BEGUN and (hiding := self.ruling(tracked).hiding):
+                notice.details["hiding"] = hiding
         return self._publisher.announce(notice)

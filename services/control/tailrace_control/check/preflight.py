@@ -14,6 +14,7 @@ from tailrace_control.admission.conflicts import conflicts
 from tailrace_control.check.disk import disk_findings
 from tailrace_control.check.loops import source_hops, target_hops
 from tailrace_control.check.settings import idle_settings
+from tailrace_control.check.stored_tables import stored_tables
 from tailrace_control.check.topic_check import TopicCheck
 from tailrace_control.remedies import fill_in
 from tailrace_writers.preflight import target_findings
@@ -39,9 +40,9 @@ class Preflight:
         )
         hops = source_hops(pipeline, source.tables) if self._targets and source.fingerprints else {}
         for name in self._targets:
-            shaped = source.shaped.get(name, [])
+            shaped, unfit = stored_tables(pipeline, name, source.tables, source.shaped.get(name, []))
             found = target_findings(pipeline, name, shaped, source.fingerprints, target_hops(pipeline, name, hops))
-            self.findings += [_about(name, finding) for finding in found]
+            self.findings += [_about(name, finding) for finding in (*unfit, *found)]
         self._brokers = 1
         self.findings += self._servers(pipeline)
         if folder:

@@ -4,6 +4,7 @@ from tailrace.config.scopes import ANYWHERE, Scope, Use
 from tailrace.findings import Severity
 from tailrace_writers import drivers
 from tailrace_writers.api.abilities import Adopting
+from tailrace_writers.api.soft_deletes import lacks_for_soft_deletes
 
 
 def _can_copy(use: Use) -> bool:
@@ -40,11 +41,18 @@ _SCRUB = (
 )
 _VALIDATED = ANYWHERE  # reading the file, or connecting to the target, already refuses it where it has no effect
 
-_OF_ANY_RULE: dict[str, Scope] = {
+_OF_ANY_RULE: dict[str, Scope | tuple[Scope, ...]] = {
     **dict.fromkeys(("where", "columns", "mask", "rename", "rename_columns", "round"), ANYWHERE),
     **dict.fromkeys(("types", "add_columns", "future"), ANYWHERE),
     "options": _VALIDATED,
-    "deletes": Scope(_is_mirror, f"{_APPENDS}, and deletes nothing", ("hard",)),
+    "deletes": (
+        Scope(_is_mirror, f"{_APPENDS}, and deletes nothing", ("hard",)),
+        Scope(
+            lambda use: not (use.writer and lacks_for_soft_deletes(use.writer)),
+            "this target's writer cannot read its rows back, which takes the methods read and read_back",
+            ("hard",),
+        ),
+    ),
     "synced_at": Scope(_is_mirror, f"{_APPENDS}, each with its own time", (False,)),
 }
 

@@ -9,16 +9,20 @@ from typing import Any
 
 import pytest
 
+from tailrace.config.pipeline import Target
 from tailrace.crash_points import Point
 from tailrace.model.table import TableName
 from tailrace.topics.client import Kafka
-from tailrace_control.conformance import cases
+from tailrace_control.conformance import cases, soft_deletes
 from tailrace_control.conformance.rig import PATIENCE, Rig
 from tailrace_control.conformance.source import Source, plain
 from tailrace_control.local.kafka import KafkaServer
 from tailrace_control.local.mysql import MySQLServer
 from tailrace_control.local.redis import RedisServer
 from tailrace_control.verify.target_state import TargetState
+from tailrace_writers import drivers
+from tailrace_writers.api import Writer
+from tailrace_writers.api.soft_deletes import lacks_for_soft_deletes
 
 Settings = dict[str, Any]
 Row = dict[str, Any]
@@ -64,6 +68,9 @@ class Conformance(ABC):
         kafka_server: KafkaServer,
         redis_server: RedisServer,
     ) -> Iterator[Rig]:
+        if _keeps_deleted(target):
+            rule = {"deletes": "soft", "synced_at": True, "future": True}
+            target = target | {"rules": {**target.get("rules", {}), f"{origin.schema}.soft_*": rule}}
         rig = Rig(
             tmp_path_factory.mktemp("conformance"),
             source={"url": source_server.url, "tables": [f"{origin.schema}.*"]},
@@ -227,6 +234,17 @@ class Conformance(ABC):
                 assert self._differences(rig, origin, table) == ([], []), table
         rig.catch_up()
 
+    @pytest.mark.parametrize("scenario", soft_deletes.SCENARIOS)
+    def test_soft_deletes(self, rig: Rig, origin: Source, scenario: soft_deletes.Scenario) -> None:
+        if not _keeps_deleted(target := rig.settings["targets"]["target"]):
+            pytest.skip("the writer cannot read its rows back, so `check` refuses `deletes: soft`")
+
+        def read(table: str, types: dict[str, str]) -> list[tuple[Any, ...]]:
+            rows = self.read(target, TableName(origin.schema, table)) or ()
+            return [tuple(self.parse(type, row.get(self.column(c))) for c, type in types.items()) for row in rows]
+
+        scenario(soft_deletes.Mirror(rig, origin, read))
+
     def test_verify_finds_only_what_differs(self, rig: Rig, origin: Source) -> None:
         """The tables of the tests above are compared too, so every type, name and key is."""
         if obstacle := TargetState(rig.pipeline, "target", None).obstacle:
@@ -312,6 +330,11 @@ def _create_awkward(origin: Source, table: str) -> None:
         f"INSERT INTO {table} (id) VALUES (99)",
         "COMMIT",
     )
+
+
+def _keeps_deleted(target: Settings) -> bool:
+    writer = drivers.writer_type(Target.model_validate(target))
+    return issubclass(writer, Writer) and not lacks_for_soft_deletes(writer)
 
 
 def _verify(rig: Rig, *arguments: str) -> tuple[int, dict[str, Any]]:

@@ -15,6 +15,7 @@ from tailrace.runtime.status_store import StatusStore
 from tailrace.topics import retention
 from tailrace.topics.client import Kafka
 from tailrace.topics.requests import Request, Requester, read_plan
+from tailrace_writers import drivers
 
 ACKNOWLEDGE_SECONDS = 30.0
 
@@ -115,6 +116,8 @@ def _effects(old: Pipeline, new: Pipeline, names: list[TableName]) -> Iterator[s
                     else "stop writing {} to {}; its rows stay"
                 )
                 verbs.setdefault(verb, []).append(target)
+            if was and now and after.forgets_deleted(before, name, target):
+                verbs.setdefault("remove the deleted rows of {} from {}", []).append(target)
         yield from (verb.format(name, ", ".join(targets)) for verb, targets in verbs.items())
 
 
@@ -132,3 +135,10 @@ class _Forms:
         rules, secret = (capture_rule(self._pipeline, name), routing.rule(name)), self._pipeline.mask_secret
         texts = [rule.spelled(without=["rename"]) + rule.secret_digest(secret) for rule in rules]
         return texts, routing.name(name), routing.merges(name)
+
+    def forgets_deleted(self, before: "_Forms", name: TableName, target: str) -> bool:
+        """Whether a table loses the deleted rows that it has kept. A new `where` may be meant to hide some of them."""
+        was, now = ((capture_rule(each._pipeline, name), each._routings[target].rule(name)) for each in (before, self))
+        filtered = any(new.where not in (None, old.where) for old, new in zip(was, now, strict=True))
+        kept = was[1].deletes == "soft" and drivers.may_mirror(self._pipeline.targets[target])
+        return kept and (now[1].deletes != "soft" or filtered)

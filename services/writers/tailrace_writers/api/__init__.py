@@ -26,6 +26,7 @@ from tailrace_writers.api.abilities import (
 )
 from tailrace_writers.api.additions import Addition, Handover
 from tailrace_writers.api.changes import Changes, Drift, Event, Events, Notice, Rows
+from tailrace_writers.api.soft_deletes import Marking, Predecessor
 from tailrace_writers.api.spelling import (
     Convert,
     ZeroDates,
@@ -45,7 +46,8 @@ __all__ = [
     "UNCHANGED",
     "Addition", "Adopting", "Batch", "Blocked", "Bounded", "Cascading", "Changes", "Column", "Convert", "Drift",
     "Entry", "Event", "Events", "Fenced", "Fencing", "Handover", "HistoryWriter", "Incarnation", "Intents", "Kind",
-    "Merging", "Missing", "Notice", "Op", "Options", "Outline", "Promotable", "RawText", "Refused", "RefusedRow",
+    "Marking", "Merging", "Missing", "Notice", "Op", "Options", "Outline", "Predecessor", "Promotable", "RawText",
+    "Refused", "RefusedRow",
     "Restorable", "Rows", "Scope", "StampedTables", "Stamping", "Standby", "Store", "Stored", "Table", "TableName",
     "TailraceError", "TargetReader", "Transactional", "TwoPhase", "Type", "Unavailable", "UsesTableOptions",
     "Verifiable", "Writer", "ZeroDates", "anywhere", "as_json", "fill_of", "from_json", "irregular_for",

@@ -180,7 +180,7 @@ class Writer(BaseWriter):
     def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         """Return the whole rows that have these keys, accepted ones included.
 
-        This completes updates that leave columns out.
+        This completes updates that leave columns out, and `deletes: soft` needs it.
         """
         raise cannot_read(table)
 
@@ -191,6 +191,7 @@ class Writer(BaseWriter):
         Leave out the user's own columns. The rows of a table with no key must be those of one moment.
 
         It runs in another process than the writes, with no `start`, so change nothing and leave no transaction open.
+        With `deletes: soft`, the writer's own process also calls it, to mark the rows of a truncate or a re-copy.
         """
         raise NotImplementedError
 

@@ -12,8 +12,10 @@ from typing import Any
 from tailrace.errors import Blocked, Missing, Refused
 from tailrace.model.table import Table, TableName
 from tailrace.shaping import ORIGIN_ID
+from tailrace.shaping.soft_deletes import keeps_deleted
 from tailrace_writers.api.abilities import Merging
 from tailrace_writers.api.additions import Addition, Handover
+from tailrace_writers.api.soft_deletes import lacks_for_soft_deletes
 from tailrace_writers.api.table_comment import UNFINISHED, Stamp
 from tailrace_writers.api.writer import BaseWriter, Writer
 from tailrace_writers.connection.session import TRUSTED_SECONDS, Session
@@ -125,6 +127,11 @@ def obstacle(writer: BaseWriter, table: Table) -> Refused | None:
             "then run: tailrace apply FILE"
         )
         return Refused("target", cause, remedy)
+    if isinstance(writer, Writer) and keeps_deleted(table) and (lacking := lacks_for_soft_deletes(type(writer))):
+        cause = f"{table.name} has `deletes: soft`, for which this target's writer lacks the method {lacking}"
+        return Refused(
+            "pipeline file", cause, "set `deletes: hard` in this target's rules, then run: tailrace apply FILE"
+        )
     if ORIGIN_ID in table.positions and not isinstance(writer, Merging):
         cause = f"the rules merge {table.name} with other tables, and this target's writer cannot merge tables"
         return Refused("pipeline file", cause, "give each a name of its own, in this target's rules")

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from tailrace.errors import Refused, RefusedRow, TailraceError
 from tailrace.model.table import Table, TableName
+from tailrace.shaping.soft_deletes import DELETED_AT, keeps_deleted
 from tailrace_writers.api.abilities import Adopting, StampedTables, Stamping
 from tailrace_writers.api.changes import Changes, Drift, Events, Rows
 from tailrace_writers.api.column_case import with_distinct_names
 from tailrace_writers.api.store import Store
+from tailrace_writers.api.table_comment import Stamp
 from tailrace_writers.api.writer import BaseWriter, HistoryWriter, Writer, cannot_read
 from tailrace_writers.connection.session import Session
+from tailrace_writers.connection.soft_writes import SoftWrite
 from tailrace_writers.connection.stored_stamps import StoredStamps, obstacle
 from tailrace_writers.kernel.fold import Batch
 
@@ -60,7 +63,14 @@ class Target(Session):
         first = {self.place(table.name): table.name for table in reversed(tables)}
         twins = [twin_names(other, t.name) for t in tables if (other := first[self.place(t.name)]) != t.name]
         obstacles = filter(None, (obstacle(self.writer, table) for table in tables))
-        return [*obstacles, *twins, *self.writer.problems(tables)]
+        foreign = (t for t in tables if keeps_deleted(t) and self.keeps_state and self._is_foreign(t.name))
+        uniques = filter(None, (self.unique_obstacle(table.name, table) for table in foreign))
+        return [*obstacles, *uniques, *twins, *self.writer.problems(tables)]
+
+    def _is_foreign(self, name: TableName) -> bool:
+        """Whether the table exists, and has been adopted or would have to be."""
+        stamp = Stamp.parse((comment := self.stamp(name)) or "")
+        return comment is not None and (stamp is None or stamp.adopted)
 
     def stamp(self, name: TableName) -> str | None:
         """Return the text that holds the named table's stamp, or None if there is no such table."""
@@ -74,6 +84,8 @@ class Target(Session):
         if not isinstance(self.writer, Adopting):
             cause = f"{name} is in the target already, and its writer cannot adopt a table"
             raise Refused("target", cause, "drop or rename it, or set on_existing: replace")
+        if error := self.unique_obstacle(name, table):
+            raise error
         with self.tables.changing(name, stamp) if isinstance(self.tables, StoredStamps) else nullcontext():
             self.writer.adopt(name, table, stamp)
 
@@ -83,6 +95,11 @@ class Target(Session):
             self._append(writer, Events(name, table, self.table_options(table.name), batch))
             return Drift()
         assert isinstance(writer, Writer)
+        write = partial(self._write, writer, name, stale=stale)
+        return SoftWrite(writer, name, write, counts=not stale).apply(batch) if keeps_deleted(table) else write(batch)
+
+    def _write(self, writer: Writer, name: TableName, batch: Batch, *, stale: bool) -> Drift:
+        table = batch.layout.table
         if not len(batch if table.key else batch.touched()):  # without a key, inserts and deletes can cancel out
             return Drift()
         deletes = Rows(batch, removed=True, present=bool(table.key) and not writer.updates)
@@ -101,10 +118,23 @@ class Target(Session):
             raise Refused(refusal.side, refusal.cause, refusal.remedy) from None
 
     def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-        """Return the whole rows that have these keys."""
+        """Return the whole live rows that have these keys."""
         if not isinstance(self.writer, Writer):
             raise cannot_read(table)
-        return self.writer.read(name, table, keys)
+        rows = self.writer.read(name, table, keys)
+        return [row for row in rows if row[table.positions[DELETED_AT.id]] is None] if keeps_deleted(table) else rows
+
+    def unique_obstacle(self, name: TableName, table: Table) -> Refused | None:
+        """Return an error if deleted rows would block live ones in a table that somebody else has made."""
+        there = self.writer.describe(name) if keeps_deleted(table) and isinstance(self.writer, Adopting) else None
+        if there is None:
+            return None
+        key = {found.id for column in table.key_columns if (found := there.find(column.name))}
+        for index in there.indexes:
+            if index.unique and not key <= set(index.columns):
+                cause = f"in the unique index {index.name} of {name}, a deleted row's values would block a live one's"
+                return Refused("target", cause, "drop that index in the target, then run: tailrace resume FILE TARGET")
+        return None
 
 
 def twin_names(one: TableName, other: TableName) -> Refused:

@@ -16,6 +16,7 @@ cdef struct Change:
     Reader event  # the last one
     uint64_t hash
     bint existed
+    bint whole  # only for a removal from a table that keeps deleted rows: `row` has the last values
 
 
 cdef class Layout:
@@ -27,6 +28,9 @@ cdef class Layout:
     cdef const uint8_t* in_key
     cdef size_t width
     cdef size_t key_reach  # how many columns it takes to have seen the whole key; 0 without one
+    cdef readonly bint keeps_deleted
+    cdef bint has_synced_at
+    cdef bint whole_deletes
 
 
 cdef class Rows:
@@ -57,6 +61,7 @@ cdef class Batch:
     cdef uint64_t hash_key(self, Row row) noexcept nogil
     cdef bint same_key(self, Row one, Row other) noexcept nogil
     cdef int record(self, Row row, int sign, Row first, bint existed, Reader event) noexcept nogil
+    cdef int remove(self, Row row, bint whole, Reader event) noexcept nogil
     cdef Change* find(self, Row row, bint* fresh) noexcept nogil
     cdef Change* at(self, size_t index) except NULL
     cdef bint grow(self) noexcept nogil

@@ -5,9 +5,14 @@ from tailrace.model.table import Table
 
 @final
 class Layout:
-    """How to step through the rows of one version of a table."""
+    """How to step through the rows of one version of a table.
 
-    def __init__(self, table: Table) -> None: ...
+    `whole_deletes` says that a delete with no absent column has the row's last values.
+    """
+
+    def __init__(self, table: Table, *, whole_deletes: bool = False) -> None: ...
+    @property
+    def keeps_deleted(self) -> bool: ...
     @property
     def table(self) -> Table: ...
     @property

@@ -11,6 +11,7 @@ from tailrace._envelope cimport (
 )
 
 from tailrace.errors import Corrupt, Refused
+from tailrace.shaping.soft_deletes import SYNCED_AT, keeps_deleted
 from tailrace.wire.events import wire_of
 
 
@@ -42,8 +43,10 @@ cdef inline bint any_set(Reader bits) noexcept nogil:
 
 @cython.final
 cdef class Layout:
-    def __cinit__(self, table):
+    def __cinit__(self, table, *, bint whole_deletes=False):
         self.table = table
+        self.keeps_deleted, self.has_synced_at = keeps_deleted(table), SYNCED_AT.id in table.positions
+        self.whole_deletes = whole_deletes
         self.encoders = {}
         self._wires = bytes([wire_of(column.type) for column in table.columns])
         self._in_key = bytes([column.id in table.key for column in table.columns])
@@ -227,7 +230,7 @@ cdef class Batch:
         if head.op == OP_DELETE:
             if before.at == NULL:
                 return CORRUPT
-            return self.record(before, -1, before, True, whole) if before_known else SPARSE
+            return self.remove(before, not any_set(details.absent_before), whole) if before_known else SPARSE
         if after.at == NULL:
             return CORRUPT
         if any_set(details.absent_after) and (not self.sparse or self.lacks_key(details.absent_after)):
@@ -237,7 +240,7 @@ cdef class Batch:
         if head.op != OP_UPDATE:
             return self.record(after, 1, nothing, False, whole)
         if before_known and not (keyed and self.same_key(before, after)):
-            if self.record(before, -1, before, True, whole) != FOLDED:
+            if self.remove(before, not any_set(details.absent_before), whole) != FOLDED:
                 return NO_MEMORY
             return self.record(after, 1, nothing, False, whole)
         return self.record(after, 1, before, True, whole)
@@ -302,6 +305,24 @@ cdef class Batch:
             change.first, change.existed = first, existed
         row.count = sign if fresh or self.layout.key_reach else change.row.count + sign
         change.row, change.event = row, event
+        return FOLDED
+
+    cdef int remove(self, Row row, bint whole, Reader event) noexcept nogil:
+        """Record a removal. Where deleted rows are kept, it has the row's last values if any event has shown them."""
+        cdef bint fresh
+        cdef Change* change
+        if not self.layout.keeps_deleted:
+            return self.record(row, -1, row, True, event)
+        change = self.find(row, &fresh)
+        if change == NULL:
+            return NO_MEMORY
+        if fresh:
+            change.first, change.existed, change.whole = row, True, whole and self.layout.whole_deletes
+        elif change.row.count < 0:  # the first of two removals has the time
+            return FOLDED
+        else:
+            change.whole = True
+        change.row.count, change.event = -1, event
         return FOLDED
 
     cdef Change* find(self, Row row, bint* fresh) noexcept nogil:

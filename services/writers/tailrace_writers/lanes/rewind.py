@@ -126,9 +126,8 @@ class Rewinder:
             self._target.begin()
             MergeRecord(self._target, routing.name(subject.name)).store()
             self._target.commit()
-        return TableRecord(
-            subject.table_id, subject.name, 0, subject.version, table, seq=notice.seq - 1, baseline=notice.copy
-        )
+        fresh = TableRecord(subject.table_id, subject.name, 0, subject.version, table, seq=notice.seq - 1)
+        return replace(fresh, baseline=notice.copy, hiding=record.hiding if record else {})
 
     def _abandoned(self, record: TableRecord | None, subject: Subject | None) -> TableRecord | None:
         if subject is None:

@@ -119,9 +119,9 @@ class TableChecks:
                 each if each and names.holds(each, record.id) else None for each in (record.table, record.shadow)
             )
             if (table, shadow) != (record.table, record.shadow):
-                self._lane.stage(
-                    {table_key(record.id): replace(record, table=table, shadow=shadow, copy=0, restored=True)}
-                )
+                lost = record.table if record.table and not table else record.lost
+                forgotten = replace(record, table=table, shadow=shadow, lost=lost, copy=0, restored=True)
+                self._lane.stage({table_key(record.id): forgotten})
                 self._copy_again(record, "is no longer in the target")
                 missing = True
         if missing:

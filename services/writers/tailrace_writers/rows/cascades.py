@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tailrace.model.table import ForeignKey, Table, TableName
+from tailrace.runtime import clock
 from tailrace.shaping import ORIGIN_ID
+from tailrace.shaping.soft_deletes import DELETED_AT, keeps_deleted, times_in
+from tailrace.wire.envelope import Envelope
 from tailrace.wire.routed import Frame
 from tailrace.wire.values import decode_event
 from tailrace_writers.api.abilities import Cascading
+from tailrace_writers.api.soft_deletes import Marking
+from tailrace_writers.connection.soft_writes import times_now
 from tailrace_writers.connection.target import Target
 from tailrace_writers.sql.tables import changed_by
 from tailrace_writers.state.context import Context, blaming
@@ -27,9 +32,15 @@ class _Action:
     columns: tuple[int, ...]
     to: Values | None  # None deletes
     physicals: tuple[Physical, ...]
+    time: int = 0  # when the source committed it, if it may reach a table that keeps deleted rows
 
 
 _Work = tuple[_Action, list[Values]]
+
+
+def _sets_times(action: _Action, table: Table) -> bool:
+    """Whether the action writes the time of a row's deletion, or of its syncing."""
+    return keeps_deleted(table) if action.to is None else bool(times_in(table))
 
 
 class Cascades:
@@ -60,15 +71,20 @@ class Cascades:
 
     def add(self, record: TableRecord, physicals: list[Physical], frame: Frame) -> None:
         table = self._context.table(record.id, frame.version)
+        timed = any(map(self._keeps_deleted, {record.id, *self.descendants(record)}))
         for event in frame.split():
             before, after = decode_event(table, event)
             assert before is not None
             to = tuple(after[column] for column in before) if after else None
-            action = _Action(record.id, frame.version, tuple(before), to, tuple(physicals))
+            time = Envelope.of(event).origin.commit_time if timed else 0
+            action = _Action(record.id, frame.version, tuple(before), to, tuple(physicals), time)
             among = self._open.get(action, [])
             if not among:
                 self._queued.append((action, among))
-                self._open = self._open | {action: among} if self._commutes(action) else {}
+                if self._commutes(action):
+                    self._open[action] = among
+                else:
+                    self._open = {}
             among.append(tuple(before.values()))
 
     def run(self) -> None:
@@ -87,6 +103,12 @@ class Cascades:
             found.update(fresh)
             waiting += fresh.values()
         return found
+
+    def _keeps_deleted(self, table_id: int) -> bool:
+        record = self._context.state_store.tables.get(table_id)
+        with blaming(table_id):
+            mappings = [self._context.mappings.of(table_id, each) for each in (record.physicals if record else ())]
+        return any(keeps_deleted(mapping.table) for mapping in mappings)
 
     def _commutes(self, action: _Action) -> bool:
         """Whether the action may be reordered.
@@ -119,17 +141,28 @@ class Cascades:
         writer, shape = self._target.need(Cascading), self._context.mappings.of(action.table_id, physical).shape
         if not values:
             return
-        if action.to is None:
+        if action.to is None and keeps_deleted(table):
+            times = times_now(table, action.time or clock.time_ns() // 1000)
+            self._target.need(Marking).update_live(physical.name, table, columns, values, times)
+        elif action.to is None:
             writer.delete_where(physical.name, table, columns, values)
-        elif (to := shape.converted(action.columns, action.to)) is not None:
+        elif (to := shape.converted(action.columns, action.to)) is None:
+            if writer.select_where(physical.name, table, columns, values, columns):
+                self._recopy(action.table_id, "a cascade has set a value that its column in the target cannot hold")
+        elif not times_in(table):
             writer.update_where(physical.name, table, columns, values, to + values[0][len(to) :])
-        elif writer.select_where(physical.name, table, columns, values, columns):
-            self._recopy(action.table_id, "a cascade has set a value that its column in the target cannot hold")
+        elif changed := changed_by(action.columns, values, to):
+            self._target.need(Marking).update_live(physical.name, table, columns, values, changed | times_now(table))
 
     def _can_match(self, action: _Action, physical: Physical) -> bool:
         if not isinstance(self._target.writer, Cascading):
             return False
-        shape = self._context.mappings.of(action.table_id, physical).shape
+        mapping = self._context.mappings.of(action.table_id, physical)
+        shape, table = mapping.shape, mapping.table
+        if _sets_times(action, table) and not isinstance(self._target.writer, Marking):
+            return False
+        if keeps_deleted(table) and action.to and not set(action.columns).isdisjoint(table.key):
+            return False  # each row would have to leave a deleted one under its old key, which a copy does
         unreliable = shape.altered if action.to is None else shape.altered | shape.filtered_by
         if not all(shape.retyped[id].compares_alike for id in action.columns if id in shape.retyped):
             return False
@@ -182,7 +215,7 @@ class Cascades:
                 grouped[moved].append(values)
         physicals = tuple(physical for physical in child.writable if physical.version == child.known)
         for to, matches in grouped.items():
-            yield _Action(child.id, child.known, key.columns, to, physicals), matches
+            yield _Action(child.id, child.known, key.columns, to, physicals, action.time), matches
 
     def _referenced(self, action: _Action, among: list[Values], wanted: list[int]) -> set[Values] | None:
         """Return the values that children may refer to in the affected rows, or None if the target may lack some."""
@@ -199,11 +232,9 @@ class Cascades:
         ):
             return None
         table, columns, values = self._matching(action, record.table, among)
-        rows = (
-            self._target.need(Cascading).select_where(record.table.name, table, columns, values, wanted)
-            if values
-            else []
-        )
+        writer, mark = self._target.need(Cascading), [DELETED_AT.id] * keeps_deleted(table)
+        rows = writer.select_where(record.table.name, table, columns, values, wanted + mark) if values else []
+        rows = [row[:-1] for row in rows if row[-1] is None] if mark else rows
         found = [shape.unconverted(wanted, row) for row in rows if None not in row]
         return None if None in found else set(filter(None, found))
 

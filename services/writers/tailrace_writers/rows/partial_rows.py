@@ -79,9 +79,7 @@ class PartialRows:
         if unreadable:
             payload = joined(filter(None, map(self._as_sparse, split(payload))))
         shape, dropped = self._mapping.shape, list[tuple[int, int]]()
-        self._payloads.append(
-            shape.payload(payload, dropped) if lenient and shape.retyped else self._mapping.rows(payload)
-        )
+        self._payloads.append(self._mapping.rows(payload, dropped if lenient and shape.retyped else None))
         for seq, place in dropped:
             retyping = shape.retyped[shape.source.columns[place].id]
             self._unfit.setdefault(seq, {})[retyping.old.id] = Unfit(retyping.cause(null=False), None)

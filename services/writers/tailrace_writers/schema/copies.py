@@ -6,6 +6,7 @@ from tailrace.model.table import Table, TableName
 from tailrace_writers.api.abilities import Adopting
 from tailrace_writers.api.table_comment import MERGED, Stamp
 from tailrace_writers.schema.adaptation import adapt
+from tailrace_writers.schema.deleted_rows import DeletedRows, copied_hiding
 from tailrace_writers.schema.handover import NameHandover
 from tailrace_writers.schema.loops import hops_of
 from tailrace_writers.schema.mending import lasting_misfits, refuse_adopted, restore_columns, restore_constraints
@@ -30,9 +31,10 @@ def begin_copy(operation: Operation, record: TableRecord) -> TableRecord:
     for physical in record.physicals:
         operation.keep_hidden(notice.subjects[0], physical, wanted)
     if record.table and not operation.names.holds(record.table, record.id):
-        record = replace(record, table=None)
+        record = replace(record, table=None, lost=record.table)
     record, wanted = adapt(operation, record, wanted)
     table = operation.table(record.id, wanted)
+    record = replace(record, copy_hiding=copied_hiding(operation, table))
     if keeps_rows(notice) or not record.table:
         record = replace(record, misfit="")
     if keeps_rows(notice) and (record.table or operation.names.stamp_at(wanted.name, record.id) or record.copied_since):
@@ -40,7 +42,7 @@ def begin_copy(operation: Operation, record: TableRecord) -> TableRecord:
     if record.table is None:
         taken, empty = _take_name(operation, record, wanted, stamp)
         if taken:
-            record = replace(record, table=wanted, named_at=notice.seq)
+            record = replace(record, table=wanted, named_at=notice.seq, hiding=record.copy_hiding)
         if empty:
             operation.drop_shadow(record)
             return replace(record, shadow=None)
@@ -79,7 +81,7 @@ def _reloaded(operation: Operation, record: TableRecord, wanted: Physical, stamp
         raise not_ours(name, operation.context.name, other)
     else:
         operation.adopt(name, table, stamp)
-    return replace(record, table=wanted, shadow=None)
+    return replace(record, table=wanted, shadow=None, hiding=record.copy_hiding)
 
 
 def _take_name(operation: Operation, record: TableRecord, wanted: Physical, stamp: Stamp) -> tuple[bool, bool]:
@@ -111,7 +113,7 @@ def _create(operation: Operation, name: TableName, table: Table, stamp: Stamp) -
 
 def finish_copy(operation: Operation, record: TableRecord) -> TableRecord:
     ended = replace(record, shadow=None, copy=0, snapshot=False)
-    done = replace(ended, copied_since=record.copy_mark)
+    done = replace(ended, copied_since=record.copy_mark, lost=None, hiding=record.copy_hiding)
     if (shadow := record.shadow) is None:
         return done
     wanted = operation.context.mappings.wanted(record.name, record.known)
@@ -120,6 +122,7 @@ def finish_copy(operation: Operation, record: TableRecord) -> TableRecord:
             ShardChanges(operation, record.table.name).cancel_pending_change(record.id)
         operation.drop_shadow(record)
         return ended
+    DeletedRows(operation, record.id, shadow, record.copy_hiding).keep_for_copy(record, wanted.name)
     name = (_merge_in if wanted.merged else _swap_in)(operation, record, shadow, wanted.name)
     if record.table and record.table.name == name:
         return replace(done, table=replace(shadow, name=name))
@@ -169,6 +172,8 @@ def _reconcile(
     operation: Operation, shadow: TableName, name: TableName, old: Table, new: Table, stamp: Stamp, copy: int
 ) -> None:
     """Give an adopted table the shadow's rows. Constraints that only the new rows satisfy are added afterwards."""
+    if error := operation.target.unique_obstacle(name, new):
+        raise error
     loose = loosened(old, new)
     if stamp.seq != operation.notice.seq:
         operation.alter(name, old, loose, replace(stamp, seq=operation.notice.seq))

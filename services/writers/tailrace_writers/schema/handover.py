@@ -78,7 +78,7 @@ class NameHandover:
             (i for i in heirs if i != table_id), earlier.heir if earlier and earlier.table_id == table_id else 0
         )
         seconds = RENAMED_SECONDS if place and not place.table.startswith(TRASH) else DROPPED_SECONDS
-        until = self._now() + 1000 * seconds
+        until = self._operation.time + 1000 * seconds
         vacancy = VacatedName(self._context.pipeline_id, table_id, physical, place, until, heir, len(additions))
         self._vacancies.put(vacancy)
         return vacancy
@@ -200,7 +200,7 @@ class NameHandover:
             )
             given_up = self._context.settings.on_existing == "replace" and not self._stamp_at(name, heir)
             return None if moving or given_up else Donor(name, stamp, None)
-        if vacancy and (vacancy.heir == heir != MERGED or self._now() <= vacancy.until):
+        if vacancy and (vacancy.heir == heir != MERGED or self._operation.time <= vacancy.until):
             return self._departed(vacancy, heir)
         return None
 
@@ -258,14 +258,3 @@ class NameHandover:
         stamp, context = Stamp.parse(self._operation.target.stamp(name) or ""), self._context
         ours = stamp and stamp.owner == context.owner and stamp.pipeline in (context.pipeline_id, UNFINISHED)
         return stamp if stamp and ours and stamp.table_id == table_id else None
-
-    def _now(self) -> int:
-        """Return the time of the notice's mark, so that a writer decides the same however far it lags."""
-        records = filter(None, map(self._context.state_store.tables.get, self._subjects))
-        own_channels = self._context.own_channels
-        times = [
-            r.aside.time if r.aside else own_channels[r.channel].position.time
-            for r in records
-            if r.aside or r.channel in own_channels
-        ]
-        return min(times, default=min(sync.position.time for sync in own_channels.values()))

@@ -5,10 +5,13 @@ from dataclasses import replace
 
 from tailrace.crash_points import Point, reach
 from tailrace.errors import Missing, Refused
+from tailrace.shaping.soft_deletes import keeps_deleted
 from tailrace.wire.marks import Notice, NoticeKind, Subject
+from tailrace_writers.api.table_comment import MERGED
 from tailrace_writers.connection.target import Target
 from tailrace_writers.schema import adaptation
 from tailrace_writers.schema.copies import begin_copy, finish_copy
+from tailrace_writers.schema.deleted_rows import mark_all
 from tailrace_writers.schema.handover import NameHandover
 from tailrace_writers.schema.history_notices import apply_to_history
 from tailrace_writers.schema.loops import list_hops, refuse_loop
@@ -121,10 +124,12 @@ def _forget(operation: Operation, record: TableRecord) -> None:
 
 
 def _truncate(operation: Operation, table_id: int, physical: Physical) -> None:
-    if physical.merged:
+    operation.located(MERGED if physical.merged else table_id, physical.name)
+    if keeps_deleted(operation.table(table_id, physical)):
+        mark_all(operation, table_id, physical)
+    elif physical.merged:
         ShardChanges(operation, physical.name).truncate(table_id)
     else:
-        operation.located(table_id, physical.name)
         operation.target.tables.truncate(physical.name)
 
 

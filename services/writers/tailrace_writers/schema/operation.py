@@ -9,8 +9,10 @@ from tailrace.errors import Missing, Refused, Unavailable
 from tailrace.model.table import FEED_ENGINE, Table, TableName
 from tailrace.runtime import clock
 from tailrace.shaping import ORIGIN_ID
+from tailrace.shaping.soft_deletes import times_in
 from tailrace.wire.marks import Notice, NoticeKind, Subject
 from tailrace_writers.api.abilities import Adopting
+from tailrace_writers.api.soft_deletes import blaming_deleted_rows
 from tailrace_writers.api.table_comment import Stamp
 from tailrace_writers.connection.target import Target
 from tailrace_writers.schema.names import Names
@@ -29,6 +31,17 @@ class Operation:
 
     def table(self, table_id: int, physical: Physical) -> Table:
         return self.context.mappings.of(table_id, physical).table
+
+    @property
+    def time(self) -> int:
+        """Return the time of the notice's mark in milliseconds, which is the same however far the writer lags."""
+        tables, own_channels = self.context.state_store.tables, self.context.own_channels
+        times = [
+            r.aside.time if r.aside else own_channels[r.channel].position.time
+            for r in filter(None, (tables.get(subject.table_id) for subject in self.notice.subjects))
+            if r.aside or r.channel in own_channels
+        ]
+        return min(times, default=min(sync.position.time for sync in own_channels.values()))
 
     def located(self, table_id: int, *candidates: TableName) -> tuple[TableName, Stamp]:
         for name in candidates:
@@ -73,17 +86,17 @@ class Operation:
     def alter(self, name: TableName, old: Table, new: Table, stamp: Stamp) -> None:
         if stamp.adopted:
             old = self._as_adopted(name, old, new)
-        self.target.tables.alter(name, old, new, stamp.onto(self.target.stamp(name)), adopted=stamp.adopted)
+        with blaming_deleted_rows(name, old, new):
+            self.target.tables.alter(name, old, new, stamp.onto(self.target.stamp(name)), adopted=stamp.adopted)
 
     def _as_adopted(self, name: TableName, old: Table, new: Table) -> Table:
         """Return `old` with the columns that the adopted table has of its own, which are neither added nor dropped.
 
-        A column that is new in a feed, or in `add_columns`, need not be new in the target.
+        A column that is new in a feed, or that a rule adds, need not be new in the target.
         """
         fed, writer = new.engine == FEED_ENGINE, self.target.writer
-        fresh = [
-            c for c in new.columns if c.id not in old.positions and not old.find(c.name) and (fed or c.id > ORIGIN_ID)
-        ]
+        added = (c for c in new.columns if c.id not in old.positions and not old.find(c.name))
+        fresh = [c for c in added if fed or c.id > ORIGIN_ID or c in times_in(new)]
         there = writer.describe(name) if fresh and isinstance(writer, Adopting) else None
         columns = (c for c in old.columns if c.id in new.positions or c.name not in self._added_by_rules)
         return replace(old, columns=(*columns, *(c for c in fresh if there and there.find(c.name))))

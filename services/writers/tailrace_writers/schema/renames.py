@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from tailrace.config.routing import shadowed
 from tailrace.errors import Blocked, Refused
 from tailrace.model.table import TableName
 from tailrace.wire.marks import Subject
 from tailrace_writers.api.table_comment import UNFINISHED, Stamp
+from tailrace_writers.schema.deleted_rows import DeletedRows
 from tailrace_writers.schema.handover import NameHandover
 from tailrace_writers.schema.names import Holder, NameInUse
 from tailrace_writers.schema.operation import Operation
@@ -23,6 +25,8 @@ def rename(operation: Operation, subjects: list[tuple[Subject, TableRecord]]) ->
     context, moves = operation.context, {}
     shards: dict[TableName, dict[int, TableName]] = {}
     for subject, record in subjects:
+        if record.table and shadowed(record.name) == subject.name and subject.name in context.wanted:
+            DeletedRows(operation, record.id, record.table, record.hiding).keep_for_swap(subject.name)
         if subject.name in context.wanted and record.table is None:
             _trash_remains(operation, record)
         elif subject.name in context.wanted and record.table:

@@ -114,6 +114,10 @@ class TableRecord:
     incarnations: dict[str, Known] = field(default_factory=dict)  # for its table and its shadow, by name
     restored: bool = False  # its table was lost or replaced, and no copy has ended since
     misfit: str = ""  # how a user has changed its table's definition. The table gets no rows until a copy has ended.
+    lost: Physical | None = None  # the table that it had, which may still have deleted rows to keep, until a copy ends
+    # With soft deletes: what the top-level rules hid in the copy that filled its table, and in the latest one.
+    hiding: dict[str, str] = field(default_factory=dict)
+    copy_hiding: dict[str, str] = field(default_factory=dict)
 
     @property
     def physicals(self) -> list[Physical]:

@@ -8,15 +8,16 @@ from tailrace.config.pipeline import Target as TargetSettings
 from tailrace.config.routing import Routing
 from tailrace.config.rules import TargetRule
 from tailrace.errors import Refused
-from tailrace.model.table import UNREADABLE, Table, TableName
-from tailrace.runtime import threads
-from tailrace.shaping import ORIGIN_ID, Shape
+from tailrace.model.table import FEED_ENGINE, UNREADABLE, Table, TableName
+from tailrace.runtime import clock, threads
+from tailrace.shaping import ORIGIN_ID, Shape, soft_deletes
 from tailrace.shaping.exposure import exposure
 from tailrace.shaping.retyping import AdaptedRule
 from tailrace.topics.schema_history import SchemaHistory
 from tailrace_writers.api.column_case import with_distinct_names
-from tailrace_writers.drivers import writer_type
+from tailrace_writers.drivers import keeps_history, writer_type
 from tailrace_writers.kernel.fold import Layout
+from tailrace_writers.kernel.soft_deletes import with_times
 from tailrace_writers.state.records import Physical, TableRecord
 
 VERSIONS_KEPT = 4  # for each table
@@ -30,10 +31,18 @@ class TableMapping:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.table)
+        """A delete that shows only a key may be a repair's, and a feed's may have anything in its other columns."""
+        shown = (self.table.positions.keys() & self.shape.source.positions) - set(self.table.key)
+        return Layout(self.table, whole_deletes=bool(shown) and self.table.engine != FEED_ENGINE)
 
-    def rows(self, payload: bytes) -> bytes:
-        return payload if self.shape.plain else self.shape.payload(payload)
+    @cached_property
+    def has_times(self) -> bool:
+        return bool(soft_deletes.times_in(self.table))
+
+    def rows(self, payload: bytes, dropped: list[tuple[int, int]] | None = None) -> bytes:
+        """Return a frame's events as the target gets them. `dropped` is as for `Shape.payload`."""
+        shaped = payload if self.shape.plain else self.shape.payload(payload, dropped)
+        return with_times(self.layout, shaped, clock.time_ns() // 1000) if self.has_times else shaped
 
 
 def adapted_rule(rule: TargetRule, physical: Physical, published: Table) -> TargetRule:
@@ -101,7 +110,10 @@ class TableMappings:
         secret = self._secret.encode() if physical.secret else b""
         shape = Shape(definition.table, rule, self._history.collation, secret=secret, origin=physical.origin)
         exposes = bool(exposure(definition.table, definition.lineage, lambda _: rule))
-        mapping = TableMapping(shape, self._named(shape.table), exposes)
+        table = self._named(shape.table)
+        if (rule.deletes or rule.synced_at) and not keeps_history(self._settings):
+            table = soft_deletes.with_times(table, rule, [id for id, stored in physical.adapted if stored.required])
+        mapping = TableMapping(shape, table, exposes)
         with self._lock:
             kept = list(self._made.get(table_id, {}).items())[1 - VERSIONS_KEPT :]
             self._made[table_id] = dict([*kept, (key, mapping)])

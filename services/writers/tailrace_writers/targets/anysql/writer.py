@@ -41,6 +41,7 @@ from tailrace_writers.targets.anysql.state import State
 from tailrace_writers.targets.anysql.verify import AnySQLReader
 
 _UNDO_DDL = ("postgresql", "sqlite", "mssql")
+_ROWS_AT_A_TIME = 256
 
 
 class AnySQLWriter(Writer, Verifiable):
@@ -102,6 +103,14 @@ class AnySQLWriter(Writer, Verifiable):
                 connection.execute(sa.select(model.sql).where(among)) for among in lookup.among(model.key, spelled)
             )
             return [model.from_target(row) for rows in found for row in rows]
+
+    def read_back(self, name: TableName, table: Table, options: Any) -> Iterator[tuple[Any, ...]]:
+        model = self._model(name, table)
+        with self._link.reading(rows=True) as connection:
+            if missing := difference(connection, name, model):
+                raise missing
+            select = sa.select(*model.columns.values()).execution_options(yield_per=_ROWS_AT_A_TIME)
+            yield from map(model.from_target, connection.execute(select))
 
     @contextmanager
     def _rows_of(self, name: TableName) -> Iterator[sa.Connection]:

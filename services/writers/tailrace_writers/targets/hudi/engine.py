@@ -1,6 +1,6 @@
 """The operations on a table that Hudi itself carries out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -13,6 +13,8 @@ from tailrace_writers.targets.hudi.options import HudiOptions
 
 # By default these run scores of tasks, however few the cores.
 _PARALLELISM = ("hoodie.global.simple.index.parallelism", "hoodie.global.index.reconcile.parallelism")
+
+_SCANNED_ROWS = 200_000
 
 
 class Engine:
@@ -77,6 +79,13 @@ class Engine:
             wanted = session.createDataFrame(pa.table({KEY: keys}))
             found = session.read.format("hudi").load(folder).join(wanted.hint("broadcast"), KEY, "semi")
             return found.select(*schema.names).toArrow().cast(schema)
+
+    def scan(self, folder: str, schema: Any) -> Iterator[Any]:
+        """Yield all rows, in parts that fit in memory."""
+        with spark.faults(f"read {folder}", rows=True):
+            rows = spark.session(self._options).read.format("hudi").load(folder)
+            for part in range(parts := -(-rows.count() // _SCANNED_ROWS)):
+                yield rows.where(f"pmod(hash({KEY}), {parts}) = {part}").select(*schema.names).toArrow().cast(schema)
 
 
 def _storage(session: Any) -> Any:

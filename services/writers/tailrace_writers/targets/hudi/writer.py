@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +16,7 @@ import pyarrow.compute as pc  # type: ignore[import-untyped]
 from tailrace.runtime.threads import in_background
 from tailrace_writers import api
 from tailrace_writers.api import Changes, Missing, Refused, Table, TableName, TailraceError, Unavailable
+from tailrace_writers.api.row_forms import no_column
 from tailrace_writers.targets.hudi import spark
 from tailrace_writers.targets.hudi.engine import Engine
 from tailrace_writers.targets.hudi.files import Files, HadoopFiles, LocalFiles
@@ -152,6 +153,14 @@ class HudiWriter(api.Writer, api.Verifiable):
         stored = self._engine.read(self._folder(name), model.schema, wanted)
         rows = latest([stored, *self._accepted.get(name, ())])
         return model.tuples(rows.filter(pc.field(KEY).isin(pa.array(wanted, pa.string())) & ~pc.field(DELETED)))
+
+    def read_back(self, name: TableName, table: Table, options: Any) -> Iterator[tuple[Any, ...]]:
+        layout = self._layout(name)
+        model = Model(table, layout.options)
+        if lacking := set(model.schema.names) - set(Model(layout.table, layout.options).schema.names):
+            raise no_column(name, min(lacking))
+        for rows in self._engine.scan(self._folder(name), model.schema):
+            yield from model.tuples(rows.filter(~pc.field(DELETED)))
 
     # Tables
 

@@ -27,7 +27,9 @@ def refill(connection: Connection, name: TableName, source: TableName, table: Ta
 
     def equal(columns: Sequence[Column]) -> str:
         keys = {column: fitted(column.name).lower() for column in columns}
-        return " AND ".join(_equal(quoted(column.name), here.get(key), there.get(key)) for column, key in keys.items())
+        return " AND ".join(
+            equal_under_both(quoted(column.name), here.get(key), there.get(key)) for column, key in keys.items()
+        )
 
     same, first = equal(table.key_columns), quoted(table.key_columns[0].name)
     connection.run(f"USE {quoted(name.schema)}")  # a DELETE's alias is looked for in the default database
@@ -45,7 +47,7 @@ def refill(connection: Connection, name: TableName, source: TableName, table: Ta
     extras.restore()
 
 
-def _equal(name: str, here: StoredColumn | None, there: StoredColumn | None) -> str:
+def equal_under_both(name: str, here: StoredColumn | None, there: StoredColumn | None) -> str:
     """Return a test of equality under both collations, so that either table's index can serve."""
     if not (here and there and here.collation and there.collation) or here.collation == there.collation:
         return f"t.{name} <=> s.{name}"

@@ -14,11 +14,12 @@ from tailrace_writers.sql.writer import SQLWriter
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.errors import Rejected
 from tailrace_writers.targets.mysql.names import literal
+from tailrace_writers.targets.mysql.schema.marking import MySQLMarking
 
 _UNKNOWN_XID, _ROLLED_BACK = 1397, 1402
 
 
-class Session(SQLWriter):
+class Session(SQLWriter, MySQLMarking):
     def __init__(self, url: str, options: Any, owner: str) -> None:
         super().__init__(url, options, owner)
         self._connection = Connection(Address.parse(url))

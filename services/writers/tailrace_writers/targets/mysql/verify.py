@@ -12,6 +12,7 @@ from tailrace.compare.sql import LONG, LOSSLESS, ORDERED_ALIKE, UTF8, KeySql, my
 from tailrace.compare.values import parser
 from tailrace.model.table import BINARY, TEXTUAL, Column, Kind
 from tailrace.net.urls import Address
+from tailrace.shaping.soft_deletes import DELETED_AT
 from tailrace.wire.values import RawText, time_text
 from tailrace_writers.api.column_case import as_stored
 from tailrace_writers.sql.tables import ORIGIN
@@ -38,6 +39,8 @@ class _Streaming(Connection):
 
 
 class MySQLReader:
+    selects_live_rows = True
+
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._address = Address.parse(url)
 
@@ -66,7 +69,9 @@ class MySQLRows:
         self.ordered = all(map(self._sorts_alike, expected.table.key_columns))
         self._sql = KeySql(expected.table, _name, self._literal)
         shard = f"{ORIGIN} = {names.literal(expected.origin)}" if expected.origin else "TRUE"
-        self._from = f"FROM {names.qualified(expected.name)} WHERE {shard}"
+        self._from = (
+            f"FROM {names.qualified(expected.name)} WHERE {shard}" + f" AND {DELETED_AT.name} IS NULL" * expected.live
+        )
 
     def _charset(self, column: Column) -> str:
         return self._collations[column.name] and charset_of(self._collations[column.name])

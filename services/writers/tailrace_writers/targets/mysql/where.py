@@ -1,6 +1,6 @@
 """Reads and changes rows by the values in some of their columns, as a cascading foreign key does."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
@@ -11,7 +11,7 @@ from tailrace_writers.sql.tables import changed_by, rows_of
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.dialect import Dialect
 from tailrace_writers.targets.mysql.encoding import SLOT, Encoding
-from tailrace_writers.targets.mysql.names import quoted
+from tailrace_writers.targets.mysql.names import qualified, quoted
 from tailrace_writers.targets.mysql.rows import RowWriter
 from tailrace_writers.targets.mysql.schema.floats import unscale_once
 from tailrace_writers.targets.mysql.schema.types import promoted
@@ -44,7 +44,7 @@ class Among:
         among: Sequence[tuple[Any, ...]],
     ) -> None:
         unscale_once(connection, name, table)
-        self.connection, self.table, self.columns = connection, table, columns
+        self.connection, self.name, self.table, self.columns = connection, name, table, columns
         self.among, self.rows = among, rows_of(table, columns, among)
         self.writer = RowWriter(connection, name, self.rows.layout)
         self.match = self.writer.encoding.match(columns)
@@ -62,18 +62,26 @@ class Among:
         self.writer.delete(self.match, self.rows)
 
     def update(self, to: tuple[Any, ...]) -> None:
-        changed = changed_by(self.columns, self.among, to)
-        if not (columns := list(changed)):
-            return
-        # Naming a column keeps its ON UPDATE from firing, as a cascade does not fire it.
-        still = [quoted(c.name) for c in self.table.columns if c.on_update_now and c.id not in columns]
-        new = rows_of(self.table, columns, [tuple(changed.values())])
-        shape = ", ".join(f"{quoted(self.table.column(id).name)}={SLOT}" for id in columns)
-        template = Encoding(new.layout, self.connection.dialect).template(columns, shape)
-        tail = "".join(f", {name}={name}" for name in still)
-        (assignments,) = template.statements(new, f"UPDATE {self.writer.name} SET ", tail, max_bytes=1)
-        for sql in self.writer.sender.where("", self.match, self.rows):
-            self.connection.run(assignments.sql + sql)
+        if changed := changed_by(self.columns, self.among, to):
+            self.assign(changed, "TRUE")
+
+    def assign(self, to: Mapping[int, Any], condition: str) -> None:
+        """Give new values to those of the rows that meet a further condition."""
+        head, match = update_head(self.connection, self.name, self.table, to), self.match
+        where = f" WHERE {condition} AND ({match.head}", f"{match.tail})"
+        for statement in self.writer.sender.statements(match.template, self.rows, *where, match.max_rows):
+            self.connection.run(head + statement.sql)
+
+
+def update_head(connection: Connection, name: TableName, table: Table, to: Mapping[int, Any]) -> bytes:
+    """Return an UPDATE up to its WHERE. It names each column with an ON UPDATE, which keeps that from firing."""
+    still = [quoted(column.name) for column in table.columns if column.on_update_now and column.id not in to]
+    new = rows_of(table, list(to), [tuple(to.values())])
+    shape = ", ".join(f"{quoted(table.column(id).name)}={SLOT}" for id in to)
+    template = Encoding(new.layout, connection.dialect).template(list(to), shape)
+    tail = "".join(f", {column}={column}" for column in still)
+    (statement,) = template.statements(new, f"UPDATE {qualified(name)} SET ", tail, max_bytes=1)
+    return statement.sql
 
 
 def _readable(column: Column) -> str:

@@ -11,6 +11,7 @@ from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS, branch_prefix
 from tailrace_writers.sql.writer import SQLWriter
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.names import literal
+from tailrace_writers.targets.postgresql.schema.marking import PostgreSQLMarking
 
 _IN_DOUBT = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1)"
 _HOLDERS = (
@@ -19,7 +20,7 @@ _HOLDERS = (
 )
 
 
-class Session(SQLWriter):
+class Session(SQLWriter, PostgreSQLMarking):
     def __init__(self, url: str, options: Any, owner: str) -> None:
         super().__init__(url, options, owner)
         self._connection = Connection(Address.parse(url))

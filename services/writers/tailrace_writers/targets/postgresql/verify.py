@@ -13,6 +13,7 @@ from tailrace.compare.sql import LONG, ORDERED_ALIKE, KeySql
 from tailrace.compare.values import document, parsed, parser
 from tailrace.model.table import BINARY, DATES, TEXTUAL, Column, Kind
 from tailrace.net.urls import Address
+from tailrace.shaping.soft_deletes import DELETED_AT
 from tailrace.wire.values import RawText, time_text
 from tailrace_writers.sql.tables import ORIGIN
 from tailrace_writers.targets.postgresql.connection import Connection
@@ -26,6 +27,8 @@ _ESCAPE = re.compile(r"\\(?:(u0000)|.)")
 
 
 class PostgreSQLReader:
+    selects_live_rows = True
+
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._address = Address.parse(url)
         self.options = Options.model_validate(options)
@@ -52,7 +55,9 @@ class PostgreSQLRows:
         self.ordered = all(map(self._sorts_alike, expected.table.key_columns))
         self._sql = KeySql(expected.table, named, _literal)
         shard = f"{ORIGIN} = {literal(expected.origin)}" if expected.origin else "TRUE"
-        self._from = f"FROM {qualified(expected.name)} WHERE {shard}"
+        self._from = (
+            f"FROM {qualified(expected.name)} WHERE {shard}" + f" AND {DELETED_AT.name} IS NULL" * expected.live
+        )
 
     def _sorts_alike(self, column: Column) -> bool:
         not_null = self._stored[column_name(column.name)].not_null  # a NULL is in no span

@@ -1,6 +1,6 @@
 """Reads and changes rows by the values in some of their columns, as a cascading foreign key does."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tailrace.compare.values import parsed
@@ -57,15 +57,22 @@ class Among:
         self.writer.delete(self.match, self.rows)
 
     def update(self, to: tuple[Any, ...]) -> None:
-        new = rows_of(self.table, self.columns, [to])
-        ((_, values),) = Encoding(new.layout, self.options).values.arrays(new, 1)
-        assignments = ", ".join(
-            f"{named(column)} = {from_array(f'(${number}::{array_type(column.type)})[1]', column.type)}"
-            for number, column in enumerate(new.layout.table.columns, len(self.columns) + 1)
-        )
-        sql = f"UPDATE {self.writer.name} t SET {assignments} FROM {self.match.source} WHERE {self.match.condition}"
+        self.assign(dict(zip(self.columns, to, strict=True)), "TRUE")
+
+    def assign(self, to: Mapping[int, Any], condition: str) -> None:
+        """Give new values to those of the rows that meet a further condition, in which the table is `t`."""
+        changes, values = assignments(self.options, self.table, to, len(self.columns) + 1)
+        rows = f"FROM {self.match.source} WHERE {self.match.condition} AND {condition}"
         for arrays in self.writer.arrays(self.match, self.rows):
-            self.connection.run(sql, *arrays, *values)
+            self.connection.run(f"UPDATE {self.writer.name} t SET {changes} {rows}", *arrays, *values)
+
+
+def assignments(options: Options, table: Table, to: Mapping[int, Any], first: int) -> tuple[str, list[bytes]]:
+    """Return what follows an UPDATE's SET, and the values of its parameters, which are numbered from `first`."""
+    new = rows_of(table, list(to), [tuple(to.values())])
+    ((_, values),) = Encoding(new.layout, options).values.arrays(new, 1)
+    elements = {c: f"(${number}::{array_type(c.type)})[1]" for number, c in enumerate(new.layout.table.columns, first)}
+    return ", ".join(f"{named(c)} = {from_array(element, c.type)}" for c, element in elements.items()), values
 
 
 def _readable(column: Column) -> str:

@@ -1,22 +1,20 @@
 """Reads a search target. Rows are compared by `_source`, which has every value exactly."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 import msgspec
 
 from tailrace.compare.readers import WHOLE, Expected, Key, Page, Row, Span
-from tailrace_writers.api import Column, Missing, TableName, TailraceError, Unavailable, from_json
+from tailrace_writers.api import Column, Missing, TableName, from_json
 from tailrace_writers.api.row_forms import RowForms, no_column, no_table, unfit_column
 from tailrace_writers.targets.search import documents
 from tailrace_writers.targets.search.client import Client
 from tailrace_writers.targets.search.indexes import Indexes, alias_of
 from tailrace_writers.targets.search.options import IndexOptions, SearchOptions
+from tailrace_writers.targets.search.scroll import every_hit, refresh, search, whole
 
 _MOST_HITS = 1000  # well within `index.max_result_window`
-_KEEP = "5m"  # a scroll, between two of its requests
 
 
 class Place(NamedTuple):
@@ -74,21 +72,7 @@ class SearchRows:
 
     def rows(self, span: Span = WHOLE) -> Iterator[Row]:
         """Yield the rows of one moment, by a scroll."""
-        self._refresh(self._alias)
-        answer = self._search(self._alias, f"scroll={_KEEP}", {"size": self._size, "sort": ["_doc"]})
-        try:
-            while hits := _whole(answer)["hits"]["hits"]:
-                yield from map(self._row, hits)
-                answer = self._scroll(answer["_scroll_id"])
-        finally:
-            with suppress(TailraceError):
-                self._client.call("DELETE", "_search/scroll", {"scroll_id": [answer.get("_scroll_id", "")]})
-
-    def _scroll(self, scroll_id: str) -> Any:
-        try:
-            return self._client.call("POST", "_search/scroll", {"scroll": _KEEP, "scroll_id": scroll_id})
-        except Missing:
-            raise Unavailable("target", f"the cluster has ended a search of {self._alias}") from None
+        return map(self._row, every_hit(self._client, self._alias, self._size))
 
     def page(self, place: str, rows: int) -> Page:
         """Return documents in the order of their writes, the only one that every mapping allows.
@@ -100,7 +84,7 @@ class SearchRows:
         at = at if at.index_name == index else Place(index)
         on_shard, size = f"preference=_shards:{at.shard}", min(rows, self._size)
         if at.last is None:
-            self._refresh(index)
+            refresh(self._client, index)
             newest = self._hits(index, on_shard, {"size": 1, "sort": [{"_seq_no": "desc"}], "_source": False})
             at = at._replace(last=newest[0]["sort"][0] if newest else -1)
         query = {"range": {"_seq_no": {"gt": at.after, "lte": at.last}}}
@@ -109,16 +93,8 @@ class SearchRows:
         ended = following.shard >= int(about["settings"]["index.number_of_shards"])
         return Page(map(self._row, hits), None if ended else msgspec.json.encode(following).decode())
 
-    def _refresh(self, name: str) -> None:
-        """Let searches see every durable write."""
-        _whole(self._client.call("POST", f"{quote(name, safe='')}/_refresh"))
-
     def _hits(self, name: str, parameter: str, body: dict[str, Any]) -> Any:
-        return _whole(self._search(name, parameter, body | {"track_total_hits": False}))["hits"]["hits"]
-
-    def _search(self, name: str, parameter: str, body: dict[str, Any]) -> Any:
-        path = f"{quote(name, safe='')}/_search?allow_partial_search_results=false&{parameter}"
-        return self._client.call("POST", path, body)
+        return whole(search(self._client, name, parameter, body | {"track_total_hits": False}))["hits"]["hits"]
 
     def _row(self, hit: Mapping[str, Any]) -> Row:
         values = tuple(map(hit.get("_source", {}).get, self._fields))
@@ -133,10 +109,3 @@ def _from_json(column: Column, value: Any) -> Any:
         return from_json(column, value)
     except (TypeError, ValueError, ArithmeticError, AttributeError):
         return value
-
-
-def _whole(answer: Any) -> Any:
-    """Return the answer, unless it lacks a shard's part."""
-    if answer.get("timed_out") or answer["_shards"]["failed"]:
-        raise Unavailable("target", "some shards of the index have not answered", "check the cluster's health")
-    return answer

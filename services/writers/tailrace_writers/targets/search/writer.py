@@ -1,7 +1,7 @@
 """Writes a document for each row."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -33,11 +33,13 @@ from tailrace_writers.targets.search.client import Client
 from tailrace_writers.targets.search.documents import document_id, field
 from tailrace_writers.targets.search.indexes import REWRITE_SECONDS, Indexes, alias_of
 from tailrace_writers.targets.search.options import IndexOptions, SearchOptions
+from tailrace_writers.targets.search.scroll import every_hit
 from tailrace_writers.targets.search.verify import SearchReader
 
 log = logging.getLogger(__name__)
 
 _IDS_A_REQUEST = 1000
+_HITS_A_REQUEST = 256
 _REWRITE = """
 Map moved = new HashMap();
 for (name in params.renamed.keySet()) { moved.put(params.renamed.get(name), ctx._source.remove(name)); }
@@ -120,6 +122,10 @@ class SearchWriter(Writer, Verifiable):
         ids = [id for id in ids if id not in overtaken]
         found += [item["_source"] for item in self._client.documents(alias, ids, _IDS_A_REQUEST)]
         return [documents.row_of(table, document) for document in found]
+
+    def read_back(self, name: TableName, table: Table, options: Any) -> Iterator[tuple[Any, ...]]:
+        hits = every_hit(self._client, self._alias(name), _HITS_A_REQUEST)
+        return (documents.row_of(table, hit["_source"]) for hit in hits)
 
     # Schema
 

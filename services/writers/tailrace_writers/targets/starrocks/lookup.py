@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tailrace_writers.api import TableName
+from tailrace_writers.targets.starrocks.frontend import Frontend
 from tailrace_writers.targets.starrocks.model import SURROGATE, Model, surrogate_of
-from tailrace_writers.targets.starrocks.names import literal, quoted
+from tailrace_writers.targets.starrocks.names import literal, qualified, quoted
 
 _KEYS_A_STATEMENT = 200
 
@@ -31,6 +33,25 @@ def after(model: Model, values: Sequence[str]) -> str:
         terms.append(equal + _test(name, value, ">"))
         equal += f"{_test(name, value)} AND "
     return " OR ".join(terms)
+
+
+def selecting(name: TableName, model: Model) -> str:
+    """Return a query up to its WHERE. Its rows have the table's columns, and then any surrogate key."""
+    return f"SELECT {', '.join(map(quoted, _selected(model)))} FROM {qualified(name)}"
+
+
+def page(
+    frontend: Frontend, name: TableName, model: Model, place: list[str] | None, limit: int
+) -> tuple[list[tuple[Any, ...]], list[str] | None]:
+    """Return the rows that follow a place, in the order of their keys, and the place of any further page."""
+    where, order = f"WHERE {after(model, place)} " if place else "", ", ".join(map(quoted, key_names(model)))
+    found = frontend.rows(f"{selecting(name, model)} {where}ORDER BY {order} LIMIT {limit}", quotable=False)
+    last = [found[-1][_selected(model).index(key)] for key in key_names(model)] if len(found) == limit else None
+    return found, last
+
+
+def _selected(model: Model) -> list[str]:
+    return [*model.names.values(), *[SURROGATE] * model.surrogate]
 
 
 def _test(name: str, value: Any, sign: str = "=") -> str:

@@ -17,8 +17,7 @@ from tailrace_writers.api.row_forms import RowForms, every_page
 from tailrace_writers.targets.starrocks import lookup
 from tailrace_writers.targets.starrocks.definition import difference
 from tailrace_writers.targets.starrocks.frontend import Frontend
-from tailrace_writers.targets.starrocks.model import SURROGATE, Model, surrogate_of
-from tailrace_writers.targets.starrocks.names import qualified, quoted
+from tailrace_writers.targets.starrocks.model import Model, surrogate_of
 from tailrace_writers.targets.starrocks.options import StarRocksOptions
 
 
@@ -45,11 +44,8 @@ class StarRocksReader:
 
 class StarRocksRows:
     def __init__(self, reader: StarRocksReader, expected: Expected, model: Model) -> None:
-        self._reader, self._model = reader, model
+        self._reader, self._name, self._model = reader, expected.name, model
         self._forms = RowForms(model.table, reader.options.zero_dates)
-        names = [*model.names.values(), *[SURROGATE] * model.surrogate]
-        self._order = [names.index(name) for name in lookup.key_names(model)]
-        self._select = f"SELECT {', '.join(map(quoted, names))} FROM {qualified(expected.name)}"
         self.pageable = self._forms.spells_keys
 
     def held_as(self, row: Row) -> Row:
@@ -63,17 +59,13 @@ class StarRocksRows:
             yield from self.rows()
             return
         for condition in lookup.among(self._model, list(map(self._forms.as_written, keys))):
-            yield from map(self._row, self._query(f"WHERE {condition}"))
+            sql = f"{lookup.selecting(self._name, self._model)} WHERE {condition}"
+            yield from map(self._row, self._reader.frontend.rows(sql, quotable=False))
 
     def page(self, place: str, rows: int) -> Page:
-        where = f"WHERE {lookup.after(self._model, msgspec.json.decode(place))} " if place else ""
-        order, limit = ", ".join(map(quoted, lookup.key_names(self._model))), min(rows, self._forms.most_rows)
-        found = self._query(f"{where}ORDER BY {order} LIMIT {limit}")
-        last = [found[-1][each] for each in self._order] if len(found) == limit else None
+        start, limit = msgspec.json.decode(place) if place else None, min(rows, self._forms.most_rows)
+        found, last = lookup.page(self._reader.frontend, self._name, self._model, start, limit)
         return Page(map(self._row, found), msgspec.json.encode(last).decode() if last else None)
-
-    def _query(self, rest: str) -> list[tuple[Any, ...]]:
-        return self._reader.frontend.rows(f"{self._select} {rest}", quotable=False)
 
     def _row(self, texts: Sequence[Any]) -> Row:
         model = self._model

@@ -26,11 +26,12 @@ from tailrace_writers.api import (
     refuse_irregular,
 )
 from tailrace_writers.api.additions import GRANT
+from tailrace_writers.api.row_forms import RowForms
 from tailrace_writers.sql.tables import OURS, digest
 from tailrace_writers.targets.starrocks.alter import clauses
 from tailrace_writers.targets.starrocks.definition import difference
 from tailrace_writers.targets.starrocks.frontend import Frontend
-from tailrace_writers.targets.starrocks.lookup import among
+from tailrace_writers.targets.starrocks.lookup import among, page
 from tailrace_writers.targets.starrocks.model import SURROGATE, Model, surrogate_of
 from tailrace_writers.targets.starrocks.names import placed, qualified, quoted
 from tailrace_writers.targets.starrocks.options import LayoutOptions, StarRocksOptions
@@ -110,6 +111,16 @@ class StarRocksWriter(Writer, Verifiable):
                 raise
             raise Missing("target", f"{name} is no longer in the target") from None
         return list(map(model.parsed, found))
+
+    def read_back(self, name: TableName, table: Table, options: Any) -> Iterator[tuple[Any, ...]]:
+        if missing := difference(self._frontend, name, model := self._model(table)):
+            raise missing
+        place, count = None, len(table.columns)
+        while True:
+            found, place = page(self._frontend, name, model, place, RowForms(table, "hold").most_rows)
+            yield from (model.parsed(row[:count]) for row in found)
+            if place is None:
+                return
 
     # Schema
 
