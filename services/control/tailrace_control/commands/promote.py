@@ -1,6 +1,7 @@
 """The command that turns a standby into the primary."""
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,16 +10,32 @@ from tailrace_control.commands.arguments import File, Target, Yes, served
 from tailrace_control.requests import check_target
 
 _FORCE = "Go on although some tables are not whole, or the source has changes that the target lacks."
+_PREPARE = "Only build the indexes that take long, while the application still writes to the source."
+_SCRIPT = "Write the SQL for whatever cannot be made to this file."
 Force = Annotated[bool, typer.Option("--force", help=_FORCE)]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be made and what would not, and stop.")]
+Prepare = Annotated[bool, typer.Option("--prepare", help=_PREPARE)]
+Script = Annotated[Path | None, typer.Option("--script", metavar="FILE", help=_SCRIPT, show_default=False)]
 
 
-def promote(file: File, target: Target, yes: Yes = False, force: Force = False) -> None:
+def promote(
+    file: File,
+    target: Target,
+    dry_run: DryRun = False,
+    prepare: Prepare = False,
+    script: Script = None,
+    yes: Yes = False,
+    force: Force = False,
+) -> None:
     """Make a MySQL or PostgreSQL target ready for the application's writes. The source may be down."""
-    from tailrace_control.promote.dialogue import Dialogue
+    from tailrace_control.promote.dialogue import Choices, Dialogue
     from tailrace_control.promote.promotion import Promotion
     from tailrace_control.promote.source import OldSource
 
+    if script and script.resolve() == file.resolve():
+        raise typer.BadParameter("it would overwrite the pipeline file", param_hint="--script")
+    choices = Choices(yes, force, dry_run, prepare, script)
     with served(file, targets=[target]) as pipeline, ExitStack() as resources:
         check_target(pipeline, target)
-        if not Dialogue(Promotion(pipeline, target, resources), OldSource(file), target).run(yes=yes, force=force):
+        if not Dialogue(Promotion(pipeline, target, resources), OldSource(file), target, choices).run():
             raise typer.Exit(1)

@@ -11,24 +11,28 @@ from tailrace.model.position import LogPosition
 from tailrace.net.urls import Address
 from tailrace.runtime.reports import TableReport
 from tailrace.topics.client import Kafka
-from tailrace.topics.requests import read_doubts, read_pause, read_plan
+from tailrace.topics.requests import Request, Requester, read_doubts, read_pause, read_plan
 from tailrace.topics.scan import Scanner
 from tailrace.topics.schema_history import SchemaHistory
 from tailrace.topics.state_topic import Part
 from tailrace.wire import versioned_json
 from tailrace_capture.state.checkpoint import Checkpoint
 from tailrace_capture.state.inventory import Inventory
-from tailrace_control.promote.restore import Restorer
+from tailrace_control.promote.completion import Completion
 from tailrace_control.promote.tables import ReplicatedTable, replicated_tables
 from tailrace_control.promote.used_ids import with_used_ids
+from tailrace_control.promote.wanted import wanted_of
 from tailrace_control.replay import drain
 from tailrace_writers.api.abilities import Promotable
+from tailrace_writers.api.guards import Guard, KeepsGuards
+from tailrace_writers.api.standby import Wanted
 from tailrace_writers.drivers import connect, writer_type
 from tailrace_writers.lanes.takeover import is_sealed, seal
 from tailrace_writers.state.store import StateStore
 from tailrace_writers.state.table_mapping import TableMappings
 
 _REACH = "promotion"
+_REASON = "by tailrace promote"
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,22 @@ class Promotion:
         self._routing = Routing(self.pipeline, name)
         self._history = self._own(closing(SchemaHistory(self._scanner.kafka)))
         self._target = self._own(closing(connect(pipeline, name)))
+        self._keeper = self._target.writer if isinstance(self._target.writer, KeepsGuards) else None
+        self._check_deletes()
+
+    def _check_deletes(self) -> None:
+        for record in StateStore(self._target).tables.values():
+            if record.table and self._routing.rule(record.name).deletes == "soft":
+                cause = f"{self._name} keeps the deleted rows of {record.name}, which would pass for live ones"
+                raise TailraceError("pipeline file", cause, "promote a target that has no `deletes: soft` rule")
 
     def tables(self) -> list[ReplicatedTable]:
         settings = self.pipeline.targets[self._name]
         mappings = TableMappings(self._routing, self._history, self.pipeline.mask_secret, settings)
-        return replicated_tables(StateStore(self._target), mappings, self._history)
+        return replicated_tables(StateStore(self._target), mappings, self._history, self.pipeline)
+
+    def is_copying(self) -> bool:
+        return any(record.copy for record in StateStore(self._target).tables.values())
 
     def sealed_at(self) -> Reach | None:
         if not is_sealed(self._target):
@@ -73,13 +88,19 @@ class Promotion:
 
     def drain(self) -> Reach:
         """Apply everything in the topics to the target, and leave it paused."""
-        replayed = drain(self._file, self._name, "by tailrace promote")
+        replayed = drain(self._file, self._name, _REASON)
         mark = replayed.mark
         shortfalls = dict(
             [*self._unpublished(replayed.tables), *self._doubted(replayed.tables), *_unapplied(replayed.tables)]
         )
         lines = [f"{name} is {why}" for name, why in sorted(shortfalls.items())]
         return Reach(LogPosition(mark.log, mark.offset), mark.gtids, mark.commit_time, lines, mark.seq)
+
+    def resume(self) -> bool:
+        """Let the writer go on after a drain, unless somebody else had paused it. Return whether it does."""
+        if resumes := self.paused in ("", _REASON):
+            Requester(self._scanner.kafka).send(Request("resume", self._name))
+        return resumes
 
     def _doubted(self, reports: Mapping[int, TableReport]) -> Iterator[tuple[str, str]]:
         doubts, pipeline_id = read_doubts(self._scanner.kafka), self._history.identity().pipeline
@@ -106,12 +127,26 @@ class Promotion:
     def stored_inventory(self) -> Inventory | None:
         return Inventory.load(self._scanner.state(Part.CAPTURE))
 
-    def restorer(self, inventory: Inventory) -> Restorer:
+    def with_used_ids(self, inventory: Inventory) -> Inventory:
         tables = self.tables()
         counting = {t.id: t.source.name for t in tables if any(column.auto_increment for column in t.source.columns)}
-        inventory = with_used_ids(inventory, self._scanner, self._history, counting)
+        return with_used_ids(inventory, self._scanner, self._history, counting)
+
+    def wanted(self, inventory: Inventory, *, current: bool) -> Wanted:
+        return wanted_of(self.tables(), inventory, self._routing, self.guards_set_aside(), current=current)
+
+    def completion(self) -> Completion:
         standby = self._target.need(Promotable).standby(self._file.targets[self._name].url)
-        return Restorer(self._own(closing(standby)), tables, inventory)
+        return Completion(self._own(closing(standby)))
+
+    def guards_set_aside(self) -> list[Guard]:
+        return self._keeper.guards_set_aside() if self._keeper else []
+
+    def restore_guards(self) -> list[Guard]:
+        return self._keeper.restore_guards() if self._keeper else []
+
+    def validate_guards(self) -> list[Guard]:
+        return self._keeper.validate_guards() if self._keeper else []
 
 
 def _unapplied(reports: Mapping[int, TableReport]) -> Iterator[tuple[str, str]]:

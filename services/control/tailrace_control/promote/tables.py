@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from tailrace.config.pipeline import Pipeline
+from tailrace.config.routing import capture_rule
 from tailrace.model.table import Column, Table, TableName
+from tailrace.shaping.treatments import is_hidden
 from tailrace.topics.schema_history import SchemaHistory
 from tailrace_writers.state.store import StateStore
 from tailrace_writers.state.table_mapping import TableMappings
@@ -17,6 +20,7 @@ class ReplicatedTable:
     target: Table
     name: TableName  # in the target
     merged: bool
+    hidden: frozenset[int] = frozenset()  # the columns that a rule masks or leaves out
 
     def column(self, column: Column | None) -> str | None:
         """Return the column's name in the target, or None if rules leave it out."""
@@ -24,12 +28,18 @@ class ReplicatedTable:
 
 
 def replicated_tables(
-    state_store: StateStore, mappings: TableMappings, history: SchemaHistory
+    state_store: StateStore, mappings: TableMappings, history: SchemaHistory, pipeline: Pipeline
 ) -> list[ReplicatedTable]:
     found = []
     for record in state_store.tables.values():
         if physical := record.table:
             definition, mapping = history.definition(record.id, physical.version), mappings.of(record.id, physical)
             source = replace(definition.source or definition.table, name=record.name)
-            found.append(ReplicatedTable(record.id, source, mapping.table, physical.name, physical.merged))
+            rule = capture_rule(pipeline, record.name)
+            hidden = mapping.shape.hidden | {
+                column.id
+                for column in source.columns
+                if column.id not in definition.table.positions or is_hidden(column.name, rule)
+            }
+            found.append(ReplicatedTable(record.id, source, mapping.table, physical.name, physical.merged, hidden))
     return sorted(found, key=lambda table: table.source.name)

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from tailrace.model.objects import COUNTER, SourceObject
 from tailrace.model.table import TableName
 from tailrace.topics.scan import Scanner, whole_events
 from tailrace.topics.schema_history import SchemaHistory
 from tailrace.wire.envelope import Envelope
 from tailrace.wire.events import Op
 from tailrace.wire.values import decode_event
-from tailrace_capture.state.inventory import COUNTER, Inventory, Item
+from tailrace_capture.state.inventory import Inventory
 
 _TAKE_AWAY = (Op.DELETE, Op.FRAGMENT)  # a fragment may be part of a delete
 
@@ -29,6 +30,5 @@ def with_used_ids(
                     if column.auto_increment and isinstance(used := row.get(column.id), int):
                         counters[name, column.name] = max(counters.get((name, column.name), 1), used + 1)
     items = [item for item in inventory.items if item.kind != COUNTER]
-    return replace(
-        inventory, items=items + [Item(COUNTER, *name, column, str(n)) for (name, column), n in counters.items()]
-    )
+    items += [SourceObject(COUNTER, *name, column, str(least)) for (name, column), least in counters.items()]
+    return replace(inventory, items=items)

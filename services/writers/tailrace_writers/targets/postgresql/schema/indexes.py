@@ -94,8 +94,13 @@ def _bytes(column: Column) -> int:
 
 
 def _shortened(column: Column, unique: bool, room: int) -> str:
+    if unique:
+        return digested(column)
+    return f"substr({{}}, 1, {room})" if column.type.kind in BINARY else f'"left"({{}}::text, {room // 4})'
+
+
+def digested(column: Column) -> str:
+    """Return the expression for a digest of the column's value, with {} for that value."""
     if column.type.kind in BINARY:
-        return "sha256({})" if unique else f"substr({{}}, 1, {room})"
-    if unique:  # convert_to is not immutable
-        return r"sha256(decode(replace({}::text, '\', '\\'), 'escape'))"
-    return f'"left"({{}}::text, {room // 4})'
+        return "sha256({})"
+    return r"sha256(decode(replace({}::text, '\', '\\'), 'escape'))"  # convert_to is not immutable

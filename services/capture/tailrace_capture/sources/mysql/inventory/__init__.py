@@ -6,34 +6,32 @@ from collections.abc import Iterator
 
 from tailrace.config.patterns import Patterns
 from tailrace.errors import Refused
+from tailrace.model.objects import ACTIONS, COUNTER, USER, SourceObject
+from tailrace.model.table import TableName
 from tailrace_capture.sources.mysql.client import catalog
 from tailrace_capture.sources.mysql.client.connection import Connection
-from tailrace_capture.state.inventory import ACTIONS, COUNTER, Inventory, Item
+from tailrace_capture.sources.mysql.inventory.programs import programs, shown
+from tailrace_capture.sources.mysql.inventory.table_parts import table_parts
+from tailrace_capture.state.inventory import Inventory
 
 _GRANT = re.compile(r"GRANT (.+?) ON (?:\*|`((?:[^`]|``)+)`)\.\* TO ")
 # Any one of these privileges lets a user see that kind of object.
 _SHOWN_BY = {"trigger": {"TRIGGER"}, "event": {"EVENT"}, "routine": {"EXECUTE", "SHOW_ROUTINE", "ALTER ROUTINE"}}
 
-# Each query gives a schema, a table or nothing, a name and a value.
+# Each query gives a schema, a table, a name and a value.
 _OF_TABLES = {
     COUNTER: "table_schema, table_name, '', auto_increment FROM information_schema.tables"
     " WHERE table_schema IN %s AND auto_increment > 1",
     ACTIONS: "constraint_schema, table_name, constraint_name, CONCAT(delete_rule, ',', update_rule)"
     " FROM information_schema.referential_constraints WHERE constraint_schema IN %s",
-    "trigger": "trigger_schema, event_object_table, trigger_name, '' FROM information_schema.triggers"
-    " WHERE trigger_schema IN %s",
-    "check constraint": "table_schema, table_name, constraint_name, '' FROM information_schema.table_constraints"
-    " WHERE table_schema IN %s AND constraint_type = 'CHECK'",
-    "default expression": "table_schema, table_name, column_name, '' FROM information_schema.columns"
-    " WHERE table_schema IN %s AND LOWER(column_default) NOT LIKE 'current_timestamp%%' AND"
+}
+# These find the tables that have a check, a default expression, or an index on an expression.
+_WITH_EXPRESSIONS = (
+    "table_constraints WHERE constraint_type = 'CHECK'",
+    "columns WHERE LOWER(column_default) NOT LIKE 'current_timestamp%%' AND"
     " (extra LIKE '%%DEFAULT_GENERATED%%' OR VERSION() LIKE '%%MariaDB%%' AND column_default REGEXP '^[^'']*[(`]')",
-}
-_OF_SCHEMAS = {
-    "view": "table_schema, '', table_name, '' FROM information_schema.tables"
-    " WHERE table_schema IN %s AND table_type = 'VIEW'",
-    "routine": "routine_schema, '', routine_name, '' FROM information_schema.routines WHERE routine_schema IN %s",
-    "event": "event_schema, '', event_name, '' FROM information_schema.events WHERE event_schema IN %s",
-}
+    "statistics WHERE column_name IS NULL",
+)
 _USERS = (
     "SELECT CONVERT(user USING utf8mb4), CONVERT(host USING utf8mb4) FROM mysql.user"
     " WHERE user NOT LIKE 'mysql.%' AND user <> 'mariadb.sys'"
@@ -41,21 +39,37 @@ _USERS = (
 
 
 def take_inventory(connection: Connection, tables: list[str]) -> Inventory:
-    """Read the inventory of the selected tables and their schemas, in a dozen queries however many tables there are."""
+    """Read the inventory of the selected tables and their schemas.
+
+    It takes a dozen queries, and one more for each table with expressions and for each view, trigger, routine or event.
+    """
     began = time.time_ns() // 1000
     patterns = Patterns(tables, ignore_case=connection.value("SELECT @@lower_case_table_names") != 0)
     with connection.faults():
         selected = {name for name in catalog.list_tables(connection.link) if name in patterns}
     schemas = tuple(sorted({name.schema for name in selected}))
-    items, hidden = [], list(_hidden(connection, schemas))
-    for kind, query in (_OF_TABLES | _OF_SCHEMAS).items() if schemas else ():
-        found = (Item(kind, *map(str, row)) for row in connection.query(f"SELECT {query}", schemas))
-        items += [item for item in found if kind in _OF_SCHEMAS or item.place in selected]
+    items = list(_objects(connection, schemas, selected)) if schemas else []
+    hidden = list(_hidden(connection, schemas))
     try:
-        items += [Item("user", "", "", f"{user}@{host}") for user, host in connection.query(_USERS)]
+        items += [SourceObject(USER, "", "", f"{user}@{host}") for user, host in connection.query(_USERS)]
     except Refused:
-        hidden.append("user")
+        hidden.append(USER)
     return Inventory(began, sorted(items), hidden)
+
+
+def _objects(connection: Connection, schemas: tuple[str, ...], selected: set[TableName]) -> Iterator[SourceObject]:
+    for kind, query in _OF_TABLES.items():
+        for schema, table, name, value in connection.query(f"SELECT {query}", schemas):
+            if TableName(schema, table) in selected:
+                yield SourceObject(kind, schema, table, name, str(value))
+    queries = (
+        f"SELECT DISTINCT table_schema, table_name FROM information_schema.{each} AND table_schema IN %s"
+        for each in _WITH_EXPRESSIONS
+    )
+    for table in selected & {TableName(*row) for query in queries for row in connection.query(query, schemas)}:
+        if row := shown(connection, "TABLE", *table):
+            yield from table_parts(table, row[1])
+    yield from programs(connection, schemas, selected)
 
 
 def _hidden(connection: Connection, schemas: tuple[str, ...]) -> Iterator[str]:

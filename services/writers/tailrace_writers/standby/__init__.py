@@ -1,0 +1,1 @@
+"""What the SQL targets share when `promote` plans the things that their tables lack."""

@@ -1,0 +1,1 @@
+"""Translates MySQL's expressions and queries. sqlglot parses them, and only what keeps its meaning is accepted."""
