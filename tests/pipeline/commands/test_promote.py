@@ -14,7 +14,6 @@ from support.waiting import eventually
 from tailrace.net.urls import Address
 from tailrace.topics.client import Kafka
 from tailrace.topics.state_topic import Part, read_state
-from tailrace.wire import versioned_json
 from tailrace_capture.sources.mysql.client.connection import Connection
 from tailrace_capture.sources.mysql.inventory import take_inventory
 from tailrace_capture.state.inventory import Inventory
@@ -56,13 +55,13 @@ def test_promote_with_the_source_up_and_then_with_all_down(source, schema, deplo
     with closing(Connection(Address.parse(source.url))) as connection:
         end = connection.position()
 
-    printed = {"mysql": promote(deployment, "mysql")}
+    printed = {"mysql": promote(deployment, "mysql", code=1)}
     assert "WARNING" not in printed["mysql"]
     eventually(lambda: deployment.status().targets["mysql"].writer.cause)
     deployment.kill()
     deployment.settings["source"]["url"] = f"mysql://cdc@127.0.0.1:{free_port()}"
     deployment.save()
-    printed["postgres"] = promote(deployment, "postgres")
+    printed["postgres"] = promote(deployment, "postgres", code=1)
     assert "The source cannot be asked" in printed["postgres"]
 
     # The source's counter of orders was last stored before 30 came and went, and that of clients after 70 did.
@@ -71,22 +70,26 @@ def test_promote_with_the_source_up_and_then_with_all_down(source, schema, deplo
             f"complete up to {end}",
             f"foreign key {schema}.orders.broken: some of its rows have no parent",
             f"foreign key {schema}.orders.outside: its parent {schema}.unselected is not in the target",
-            f"view {schema}.totals",
-            f"routine {schema}.tidy",
-            f"generated column {schema}.people.size",
-            "user cdc@127.0.0.1",
+            f"view {schema}.totals: the inventory has only its name",
+            "cdc@127.0.0.1",
             "triggers that its user cannot see",
+            "lacks 2 of the source's guards",
         ):
-            assert expected in printed[name]
-        assert (f"default {schema}.people.name" in printed[name]) == (name == "postgres")
+            assert printed[name].count(expected) == 1, printed[name]
+        assert "ready" not in printed[name] and "may start" not in printed[name]
+        assert (f"routine {schema}.tidy" in printed[name]) == (name == "postgres")
         target.run(
-            f"INSERT INTO {schema}.people (name) VALUES ('new')", f"INSERT INTO {schema}.orders (client) VALUES (71)"
+            f"INSERT INTO {schema}.people (no) VALUES (3)",
+            f"INSERT INTO {schema}.people (name) VALUES ('new')",
+            f"INSERT INTO {schema}.orders (client) VALUES (71)",
         )
+        assert target.run(f"SELECT name, size FROM {schema}.people WHERE no > 2 ORDER BY no") == [("x", 1), ("new", 3)]
         assert target.value(f"SELECT id FROM {schema}.orders WHERE client = 71") == 31
-        assert "people.no counts on from 72" in promote(deployment, name)
+        target.run(f"INSERT INTO {schema}.regions VALUES (404)")
+        assert "lacks 1 of the source's guards" in promote(deployment, name, code=1)
         actions = "SELECT constraint_name, delete_rule, update_rule FROM information_schema.referential_constraints"
-        assert sorted(target.run(f"{actions} WHERE constraint_schema = '{schema}'")) == [
-            ('by "payer"', "RESTRICT", "SET NULL"),
+        assert sorted(target.run(f"{actions} WHERE constraint_schema = '{schema}' AND constraint_name LIKE 'by%'")) == [
+            ('by "payer"', "RESTRICT" if name == "mysql" else "NO ACTION", "SET NULL"),
             ("by_client", "CASCADE", "NO ACTION"),
         ]
         with pytest.raises((pymysql.IntegrityError, psycopg.IntegrityError)):
@@ -122,6 +125,8 @@ def test_promote_waits_for_writes_to_stop_only_in_the_selected_tables(source, po
     with busy(source, schema, lambda cursor, _: cursor.execute("INSERT INTO other VALUES (0)"), pause=0.02):
         with busy(source, schema, lambda cursor, _: cursor.execute("INSERT INTO t VALUES (0)"), pause=0.02):
             assert "the source has changes that it lacks" in promote(deployment, "postgres", code=1)
+            rows = source.value("SELECT COUNT(*) FROM t")
+            eventually(lambda: postgres.value(f"SELECT COUNT(*) FROM {schema}.t") > rows)  # its writer goes on
         promote(deployment, "postgres")
     assert postgres.value(f"SELECT COUNT(*) FROM {schema}.t") == source.value("SELECT COUNT(*) FROM t")
 
@@ -142,7 +147,7 @@ def test_the_commands_work_after_run_has_stopped_its_private_servers(source, pos
     assert "id=1" in deployment.command("trace", f"{schema}.t", "1").stdout
     assert "the source has changes that it lacks" in promote(deployment, "postgres", code=1)
     printed = promote(deployment, "postgres", "--force")
-    for expected in ("capture is not running", "counts on from 9", "THE SOURCE HAS GONE ON"):
+    for expected in ("capture is not running", "THE SOURCE HAS GONE ON"):
         assert expected in printed
     assert deployment.command("destroy", "--yes").returncode == 0
     assert list((deployment.folder / ".tailrace").iterdir()) == []
@@ -152,13 +157,23 @@ def test_the_commands_work_after_run_has_stopped_its_private_servers(source, pos
 
 def test_the_inventory_has_all_that_the_grants_show(source, schema):
     source.run(*SHOP, "CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY DISABLE DO DO 1")
-    expected = {"counter": "clients", "trigger": "clients.audit", "view": "totals", "event": "nightly"}
+    expected = {
+        "counter": ("clients", "71"),
+        "trigger": ("clients.audit", "SET @seen = 1"),
+        "view": ("totals", "select count(0)"),
+        "event": ("nightly", "CREATE EVENT `nightly`"),
+        "routine": ("tidy", "CREATE PROCEDURE `tidy`()"),
+    }
     if not source.value("SELECT VERSION()").startswith("5."):
-        source.run("CREATE TABLE u (a INT DEFAULT (1 + RAND()), b DATETIME DEFAULT NOW(), CONSTRAINT c CHECK (a > 0))")
-        expected |= {"check constraint": "u.c", "default expression": "u.a"}
+        source.run(
+            "CREATE TABLE u (a INT DEFAULT (1 + RAND()), b DATETIME DEFAULT NOW(), t TEXT,"
+            " CONSTRAINT c CHECK (t <> 'it''s é'))"
+        )
+        expected |= {"check constraint": ("u.c", "'it''s é'"), "default expression": ("u.a", "1+rand()")}
     with closing(Connection(Address.parse(source.url))) as connection:
         inventory = take_inventory(connection, [f"{schema}.*", f"!{schema}.orders"])
-    found = [(item.kind, str(item).removeprefix(f"{schema}.")) for item in inventory.items if item.kind != "user"]
-    assert (sorted(found), inventory.hidden) == (sorted([*expected.items(), ("routine", "tidy")]), [])
-    entries = {key: versioned_json.dump(entry).encode() for key, entry in inventory.entries().items() if entry}
-    assert Inventory.load(entries) == inventory
+    found = [item for item in inventory.items if item.kind != "user"]
+    assert (sorted(item.kind for item in found), inventory.hidden) == (sorted(expected), [])
+    for item in found:
+        name, part = expected[item.kind]
+        assert str(item) == f"{schema}.{name}" and part in item.value

@@ -170,7 +170,7 @@ def test_promote_sets_each_sequence_and_restores_foreign_keys_with_their_actions
     deployment = deploy().start().catch_up()
     source.run("SELECT setval('parent_id_seq', 70)")
     said = succeeds(deployment, "promote", "copy", "--yes")
-    assert "uniqueness of public.parent.parent_code_key" in said and "WARNING" not in said
+    assert "copy is ready" in said and "WARNING" not in said
     assert target.run("INSERT INTO parent (code) VALUES ('b') RETURNING id, ticket") == [(71, 501)]
     assert target.run("DELETE FROM parent", "TABLE child") == []
 

@@ -12,10 +12,12 @@ from tailrace_control.requests import check_target
 _FORCE = "Go on although some tables are not whole, or the source has changes that the target lacks."
 _PREPARE = "Only build the indexes that take long, while the application still writes to the source."
 _SCRIPT = "Write the SQL for whatever cannot be made to this file."
+_WAY_BACK = "Write a pipeline that leads back to the source to this file, and prepare it."
 Force = Annotated[bool, typer.Option("--force", help=_FORCE)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be made and what would not, and stop.")]
 Prepare = Annotated[bool, typer.Option("--prepare", help=_PREPARE)]
 Script = Annotated[Path | None, typer.Option("--script", metavar="FILE", help=_SCRIPT, show_default=False)]
+WayBackFile = Annotated[Path | None, typer.Option("--way-back", metavar="FILE", help=_WAY_BACK, show_default=False)]
 
 
 def promote(
@@ -24,6 +26,7 @@ def promote(
     dry_run: DryRun = False,
     prepare: Prepare = False,
     script: Script = None,
+    way_back: WayBackFile = None,
     yes: Yes = False,
     force: Force = False,
 ) -> None:
@@ -31,11 +34,14 @@ def promote(
     from tailrace_control.promote.dialogue import Choices, Dialogue
     from tailrace_control.promote.promotion import Promotion
     from tailrace_control.promote.source import OldSource
+    from tailrace_control.promote.way_back import WayBack
 
-    if script and script.resolve() == file.resolve():
-        raise typer.BadParameter("it would overwrite the pipeline file", param_hint="--script")
-    choices = Choices(yes, force, dry_run, prepare, script)
+    if script and script.resolve() in (file.resolve(), way_back and way_back.resolve()):
+        raise typer.BadParameter("it would overwrite a pipeline file", param_hint="--script")
     with served(file, targets=[target]) as pipeline, ExitStack() as resources:
         check_target(pipeline, target)
-        if not Dialogue(Promotion(pipeline, target, resources), OldSource(file), target, choices).run():
+        promotion = Promotion(pipeline, target, resources)
+        back = WayBack(file, promotion.pipeline, target, way_back) if way_back else None
+        choices = Choices(yes, force, dry_run, prepare, script, back)
+        if not Dialogue(promotion, OldSource(file), target, choices).run():
             raise typer.Exit(1)

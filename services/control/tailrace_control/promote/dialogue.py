@@ -12,6 +12,7 @@ from tailrace_capture.state.inventory import Inventory
 from tailrace_control.commands.arguments import confirm
 from tailrace_control.promote.promotion import Promotion, Reach
 from tailrace_control.promote.source import OldSource, await_capture, is_captured
+from tailrace_control.promote.way_back import WayBack
 from tailrace_control.remedies import fill_in
 from tailrace_control.terminal import moment, say
 from tailrace_writers.api.standby import Change, Gap, Subject
@@ -36,6 +37,7 @@ class Choices:
     dry_run: bool = False
     prepare: bool = False
     script: Path | None = None
+    way_back: WayBack | None = None
 
 
 class Dialogue:
@@ -50,6 +52,8 @@ class Dialogue:
         """Return whether all that was asked for is done, with no guard missing."""
         promotion, completion, choices = self._promotion, self._completion, self._choices
         reach = promotion.sealed_at()
+        if choices.way_back:
+            choices.way_back.check(promotion.tables())
         self._preview(sealed=reach is not None)
         if choices.dry_run:
             say("This was a dry run, and nothing has changed.")
@@ -64,6 +68,8 @@ class Dialogue:
                 return False
             promotion.seal(reach)
         self._complete()
+        if choices.way_back:
+            say(*choices.way_back.prepare(promotion.tables()))
         self._announce(reach, time.monotonic() - began)
         return self._validate()
 

@@ -18,7 +18,7 @@ class StoredColumn(NamedTuple):
     unsigned: bool = False
     on_update: bool = False
     ignores_case: bool = False
-    declared: str = ""  # the whole type
+    declared: str = ""  # the whole type; on MySQL with its collation
 
 
 class StoredIndex(NamedTuple):

@@ -29,12 +29,12 @@ class WantedIndex:
 
 
 def wanted_indexes(table: PairedTable) -> Iterator[WantedIndex]:
-    """Yield every index of the source's table, but for those that rules have taken away.
+    """Yield every index of the source's table, but for the `hidden_indexes`.
 
     PostgreSQL's log does not say when a unique index is dropped, so there the inventory decides what is unique.
     """
     target, listed = table.wanted.target, {each.name: each for each in table.objects(UNIQUE, INDEX)}
-    for index in target.indexes:
+    for index in (*target.indexes, *(each for each in _dropped(table) if each not in hidden_indexes(table))):
         item = listed.get(index.name)
         if not index.columns or (item and item.value and PLAIN not in item.options and index is not target.key_index):
             continue
@@ -54,6 +54,16 @@ def wanted_indexes(table: PairedTable) -> Iterator[WantedIndex]:
     if table.dialect == "mysql":  # these are newer than the inventory
         unlisted = (index for index in target.indexes if not index.columns and index.name not in listed)
         yield from (WantedIndex(index.name, index.unique) for index in unlisted)
+
+
+def _dropped(table: PairedTable) -> list[Index]:
+    kept = {index.name for index in table.wanted.target.indexes}
+    return [index for index in table.source.indexes if index.columns and index.name not in kept]
+
+
+def hidden_indexes(table: PairedTable) -> list[Index]:
+    """Return the indexes that a rule has taken away by hiding one of their columns."""
+    return [index for index in _dropped(table) if not table.wanted.hidden.isdisjoint(index.columns)]
 
 
 def _deferral(options: tuple[str, ...]) -> str:

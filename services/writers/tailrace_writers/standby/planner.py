@@ -16,7 +16,7 @@ from tailrace_writers.api.standby import Change, Gap, Plan, Statements, Subject,
 from tailrace_writers.sql.tables import OURS
 from tailrace_writers.standby import counterparts
 from tailrace_writers.standby.catalog import Catalog, StoredColumn
-from tailrace_writers.standby.keys import Link, WantedIndex, link_of, wanted_indexes
+from tailrace_writers.standby.keys import Link, WantedIndex, hidden_indexes, link_of, wanted_indexes
 from tailrace_writers.standby.sql_text import Dialect, SQLText
 from tailrace_writers.standby.tables import Hidden, PairedTable, Unmakeable, known
 
@@ -206,6 +206,8 @@ class Planner(ABC):
                 continue
             subject = Subject(objects.CHECK, f"{table.name}.{check.name}", guard=True)
             self.need(subject, partial(self.check, table, check), table)
+        for name in (index.name for index in hidden_indexes(table) if not adopted):
+            self.leave(Subject("index", f"{table.name}.{name}"), "a rule hides one of its columns")
         for index in wanted_indexes(table):
             if not adopted:
                 self.plan_index(table, index)

@@ -44,9 +44,10 @@ class PairedTable:
     def place(self, column: Column) -> StoredColumn | None:
         """Return the target's column for the source's, even if its values are masked."""
         target = self.wanted.target
-        if column.id not in target.positions:
-            return None
-        return self.stored.columns.get(self.column_name(target.column(column.id).name))
+        if column.id in target.positions:
+            return self.stored.columns.get(self.column_name(target.column(column.id).name))
+        found = self.stored.columns.get(self.column_name(column.name))  # the writer skips what the target computes
+        return found if found and found.generated and column.id not in self.wanted.hidden else None
 
     def need(self, column: Column, *, masked: bool = False) -> StoredColumn:
         """Return the target's column, which must have the source's values unless it may be `masked`."""

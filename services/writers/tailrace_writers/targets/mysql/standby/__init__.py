@@ -48,7 +48,7 @@ class MySQLStandby:
         return [change.failed(reason, phase) for change, reason in reasons if reason]
 
     def terminated(self, statement: str) -> str:
-        if ";" not in statement:
+        if ";" not in statement or "\nDELIMITER " in statement:  # a guard that was set aside brings its own
             return f"{statement};"
         delimiter = "$$"
         while delimiter in statement:

@@ -100,7 +100,7 @@ def _column(name: str, row: Row, counter: str) -> StoredColumn:
         unsigned=declared.endswith((" unsigned", " zerofill")),
         on_update="on update" in extra.lower(),
         ignores_case=collation.endswith("_ci"),
-        declared=declared,
+        declared=declared + f" COLLATE {collation}" * bool(collation),
     )
 
 

@@ -77,8 +77,14 @@ class MySQLPlanner(Planner):
             raise Unmakeable("the server cannot have that default, or somebody has dropped it")
         stored = table.need(column)
         value = self._expression(table, expression.value if expression else "")
-        is_bare = _CONSTANT.fullmatch(value) and not stored.type.endswith(_LOBS)
-        sql = f"{_alter(table)} ALTER {quoted(stored.name)} SET DEFAULT {value if is_bare else f'({value})'}"
+        own, default = quoted(stored.name), value if _CONSTANT.fullmatch(value) else f"({value})"
+        sql = f"{_alter(table)} ALTER {own} SET DEFAULT {default}"
+        if stored.type.endswith(_LOBS):  # the server gives these a default only with their whole definition
+            made = table.wanted.target.column(column.id)
+            whole = (
+                f"{quoted(made.name)} {stored.declared}{' NOT NULL' * stored.not_null}{' INVISIBLE' * made.invisible}"
+            )
+            sql = f"{_alter(table)} MODIFY {whole} DEFAULT ({value}) COMMENT {literal(made.comment)}"
         return Statements(during=[sql], probe=[_probe(table, value)])
 
     def on_update(self, table: PairedTable, column: Column) -> Statements:
