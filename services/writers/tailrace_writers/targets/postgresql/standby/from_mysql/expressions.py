@@ -33,6 +33,7 @@ _ORDERINGS: dict[type, str] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE:
 _CONNECTIVES: dict[type, str] = {exp.And: "AND", exp.Or: "OR", exp.Xor: "<>"}
 _ARITHMETIC: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*"}
 _UNITS = frozenset({"SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "YEAR"})
+_DAY_ONE = exp.Literal.string("0000-01-01")  # sqlglot reads TO_DAYS as the days since this one, plus 1
 _DIVISION_DIGITS = 4  # MySQL's div_precision_increment, unless it is changed
 _NAMES = {  # sqlglot's names for functions, where they are not those of FUNCTIONS
     "concatws": "concat_ws",
@@ -239,6 +240,8 @@ class Translator:
                 name = "octet_length" if node.args.get("binary") else "char_length"
             case exp.Trim():
                 name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(str(node.args.get("position")).upper(), "trim")
+            case exp.DateDiff() if node.expression.this == _DAY_ONE:  # MySQL prints DATEDIFF with TO_DAYS
+                return Term(f"({FUNCTIONS['date'](self.term(node.this)).sql} - '0001-01-01' + 365)", Sort.INTEGER)
             case exp.DateDiff() if node.text("unit").upper() in ("", "DAY"):
                 return FUNCTIONS["datediff"](self.term(node.this), self.term(node.expression))
         if not (function := FUNCTIONS.get(name)):

@@ -80,7 +80,7 @@ class _Select(Translator):
             groups, distinct = [each.unalias() for each in node.expressions], False
         source += self._group_by(groups) if groups else ""
         source += f" HAVING {self.condition(parts['having'].this)}" if "having" in parts else ""
-        outputs = [(each.alias_or_name, _output(self.term(each.unalias()))) for each in node.expressions]
+        outputs = [(each.alias_or_name or "value", _output(self.term(each.unalias()))) for each in node.expressions]
         if distinct and any(self.keys([term]) != [term.sql] for _, term in outputs if term.collation):
             raise Unmakeable("its DISTINCT follows a grouping, and ignores case or trailing spaces")
         if "order" in parts:
