@@ -104,7 +104,7 @@ def test_from_mysql_into_postgresql(source, postgres, schema, deploy, shop, tmp_
     untouched, stored, script = postgres.run(indexes), postgres.run(files), tmp_path / "left.sql"
     printed = promote(deployment, "postgres", "--dry-run", "--script", str(script))
     assert printed.startswith("Not carried over:") and f"{schema}.users.not_that: a rule hides" in printed
-    assert f"heed case and accents in {schema}.lines_ (name, state)" in printed
+    assert f"    {schema}.lines_ (name, state)" in printed
     assert "hunter" not in printed + script.read_text() and postgres.run(indexes) == untouched
 
     promote(deployment, "postgres", "--prepare")
@@ -197,7 +197,9 @@ def test_an_adopted_table_gets_only_its_counters(source, postgres, schema, deplo
     deployment = deploy(f"{schema}.*", targets=["postgres"], each={"on_existing": "adopt"}).start().catch_up()
     printed = promote(deployment, "postgres", "--script", str(script := tmp_path / "left.sql"), code=1)
     listed = [
-        line.split(":")[0].strip() for line in printed.splitlines() if line.startswith("  ") and "fix:" not in line
+        line.split(":")[0].strip()
+        for line in printed.splitlines()
+        if line.startswith("  ") and schema in line.split(":")[0] and line[2] != " "
     ]
     assert listed == [f"check constraint {schema}.t.small", f"unique key {schema}.t.one_label"]
     assert "set aside: foreign key (1)" in printed

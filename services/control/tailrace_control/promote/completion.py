@@ -39,7 +39,7 @@ class Completion:
         return [change for change in changes if phase is None or change.statements.of(phase)]
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[list[str]]:
         return self._plan.notes
 
     @property

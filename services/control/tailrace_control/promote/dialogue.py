@@ -87,7 +87,9 @@ class Dialogue:
         if inventory is None and not promotion.pipeline.source.format:
             completion.fail([_NO_INVENTORY])
         self._list_gaps()
-        say(*(f"note: {note}" for note in [*completion.notes, *self._notes(inventory, current=current)]))
+        for note, *details in completion.notes:
+            say(f"note: {note}", *(f"    {detail}" for detail in details))
+        say(*(f"note: {note}" for note in self._notes(inventory, current=current)))
         fate = "has been sealed" if sealed else "will get all that the topics hold, and then no more, for good"
         say(f"{name} {fate}.")
         if guards := promotion.guards_set_aside():

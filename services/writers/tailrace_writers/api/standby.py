@@ -89,7 +89,7 @@ class Change:
 class Plan:
     changes: list[Change] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # sentences on what will work differently
+    notes: list[list[str]] = field(default_factory=list)  # what will work differently: a sentence, then any details
 
 
 class Standby(Protocol):

@@ -192,7 +192,7 @@ class MySQLPlanner(Planner):
         if "SET DEFAULT" in (link.on_delete, link.on_update) or (link.full_match and len(pairs) > 1):
             raise Unmakeable("InnoDB has neither SET DEFAULT nor MATCH FULL")
         if link.deferral and not child.stored.adopted:
-            self.result.notes.append(f"The foreign key {child.name}.{link.name} will be checked at once, not deferred.")
+            self.result.notes.append([f"The foreign key {child.name}.{link.name} can no longer be deferred."])
         indexed = any(index.columns[: len(pairs)] == link.columns for index in child.stored.indexes.values())
         add = (
             f"{_alter(child)} ADD CONSTRAINT {self._claim(child, 'key', link.name, link.spare_name)}"

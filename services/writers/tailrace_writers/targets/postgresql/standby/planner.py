@@ -56,24 +56,23 @@ class PostgreSQLPlanner(Planner):
         for schema in sorted(self._with_seconds):
             self._plan_cleanup(schema)
         if self._renamed:
-            result.notes.append(f"These indexes get other names, since theirs are taken: {', '.join(self._renamed)}.")
-        result.notes += filter(None, map(self._comparisons, self.tables.values()))
+            result.notes.append(["These indexes get other names, since theirs are taken:", *self._renamed])
+        if tables := list(filter(None, map(self._comparisons, self.tables.values()))):
+            result.notes.append(["Comparisons in the application's queries will heed case and accents here:", *tables])
         return result
 
     def _comparisons(self, table: PairedTable) -> str:
-        """Return a note on the columns that ignore case in the source, and no longer will."""
+        """Return a line with the columns that ignore case in the source, and no longer will."""
         differing = {
             column.id: stored.name
             for column, stored in table.columns()
             if ignores_case(column.type.collation) and stored.type in ("text", "varchar") and not stored.ignores_case
         }
-        if not differing:
-            return ""
-        note = f"Comparisons will heed case and accents in {table.name} ({', '.join(differing.values())})"
+        line = f"{table.name} ({', '.join(differing.values())})" if differing else ""
         unique = {id for index in table.source.indexes if index.unique for id in index.columns} & differing.keys()
         if unique and table.stored.adopted:
-            return f"{note}, and so will its unique keys on {', '.join(differing[id] for id in sorted(unique))}."
-        return f"{note}."
+            return f"{line}, and so will its unique keys on {', '.join(differing[id] for id in sorted(unique))}"
+        return line
 
     def _plan_cleanup(self, schema: str) -> None:
         name, sql = indexes.cleanup_trigger(schema)
