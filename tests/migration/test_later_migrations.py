@@ -54,4 +54,4 @@ def test_every_constraint_can_be_removed(tmp_path, source_server, postgres_serve
         seconds = postgres.run(f"{ours} AND starts_with(indexname, '_tailrace_unique_')")
         assert len(postgres.run(ours)) == len(seconds) > 5
         python(postgres.url, "undo_everything.py")
-        assert {table for (table,) in postgres.run(ours)} <= {"django_session"}  # whose primary key is text
+        assert {table for (table,) in postgres.run(ours)} == {"django_session", "wagtailsearch_indexentry"}

@@ -27,7 +27,7 @@ for model in apps.get_models():
         editor.alter_unique_together(model, meta.unique_together, [])
         for constraint in meta.constraints:
             if isinstance(constraint, models.CheckConstraint) or not constraint.condition:  # MySQL has no others
-                assert constraint.name in present, (meta.db_table, constraint.name, list(present))
+                assert constraint.name[:63] in present, constraint.name  # the server cuts it in a statement too
                 editor.remove_constraint(model, constraint)
         for index in meta.indexes:
             renamed = index.clone()

@@ -1,10 +1,12 @@
 """What `promote` gives a target besides rows: the application's statements do there what they did in the source."""
 
+import subprocess
+
 import psycopg
 import pymysql
 import pytest
 
-from support.deployment import least_privileged
+from support.deployment import TAILRACE, least_privileged
 from support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -116,7 +118,9 @@ def test_from_mysql_into_postgresql(source, postgres, schema, deploy, shop, tmp_
         "COMMIT",
     )
     deployment.catch_up()
-    printed = promote(deployment, "postgres")
+    command = [*TAILRACE, "promote", deployment.file, "postgres"]
+    printed = subprocess.run(command, input="y\ny\n", capture_output=True, text=True, check=True).stdout
+    assert "Stop the application's writes now" in printed
     assert "built first" not in printed and printed.index("may start") < printed.index("checking the existing rows")
     assert "postgres is ready" in printed and postgres.run(files) == stored
     assert "It will get: counter (2)." in promote(deployment, "postgres")

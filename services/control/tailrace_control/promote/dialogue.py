@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +62,8 @@ class Dialogue:
         built = self._build()
         if choices.prepare:
             return self._conclude_preparation(built=built)
+        if reach is None and not choices.yes:
+            self._await_the_pause()
         began = time.monotonic()
         if reach is None:
             if not (reach := self._catch_up()):
@@ -81,6 +83,7 @@ class Dialogue:
 
     def _preview(self, *, sealed: bool) -> None:
         promotion, completion, name = self._promotion, self._completion, self._name
+        is_written = self._source.watch()
         inventory, current = self._inventory()
         completion.plan(promotion.wanted(inventory or Inventory(), current=current))
         completion.probe()
@@ -101,7 +104,7 @@ class Dialogue:
         if self._choices.dry_run:
             say(*map(_planned, changes), *(f"  put back {guard}" for guard in guards))
         if not sealed:
-            self._warn()
+            self._warn(is_written)
 
     def _notes(self, inventory: Inventory | None, *, current: bool) -> Iterable[str]:
         if inventory is None:
@@ -114,10 +117,10 @@ class Dialogue:
         for kind in inventory.hidden:
             yield f"The source may have {kind}s that its user cannot see without the grant {_GRANTS[kind]}."
 
-    def _warn(self) -> None:
+    def _warn(self, is_written: Callable[[], bool]) -> None:
         if paused := self._promotion.paused:
             say(f"WARNING: it is paused {paused}, and will be rolled forward from there.")
-        if not (self._choices.dry_run or self._choices.prepare) and self._source.is_written():
+        if self._choices.yes and not (self._choices.dry_run or self._choices.prepare) and is_written():
             say("WARNING: THE SOURCE IS STILL TAKING WRITES. Later ones will never reach this target: stop them first.")
         if self._source.failure:
             say(f"The source cannot be asked ({self._source.failure}). What capture had not read from it is left out.")
@@ -145,8 +148,6 @@ class Dialogue:
         self._completion.apply("before")
         say(f"The building took {time.monotonic() - began:.1f} s.")
         self._list_gaps()
-        if not (self._choices.yes or self._choices.prepare) and self._source.is_written():
-            confirm("Stop the application's writes now. Have they stopped?", yes=False)
         return True
 
     def _conclude_preparation(self, *, built: bool) -> bool:
@@ -156,6 +157,12 @@ class Dialogue:
         say(f"{self._name} is prepared, and its writer goes on.")
         say(fill_in("Stop the application's writes, then run: tailrace promote FILE TARGET", target=self._name))
         return not self._completion.missing_guards
+
+    def _await_the_pause(self) -> None:
+        """Do all that can be done while the application runs, and only then have the operator stop it."""
+        if not self._source.failure:
+            self._promotion.prepare_drain()
+            confirm("Stop the application's writes now. Have they stopped?", yes=False)
 
     def _catch_up(self) -> Reach | None:
         """Pause the writer and apply the rest. Return how far the target is complete, unless that is not enough."""

@@ -22,7 +22,7 @@ from tailrace_control.promote.completion import Completion
 from tailrace_control.promote.tables import ReplicatedTable, replicated_tables
 from tailrace_control.promote.used_ids import with_used_ids
 from tailrace_control.promote.wanted import wanted_of
-from tailrace_control.replay import drain
+from tailrace_control.replay import Replay, ReplayOptions, drain
 from tailrace_writers.api.abilities import Promotable
 from tailrace_writers.api.guards import Guard, KeepsGuards
 from tailrace_writers.api.standby import Wanted
@@ -62,6 +62,7 @@ class Promotion:
         self._history = self._own(closing(SchemaHistory(self._scanner.kafka)))
         self._target = self._own(closing(connect(pipeline, name)))
         self._keeper = self._target.writer if isinstance(self._target.writer, KeepsGuards) else None
+        self._replay: Replay | None = None
         self._check_deletes()
 
     def _check_deletes(self) -> None:
@@ -86,9 +87,14 @@ class Promotion:
             raise TailraceError("target", cause, "remove it from the pipeline file")
         return versioned_json.load(Reach, found.body)
 
+    def prepare_drain(self) -> None:
+        """Connect for the next drain, and read the marks so far. This changes nothing, and need not be in the pause."""
+        self._replay = self._own(Replay(self._file, self._name, ReplayOptions(forward=True)))
+
     def drain(self) -> Reach:
         """Apply everything in the topics to the target, and leave it paused."""
-        replayed = drain(self._file, self._name, _REASON)
+        prepared, self._replay = self._replay, None
+        replayed = prepared.drain(_REASON) if prepared else drain(self._file, self._name, _REASON)
         mark = replayed.mark
         shortfalls = dict(
             [*self._unpublished(replayed.tables), *self._doubted(replayed.tables), *_unapplied(replayed.tables)]

@@ -47,11 +47,17 @@ class OldSource:
             self.failure = error.cause
         return None
 
-    def is_written(self) -> bool:
-        if (before := self.writes()) is None:
-            return False
-        time.sleep(WATCH_SECONDS)
-        return self.writes() not in (before, None)
+    def watch(self) -> Callable[[], bool]:
+        """Return a test of whether the source has taken writes since this call. It waits if that is too short."""
+        before, due = self.writes(), time.monotonic() + WATCH_SECONDS
+
+        def is_written() -> bool:
+            if before is None:
+                return False
+            time.sleep(max(0, due - time.monotonic()))
+            return self.writes() not in (before, None)
+
+        return is_written
 
     def inventory(self, tables: list[str]) -> Inventory | None:
         if self._source and not self.failure:

@@ -97,9 +97,9 @@ def has_unique(table: PairedTable, index: WantedIndex) -> bool:
 
 
 def is_set_aside(link: Link, guards: Iterable[Guard], dialect: Dialect) -> bool:
-    """Whether the writer keeps a foreign key on the same columns, which it will put back."""
+    """Whether the table's guards, which the writer will put back, have a foreign key on the same columns."""
     for guard in guards:
-        if guard.table == link.child.name and (found := _KEY_COLUMNS.search(guard.sql)):
+        if found := _KEY_COLUMNS.search(guard.sql):
             names = (
                 SQLText(part, dialect).tokens[0].name for part in SQLText(guard.sql[found.end() :], dialect).parts()
             )

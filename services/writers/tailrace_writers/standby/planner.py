@@ -1,6 +1,7 @@
 """Walks through all that the source has, and finds what the target lacks. Each server's planner spells the SQL."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -12,6 +13,7 @@ from sqlglot.errors import ErrorLevel, SqlglotError
 from tailrace.model import objects
 from tailrace.model.objects import SourceObject
 from tailrace.model.table import DATES, POSTGRESQL_ENGINE, Column, ForeignKey, Kind, TableName
+from tailrace_writers.api.guards import Guard
 from tailrace_writers.api.standby import Change, Gap, Plan, Statements, Subject, Wanted
 from tailrace_writers.sql.tables import OURS
 from tailrace_writers.standby import counterparts
@@ -44,6 +46,9 @@ class Planner(ABC):
         from_postgresql = any(table.source.engine == POSTGRESQL_ENGINE for table in wanted.tables)
         self.source_dialect: Dialect = "postgres" if from_postgresql else "mysql"
         self.views = {TableName(each.schema, each.name): each for each in wanted.objects if each.kind == objects.VIEW}
+        self._set_aside: defaultdict[TableName, list[Guard]] = defaultdict(list)
+        for guard in wanted.set_aside:
+            self._set_aside[guard.table].append(guard)
         self.tables: dict[TableName, PairedTable] = {}  # by their names in the source
         for table in wanted.tables:
             if stored := catalog.tables.get(name := self.stored_name(table.name)):
@@ -98,9 +103,10 @@ class Planner(ABC):
 
     def plan(self) -> Plan:
         whole = [table for table in self.tables.values() if not table.wanted.merged]
-        for name in dict.fromkeys(table.name for table in self.tables.values() if table.wanted.merged):
-            reason = "it is merged from several tables, so it gets none of their counters and constraints"
-            self.leave(Subject("table", str(name), guard=True), reason)
+        merged = [table for table in self.tables.values() if table.wanted.merged]
+        for name in dict.fromkeys(table.name for table in merged):
+            reason = "it is merged from several tables, so it gets none of their counters, constraints and defaults"
+            self.leave(Subject("table", str(name), any(_has_guards(t) for t in merged if t.name == name)), reason)
         self._plan_schemas()
         for table in whole:
             self._plan_others(table)  # first, so that a generated column follows what the triggers set
@@ -179,7 +185,7 @@ class Planner(ABC):
     def _has_triggers(self, table: PairedTable) -> bool:
         """Whether an adopted table has triggers of its own, which are taken to compute what the source's columns do."""
         return any(kind == objects.TRIGGER for kind, _ in table.stored.others) or any(
-            (guard.kind, guard.table) == (objects.TRIGGER, table.name) for guard in self.wanted.set_aside
+            guard.kind == objects.TRIGGER for guard in self._set_aside[table.stored_name]
         )
 
     def _may_be_negative(self, table: PairedTable, column: Column, stored: StoredColumn) -> bool:
@@ -230,11 +236,11 @@ class Planner(ABC):
             link = link_of(table, key, self.tables)
             return (
                 NOTHING
-                if counterparts.is_set_aside(link, self.wanted.set_aside, self.dialect)
+                if counterparts.is_set_aside(link, self._set_aside[table.stored_name], self.dialect)
                 else self.foreign_key(link)
             )
 
-        if table.stored.adopted and key.parent not in self.tables:  # the parent may be a table of the target's own
+        if key.parent not in self.tables:  # the parent may be a table of the target's own
             own = {found.name for id in key.columns if (found := table.place(table.source.column(id)))}
             if any(set(stored.columns) == own for stored in table.stored.foreign_keys):
                 return
@@ -243,9 +249,7 @@ class Planner(ABC):
     def _plan_others(self, table: PairedTable) -> None:
         """Plan the table's triggers, and list whatever else belongs to it."""
         adopted = table.stored.adopted
-        present = table.stored.others | {
-            (guard.kind, guard.name) for guard in self.wanted.set_aside if guard.table == table.name
-        }
+        present = table.stored.others | {(guard.kind, guard.name) for guard in self._set_aside[table.stored_name]}
         for item in sorted(table.wanted.objects, key=lambda each: int(each.option("order") or 0)):
             if item.kind in _WITH_THEIR_TABLE or (item.kind, item.name) in present:
                 continue
@@ -326,3 +330,9 @@ class Planner(ABC):
             raise Unmakeable(f"{table.name} is merged from several tables")
         if renamed := next((column for column, own in columns if own.name != self.column_name(column.name)), None):
             raise Unmakeable(f"it names the column {table.source.name}.{renamed.name}, which a rule renames")
+
+
+def _has_guards(table: PairedTable) -> bool:
+    source = table.source
+    in_columns = any(c.auto_increment or c.generated or c.type.unsigned or c.type.labels for c in source.columns)
+    return in_columns or bool(source.foreign_keys or table.objects(objects.CHECK, objects.UNIQUE, *_GUARDS))

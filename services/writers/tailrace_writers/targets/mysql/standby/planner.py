@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from tailrace.model import objects
 from tailrace.model.objects import SourceObject
 from tailrace.model.table import Column, Index, TableName, double_quoted
-from tailrace_writers.api.standby import Statements, Subject, Wanted
+from tailrace_writers.api.standby import Plan, Statements, Subject, Wanted
 from tailrace_writers.sql.tables import OURS, digest
 from tailrace_writers.standby.catalog import Catalog, StoredColumn
 from tailrace_writers.standby.counterparts import has_unique
@@ -42,6 +42,13 @@ class MySQLPlanner(Planner):
 
     def column_name(self, name: str) -> str:
         return fitted(name).lower()
+
+    def plan(self) -> Plan:
+        result = super().plan()
+        programs = (objects.VIEW, objects.TRIGGER, objects.ROUTINE, objects.EVENT)
+        if any(change.subject.kind in programs for change in result.changes):
+            result.notes.append(["Views, triggers, routines and events will have the writer's user as their definer."])
+        return result
 
     def has_object(self, item: SourceObject, name: TableName) -> bool:
         """A procedure and a function may have the same name."""
@@ -150,7 +157,7 @@ class MySQLPlanner(Planner):
                     break
 
     def _on_expressions(self, table: PairedTable, index: WantedIndex) -> Statements:
-        if fitted(index.name).lower() in table.stored.indexes:
+        if (stored := table.stored.indexes.get(fitted(index.name).lower())) and stored.unique >= index.unique:
             return NOTHING
         listed = table.renamed(known(index.sql), quoted)
         if table.dialect == "postgres":

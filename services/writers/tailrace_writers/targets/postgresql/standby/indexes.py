@@ -74,7 +74,8 @@ class Indexes:
         schema, own = table.stored_name.schema, own_name(table, index)
         spare = table_name(f"{table.name.table}_{index.name}_{'key' if index.unique else 'idx'}")
         names = (own, spare, with_digest(f"{spare}_{index.name}", MAX_BYTES))
-        if present := next((name for name in names if name in table.stored.indexes), None):
+        stored = {name for name, each in table.stored.indexes.items() if each.valid and each.unique >= index.unique}
+        if present := next((name for name in names if name in stored), None):
             return present
         free = (name for name in names if (RELATION, TableName(schema, name)) not in self._catalog.objects)
         return next((name for name in free if self._uses[TableName(schema, name)] <= (name == own)), names[-1])

@@ -143,23 +143,25 @@ class PostgreSQLPlanner(Planner):
 
     def on_update(self, table: PairedTable, column: Column) -> Statements:
         stored = table.need(column)
+        if _has_trigger(table, label := f"1_{stored.name}"):
+            return NOTHING
         own, value = quoted(stored.name), assigned(now(column.type.scale), column, stored)
         # As in MySQL, the statement must change some other column, and leave this one as it is.
         body = f"IF NEW *<> OLD THEN NEW.{own} := {value}; END IF;"
-        return _trigger(table, f"1_{stored.name}", "UPDATE", f"NEW.{own} IS NOT DISTINCT FROM OLD.{own}", body)
+        return _trigger(table, label, "UPDATE", f"NEW.{own} IS NOT DISTINCT FROM OLD.{own}", body)
 
     def generated(self, table: PairedTable, column: Column) -> Statements:
         """Compute the column by a trigger, since the server makes a column generated only by rewriting its table."""
         stored = table.need(column)
+        label = f"2_{table.source.positions[column.id]:04}_{stored.name}"  # it may read those before it
 
         def make(source: SourceSQL) -> Statements:
             own, value = quoted(stored.name), source.value(table, table.generation(column), column, row="NEW.")
-            label = f"2_{table.source.positions[column.id]:04}_{stored.name}"  # it may read those before it
             differs = f"NEW.{own} IS DISTINCT FROM ({value})"
             statements = _trigger(table, label, "INSERT OR UPDATE", differs, f"NEW.{own} := {value};")
             return replace(statements, probe=[f"SELECT {differs} FROM {qualified(table.name)} new LIMIT 0"])
 
-        return self._translated(table.name.schema, make)
+        return NOTHING if _has_trigger(table, label) else self._translated(table.name.schema, make)
 
     def not_null(self, table: PairedTable, column: StoredColumn) -> Statements:
         return Statements(during=[f"{_alter(table)} ALTER {quoted(column.name)} SET NOT NULL"])
@@ -292,11 +294,13 @@ def _check(table: PairedTable, name: str, condition: Callable[[], str]) -> State
     )
 
 
+def _has_trigger(table: PairedTable, label: str) -> bool:
+    return (objects.TRIGGER, table_name(f"{OURS}_{label}")) in table.stored.others
+
+
 def _trigger(table: PairedTable, label: str, events: str, when: str, body: str) -> Statements:
     """Triggers fire in the order of their labels. By `when`, one depends on its columns and goes with them."""
     name = table_name(f"{OURS}_{label}")
-    if (objects.TRIGGER, name) in table.stored.others:
-        return NOTHING
     function = qualified(TableName(table.name.schema, with_digest(f"{OURS}_{table.name.table}_{label}", MAX_BYTES)))
     return Statements(
         during=[
