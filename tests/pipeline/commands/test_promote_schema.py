@@ -154,7 +154,7 @@ def test_from_mysql_into_mysql(source, mysql, schema, deploy, shop):
         "CREATE FUNCTION shout(words TEXT) RETURNS TEXT DETERMINISTIC RETURN CONCAT(UPPER(words), '\\'!')",
         f"CREATE TRIGGER z_first AFTER INSERT ON users FOR EACH ROW INSERT INTO {schema}.log VALUES (shout(NEW.name))",
         "CREATE TRIGGER a_second AFTER INSERT ON users FOR EACH ROW BEGIN DO 1; INSERT INTO log VALUES ('second'); END",
-        "CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY STARTS '2099-01-01' DO DELETE FROM log",
+        "CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM log",
     )
     deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()
     promote(deployment, "mysql", "--prepare")

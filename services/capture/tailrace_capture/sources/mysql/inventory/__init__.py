@@ -28,8 +28,7 @@ _OF_TABLES = {
 # These find the tables that have a check, a default expression, or an index on an expression.
 _WITH_EXPRESSIONS = (
     "table_constraints WHERE constraint_type = 'CHECK'",
-    "columns WHERE LOWER(column_default) NOT LIKE 'current_timestamp%%' AND"
-    " (extra LIKE '%%DEFAULT_GENERATED%%' OR VERSION() LIKE '%%MariaDB%%' AND column_default REGEXP '^[^'']*[(`]')",
+    "columns WHERE extra LIKE '%%DEFAULT_GENERATED%%' AND LOWER(column_default) NOT LIKE 'current_timestamp%%'",
     "statistics WHERE column_name IS NULL",
 )
 _USERS = (
@@ -41,7 +40,7 @@ _USERS = (
 def take_inventory(connection: Connection, tables: list[str]) -> Inventory:
     """Read the inventory of the selected tables and their schemas.
 
-    It takes a dozen queries, and one more for each table with expressions and for each view, trigger, routine or event.
+    It takes a dozen queries, and one more for each view, trigger, routine, event or table that may have expressions.
     """
     began = time.time_ns() // 1000
     patterns = Patterns(tables, ignore_case=connection.value("SELECT @@lower_case_table_names") != 0)
@@ -62,14 +61,21 @@ def _objects(connection: Connection, schemas: tuple[str, ...], selected: set[Tab
         for schema, table, name, value in connection.query(f"SELECT {query}", schemas):
             if TableName(schema, table) in selected:
                 yield SourceObject(kind, schema, table, name, str(value))
+    for table in _with_expressions(connection, schemas, selected):
+        if row := shown(connection, "TABLE", *table):
+            yield from table_parts(table, row[1])
+    yield from programs(connection, schemas, selected)
+
+
+def _with_expressions(connection: Connection, schemas: tuple[str, ...], selected: set[TableName]) -> set[TableName]:
+    """Return the tables that may have expressions. MariaDB's catalog hides constraints from a user who only reads."""
+    if connection.mariadb:
+        return selected
     queries = (
         f"SELECT DISTINCT table_schema, table_name FROM information_schema.{each} AND table_schema IN %s"
         for each in _WITH_EXPRESSIONS
     )
-    for table in selected & {TableName(*row) for query in queries for row in connection.query(query, schemas)}:
-        if row := shown(connection, "TABLE", *table):
-            yield from table_parts(table, row[1])
-    yield from programs(connection, schemas, selected)
+    return selected & {TableName(*row) for query in queries for row in connection.query(query, schemas)}
 
 
 def _hidden(connection: Connection, schemas: tuple[str, ...]) -> Iterator[str]:
