@@ -116,6 +116,8 @@ def test_a_site_moves_and_comes_back(road, tmp_path, source_server, postgres_sou
             target["rules"][f"{schema}.shop_customer"] = {"types": {"patience": "interval"}}
         else:
             target["rules"] |= json.loads(on_mysql.run("print_types.py"))
+            # On PostgreSQL, Wagtail's search index has two more columns.
+            target["rules"][f"{schema}.wagtailsearch_indexentry"] = {"add_columns": {"title_text": "", "body_text": ""}}
         servers = {"kafka": kafka_server.address, "redis": redis_server.url, "scrub": {}}
         there = Rig(tmp_path, source={"url": mysql.url, "tables": tables}, targets={"new": target}, **servers)
         stack.callback(there.kill)
@@ -132,7 +134,7 @@ def test_a_site_moves_and_comes_back(road, tmp_path, source_server, postgres_sou
         stack.callback(back.kill)
         second.await_orders(5)
         back.start().catch_up(300)
-        assert {table.copies for table in back.status().targets["old-primary"].tables.values()} == {0}
+        assert "is copied" not in back.log
         shutil.copy(folder / "further_migration.py", folder / "shop" / "migrations" / "0002_further.py")
         on_postgres.manage("migrate")
         postgres.run("INSERT INTO shop_coupon (code) VALUES ('WELCOME')")
