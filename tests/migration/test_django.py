@@ -82,10 +82,11 @@ def succeed(rig, *command):
     return done.stdout
 
 
-def switch(rig, old, new, *arguments):
-    """Stop the application, promote, and start it on the other database."""
+def switch(rig, old, new, target, *options):
+    """Do the slow part, stop the application, promote, and start it on the other database."""
+    succeed(rig, "promote", target, "--prepare", "--yes")
     old.stop()
-    printed = succeed(rig, "promote", *arguments, "--yes")
+    printed = succeed(rig, "promote", target, *options, "--yes")
     new.start()
     print(printed, f"The application was down for {new.times[0] - old.times[-1]:.1f} s.")
 

@@ -35,7 +35,7 @@ _WITH_THEIR_TABLE = frozenset(
 class Planner(ABC):
     """Makes one plan. The abstract methods return no statements for what is there, or raise Unmakeable.
 
-    An adopted table gets only its counters. Its guards are compared, and those that it lacks become gaps.
+    An adopted table gets only its counters and defaults. Its guards are compared, and those that it lacks become gaps.
     """
 
     dialect: Dialect  # the target's
@@ -167,8 +167,9 @@ class Planner(ABC):
         elif column.generated:
             if not stored.generated and not (adopted and self._has_triggers(table)):
                 need(objects.GENERATED, self.generated, guard=True)
-        elif not (stored.has_default or stored.generated or adopted):
-            need("default of", self.default)
+        elif not (stored.has_default or stored.generated):
+            # An adopted table gets it too: the writer may have added the column, and the application may omit it.
+            self.need(Subject("default of", name), partial(self.default, table, column))
         if column.on_update_now and not stored.on_update and not (adopted and self._has_triggers(table)):
             need("ON UPDATE CURRENT_TIMESTAMP of", self.on_update)
         if column.id in table.wanted.hidden:
