@@ -13,6 +13,7 @@ _INSTANT = Type(Kind.TIMESTAMP, scale=6, subtype=ANY_YEAR)
 
 DELETED_AT = Column(999_998, "_tailrace_deleted_at", _INSTANT)
 SYNCED_AT = Column(999_999, "_tailrace_synced_at", _INSTANT)
+TIME_NAMES = frozenset({DELETED_AT.name, SYNCED_AT.name})
 
 WHERE = ""  # in place of a column's name, in what `hiding_of` returns
 

@@ -3,6 +3,8 @@
 import re
 from hashlib import sha256
 
+from tailrace.shaping.soft_deletes import TIME_NAMES
+
 LONGEST = 128  # Hive's limit, and well within a file name's
 
 _ODD = re.compile(r"[^A-Za-z0-9_]|_(?=x[0-9A-F]{2})")
@@ -15,7 +17,7 @@ def escaped(name: str) -> str:
 
 
 def column_name(name: str) -> str:
-    return _code(name[0]) + escaped(name[1:]) if _ODD_START.match(name) else escaped(name)
+    return _code(name[0]) + escaped(name[1:]) if _ODD_START.match(name) and name not in TIME_NAMES else escaped(name)
 
 
 def folder_name(name: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tailrace.model.table import BINARY, TEXTUAL
+from tailrace.shaping.soft_deletes import TIME_NAMES
 from tailrace_writers.api import Column, Kind, RawText, Refused, Table, as_json, from_json
 from tailrace_writers.targets.search.options import IndexOptions
 
@@ -33,10 +34,10 @@ _MAPPINGS: dict[Kind, dict[str, Any]] = {
 def field(name: str) -> str:
     """Return a column's field name.
 
-    A dot would make an object, and names that begin with an underscore are the cluster's.
+    A dot would make an object, and names that begin with an underscore are the cluster's, but for our time columns.
     """
     name = name.replace(".", "_")
-    return f"x{name}" if name.startswith("_") or not name.strip() else name
+    return f"x{name}" if (name.startswith("_") and name not in TIME_NAMES) or not name.strip() else name
 
 
 def obstacle(table: Table) -> Refused | None:
