@@ -245,6 +245,27 @@ def test_a_feeds_delete_takes_its_values_from_the_target(schema, fed):
 
 
 @slow
+def test_synced_at_alone_deletes_rows_and_a_refused_row_is_a_dead_letter(source, schema, deploy, postgres):
+    source.run(
+        *TABLE,
+        "CREATE TABLE c (id INT PRIMARY KEY, v INT, FOREIGN KEY (v) REFERENCES t (id) ON DELETE CASCADE"
+        " ON UPDATE CASCADE)",
+        "INSERT INTO c VALUES (1, 1), (2, 2)",
+    )
+    rules = {f"{schema}.*": {"synced_at": True}, f"{schema}.t": {"deletes": "soft", "types": {"v": "varchar(2)"}}}
+    deployment = deploy(f"{schema}.*", rules=rules, each={"on_error": "dead-letter"}).start().catch_up()
+    before = times(deployment, f"{schema}.c", "_tailrace_synced_at")
+    source.run(
+        "DELETE FROM t WHERE id = 1", "UPDATE t SET id = 20 WHERE id = 2", "UPDATE t SET v = 'long' WHERE id = 3"
+    )
+    eventually(lambda: all(deployment.table(f"{schema}.t", name).dead_letters for name in deployment.targets))
+    source.run("DELETE FROM t WHERE id = 3")
+    assert_deleted(deployment, f"{schema}.t", [(1, "a"), (2, "b"), (3, "c")])
+    after = times(deployment, f"{schema}.c", "_tailrace_synced_at")
+    assert all(now.keys() == {2} and now[2] > then[2] for then, now in zip(before, after, strict=True))
+
+
+@slow
 def test_a_history_beside_a_mirror_records_deletes_as_ever(source, schema, deploy, postgres):
     source.run(*TABLE)
     history = {"audit": {"url": postgres.url, "mode": "history"}}

@@ -28,6 +28,30 @@ class TestSQLite(Conformance):
                 return list(map(dict, connection.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))))
         return None
 
+    def test_deleted_rows_outlast_the_rename_of_a_table_that_could_not_be_altered(self, rig, origin, target):
+        for table in ("soft_moved", "soft_swapped"):
+            origin.run(
+                f"CREATE TABLE {table} (id INT PRIMARY KEY, n INT NOT NULL)",
+                f"INSERT INTO {table} VALUES (1, 2), (3, 4)",
+                f"DELETE FROM {table} WHERE id = 1",
+            )
+        origin.run("CREATE TABLE _soft_swapped_gho LIKE soft_swapped")
+        rig.catch_up().kill("capture")
+        origin.run(
+            *(
+                f"ALTER TABLE {t} DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)"
+                for t in ("soft_moved", "_soft_swapped_gho")
+            ),
+            "INSERT INTO _soft_swapped_gho SELECT * FROM soft_swapped",
+            "RENAME TABLE soft_moved TO soft_anew",
+            "RENAME TABLE soft_swapped TO _soft_swapped_del, _soft_swapped_gho TO soft_swapped",
+            "DROP TABLE _soft_swapped_del",
+        )
+        rig.start().catch_up()
+        for table in ("soft_anew", "soft_swapped"):
+            rows = self.read(target, TableName(origin.schema, table))
+            assert sorted((row["id"], bool(row["_tailrace_deleted_at"])) for row in rows) == [(1, True), (3, False)]
+
     def test_a_table_that_cannot_be_altered_does_not_outlive_its_name(self, rig, origin, target):
         for table in ("dropped", "renamed"):
             origin.run(

@@ -10,6 +10,7 @@ from tailrace.model.table import Column, Table, TableName
 from tailrace.model.table_diff import Changes
 from tailrace.shaping.soft_deletes import DELETED_AT
 from tailrace_writers.api.writer import Writer
+from tailrace_writers.kernel.fold import Batch
 
 
 class Predecessor(NamedTuple):
@@ -37,6 +38,13 @@ class Marking(ABC):
         to: Mapping[int, Any],
     ) -> None:
         """Give new values to the live rows whose `columns` are `among` those values, or with no `columns` to all."""
+
+    def mark_keys(self, name: TableName, marked: Batch) -> int | None:
+        """Give the live rows with these keys the batch's times, and return how many there were.
+
+        The batch's rows have no other values. Return None to have the rows read and written again instead.
+        """
+        return None
 
     @abstractmethod
     def keep_absent(self, name: TableName, table: Table, predecessor: Predecessor) -> None:

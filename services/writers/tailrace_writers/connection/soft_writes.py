@@ -12,6 +12,7 @@ from tailrace.shaping.soft_deletes import DELETED_AT, SYNCED_AT, times_in
 from tailrace.wire import values
 from tailrace_writers.api.abilities import Transactional
 from tailrace_writers.api.changes import Drift, Rows
+from tailrace_writers.api.soft_deletes import Marking
 from tailrace_writers.api.writer import Writer
 from tailrace_writers.connection.stored_rows import Row, rows_at
 from tailrace_writers.kernel.fold import Batch
@@ -49,12 +50,17 @@ class SoftWrite:
 
         It changes nothing if that row is marked already, so the time of a deletion never moves.
         """
-        table, lacking, stored = batch.layout.table, incomplete(batch), {}
+        table, lacking, stored = batch.layout.table, incomplete(batch), dict[int, bytes]()
+        now = clock.time_ns() // 1000
+        if lacking and isinstance(self._writer, Marking):
+            count = self._writer.mark_keys(self._name, marked(batch.pick(lacking), None, now))
+            if count is not None:
+                return marked(batch, {}, now), Drift(missing=len(lacking) - count)
         for index, (key, row) in zip(lacking, self._stored(batch, lacking), strict=True):
             if row and row[table.positions[DELETED_AT.id]] is None:
                 cells = dict(zip(table.positions, row, strict=True)) | dict(zip(table.key, key, strict=True))
                 stored[index] = values.encode(table.columns, cells.values())
-        return marked(batch, stored, clock.time_ns() // 1000), Drift(missing=len(lacking) - len(stored))
+        return marked(batch, stored, now), Drift(missing=len(lacking) - len(stored))
 
     def _stored(self, batch: Batch, indexes: list[int]) -> list[tuple[Row, Row | None]]:
         """Return the key of each of these changes, and the target's row under it."""

@@ -13,10 +13,11 @@ def inserted(batch: Batch) -> list[int]:
     """Return the indexes of the changes whose first event was an insert or a copy."""
 
 def removals(batch: Batch) -> list[int]: ...
-def marked(batch: Batch, stored: dict[int, bytes], now: int) -> Batch:
+def marked(batch: Batch, stored: dict[int, bytes] | None, now: int) -> Batch:
     """Return the batch with each removal as a row that was deleted at its event's commit time, or else at `now`.
 
-    `stored` has the rows of `incomplete` removals, by index. The other incomplete ones are left out.
+    `stored` has the rows of `incomplete` removals, by index. The other incomplete ones are left out. With None, each
+    stays with the values that it has.
     """
 
 def written(layout: Layout, rows: list[bytes], seq: int) -> Batch:

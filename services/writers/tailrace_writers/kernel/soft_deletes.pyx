@@ -91,7 +91,7 @@ cdef int64_t commit_time(Reader event) noexcept nogil:
     return read_long(&event)
 
 
-def marked(Batch batch not None, dict stored not None, int64_t now):
+def marked(Batch batch not None, dict stored, int64_t now):
     cdef Batch result = Batch(batch.layout)
     cdef Buffer out = Buffer(NULL, 0, 0, False)
     cdef Change change
@@ -105,7 +105,7 @@ def marked(Batch batch not None, dict stored not None, int64_t now):
         for i in range(batch.size):
             change = batch.changes[i]
             if change.row.count < 0:
-                if change.whole:
+                if change.whole or stored is None:
                     row = reader(change.row.at, change.row.size)
                 elif i in stored:
                     image = stored[i]

@@ -42,7 +42,8 @@ def begin_copy(operation: Operation, record: TableRecord) -> TableRecord:
     if record.table is None:
         taken, empty = _take_name(operation, record, wanted, stamp)
         if taken:
-            record = replace(record, table=wanted, named_at=notice.seq, hiding=record.copy_hiding)
+            record = replace(record, table=wanted, named_at=notice.seq)
+            record = record if record.lost else replace(record, hiding=record.copy_hiding)
         if empty:
             operation.drop_shadow(record)
             return replace(record, shadow=None)
@@ -115,6 +116,8 @@ def finish_copy(operation: Operation, record: TableRecord) -> TableRecord:
     ended = replace(record, shadow=None, copy=0, snapshot=False)
     done = replace(ended, copied_since=record.copy_mark, lost=None, hiding=record.copy_hiding)
     if (shadow := record.shadow) is None:
+        if record.table and record.lost:
+            DeletedRows(operation, record.id, record.table, record.copy_hiding).keep_for_copy(record, record.table.name)
         return done
     wanted = operation.context.mappings.wanted(record.name, record.known)
     if shadow.origin != wanted.origin:  # a rename or a rule has outdated this copy, and asked for another

@@ -13,6 +13,7 @@ from tailrace.shaping import ORIGIN_ID
 from tailrace.shaping.conversions import has_unit
 from tailrace.shaping.soft_deletes import DELETED_AT, WHERE, hiding_of, keeps_deleted
 from tailrace.wire.envelope import Origin
+from tailrace.wire.marks import Subject
 from tailrace_writers.api.soft_deletes import Marking, Predecessor, without_deleted
 from tailrace_writers.api.table_comment import MERGED, UNFINISHED, Stamp
 from tailrace_writers.connection.scanned_marking import ScannedMarking
@@ -20,6 +21,7 @@ from tailrace_writers.connection.soft_writes import times_now
 from tailrace_writers.schema.operation import Operation
 from tailrace_writers.schema.shards.record import MergeRecord
 from tailrace_writers.sql.tables import align
+from tailrace_writers.state.context import Context
 from tailrace_writers.state.records import Physical, TableRecord
 
 Hiding = Mapping[str, str]  # as `hiding_of` returns it
@@ -46,6 +48,41 @@ def copied_hiding(operation: Operation, table: Table) -> dict[str, str]:
     return dict(json.loads(operation.notice.details.get("hiding", "{}"))) if keeps_deleted(table) else {}
 
 
+def take_over(operation: Operation, record: TableRecord, subject: Subject) -> TableRecord:
+    """Give an online schema change's shadow the deleted rows of the table whose name it is about to take.
+
+    If it is waiting for a copy and has no table, they wait in the trash for the end of that copy.
+    """
+    context, names = operation.context, operation.names
+    heir = record.table or context.mappings.wanted(subject.name, subject.version)
+    had_name = (s for s in operation.notice.subjects if _name_before(context, s) == subject.name)
+    donor = next((context.record(operation.target, each.table_id) for each in had_name), None)
+    if not (donor and (old := donor.table or donor.lost) and _is_there(operation, old.name, donor.id)):
+        return record
+    if heir.origin is not None or not keeps_deleted(table := operation.table(record.id, heir)):
+        return record
+    if record.table is None:
+        heir = replace(heir, name=operation.trash_name(label := TableName(heir.name.schema, f"{record.id}_deleted")))
+        if not names.is_taken(heir.name):
+            operation.target.tables.create(heir.name, table, str(names.stamp(record.id, 0, operation.notice.seq)))
+        operation.note_trash(label)
+        record = replace(record, lost=heir, hiding=record.copy_hiding)
+    if _is_there(operation, heir.name, record.id):
+        DeletedRows(operation, record.id, heir, record.hiding).keep(donor.id, old, donor.hiding)
+    return record
+
+
+def _name_before(context: Context, subject: Subject) -> TableName | None:
+    return context.table(subject.table_id, subject.previous).name if subject.previous else None
+
+
+def _is_there(operation: Operation, name: TableName, table_id: int) -> bool:
+    """Whether that table has the name, even if it could not follow a change."""
+    stamp, context = Stamp.parse(operation.target.stamp(name) or ""), operation.context
+    ours = stamp and stamp.owner == context.owner and stamp.pipeline in (context.pipeline_id, UNFINISHED)
+    return bool(stamp and ours and stamp.table_id == table_id)
+
+
 class DeletedRows:
     """Gives a table, the heir, the deleted rows of the one whose place it is about to take. It can be repeated.
 
@@ -57,24 +94,13 @@ class DeletedRows:
         self._table = operation.table(table_id, heir)
 
     def keep_for_copy(self, record: TableRecord, name: TableName) -> None:
-        """Take them from the table that the copy replaces. `name` is the one that the table should have."""
+        """Take them from any table that the copy replaces. `name` is the one that the table should have."""
         if not (keeps_deleted(self._table) and self._operation.names.stamp_at(self._heir.name, self._id)):
             return
-        if record.table is None:
+        if record.table is None or (record.lost and record.lost.name != record.table.name):
             self._keep_from_lost(record, name)
-        elif self._awaits_copy(record, record.table):
+        if record.table and record.table != self._heir and self._awaits_copy(record, record.table):
             self.keep(record.id, record.table, record.hiding)
-
-    def keep_for_swap(self, name: TableName) -> None:
-        """Take them from the table that had this name in the source, until an online schema change's RENAME."""
-        operation, context = self._operation, self._operation.context
-        if not (keeps_deleted(self._table) and operation.names.stamp_at(self._heir.name, self._id)):
-            return
-        for subject in operation.notice.subjects:
-            had_name = subject.previous and context.table(subject.table_id, subject.previous).name == name
-            record = context.record(operation.target, subject.table_id) if had_name else None
-            if record and record.table and operation.names.stamp_at(record.table.name, record.id):
-                self.keep(record.id, record.table, record.hiding)
 
     def _awaits_copy(self, record: TableRecord, table: Physical) -> bool:
         """Whether the table is still as its record says. After a crash, the copy may have replaced it in part."""
@@ -159,11 +185,12 @@ class DeletedRows:
         return sources
 
     def _matches(self, table_id: int, physical: Physical) -> dict[int, int]:
-        """Return the heir's id for each old column. They are matched in the source, whatever a rule renames."""
+        """Return the heir's id for each old column. They match by id, or else by their names in the source."""
         context = self._operation.context
         old, new = context.table(table_id, physical.version), context.table(self._id, self._heir.version)
-        aligned = align(old, new, related=table_id == self._id)
-        return {was.id: now.id for was, now in zip(old.columns, aligned.columns, strict=True)}
+        same = old.positions.keys() & new.positions.keys() if table_id == self._id else set()
+        named = zip(old.columns, align(old, new, related=False).columns, strict=True)
+        return {was.id: now.id for was, now in named if now.id not in same} | {id: id for id in same}
 
     def _hidden(self, table_id: int, physical: Physical, hiding: Hiding) -> dict[int | str, tuple[str, str]]:
         """Return how the top-level rules and the target's own mask each column, by its id, and their `where`."""

@@ -7,7 +7,7 @@ from tailrace.errors import Blocked, Refused
 from tailrace.model.table import TableName
 from tailrace.wire.marks import Subject
 from tailrace_writers.api.table_comment import UNFINISHED, Stamp
-from tailrace_writers.schema.deleted_rows import DeletedRows
+from tailrace_writers.schema.deleted_rows import take_over
 from tailrace_writers.schema.handover import NameHandover
 from tailrace_writers.schema.names import Holder, NameInUse
 from tailrace_writers.schema.operation import Operation
@@ -24,9 +24,9 @@ def rename(operation: Operation, subjects: list[tuple[Subject, TableRecord]]) ->
     """
     context, moves = operation.context, {}
     shards: dict[TableName, dict[int, TableName]] = {}
+    swapped = {r.id for subject, r in subjects if shadowed(r.name) == subject.name and subject.name in context.wanted}
+    subjects = [(subject, take_over(operation, r, subject) if r.id in swapped else r) for subject, r in subjects]
     for subject, record in subjects:
-        if record.table and shadowed(record.name) == subject.name and subject.name in context.wanted:
-            DeletedRows(operation, record.id, record.table, record.hiding).keep_for_swap(subject.name)
         if subject.name in context.wanted and record.table is None:
             _trash_remains(operation, record)
         elif subject.name in context.wanted and record.table:
@@ -56,7 +56,10 @@ def rename(operation: Operation, subjects: list[tuple[Subject, TableRecord]]) ->
             record, table, shadow = replace(record, copy=0), None, None
         elif table:
             table = replace(table, name=names.get(record.id, table.name), origin=origins.get(record.id, table.origin))
-        records.append(replace(record, table=table, shadow=shadow))
+        lost = record.lost
+        if lost and not table and operation.names.is_taken(trash := operation.trash_name(lost.name)):
+            lost = replace(lost, name=trash)
+        records.append(replace(record, table=table, shadow=shadow, lost=lost))
     return records
 
 

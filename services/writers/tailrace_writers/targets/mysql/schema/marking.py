@@ -39,7 +39,9 @@ class MySQLMarking(Marking):
         sources = {id: was for id, was in predecessor.sources.items() if _known_as(was) in there}
         rows = f"{qualified(predecessor.name)} WHERE " + ("TRUE" if origin is None else f"{ORIGIN} = {literal(origin)}")
         if not has_key(table, sources):
-            if DELETED_AT.id in sources and connection.rows(f"SELECT 1 FROM {rows} AND {DELETED_AT.name} LIMIT 1"):
+            if DELETED_AT.id in sources and connection.rows(
+                f"SELECT 1 FROM {rows} AND {DELETED_AT.name} IS NOT NULL LIMIT 1"
+            ):
                 raise keys_lost()
             return
 

@@ -5,15 +5,17 @@ from typing import Any
 
 from tailrace.errors import Refused
 from tailrace.model.table import Column, Table, TableName
-from tailrace.shaping.soft_deletes import DELETED_AT, keeps_deleted
+from tailrace.shaping.soft_deletes import DELETED_AT, keeps_deleted, times_in
 from tailrace_writers.api.soft_deletes import Marking, Predecessor, has_key, keys_lost
+from tailrace_writers.kernel.fold import Batch
 from tailrace_writers.sql.tables import ORIGIN
 from tailrace_writers.targets.postgresql import where
 from tailrace_writers.targets.postgresql.catalog import Attribute, attributes
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.encoding import equal_in
 from tailrace_writers.targets.postgresql.names import column_name, literal, named, qualified, quoted
-from tailrace_writers.targets.postgresql.schema.indexes import btrees
+from tailrace_writers.targets.postgresql.rows import RowWriter
+from tailrace_writers.targets.postgresql.schema.indexes import Part, btrees
 from tailrace_writers.targets.postgresql.types import conversion, fill_sql
 
 
@@ -35,6 +37,16 @@ class PostgreSQLMarking(Marking):
         else:
             assignments, values = where.assignments(self.options, table, to, 1)
             self._connection.run(f"UPDATE {qualified(name)} t SET {assignments} WHERE {live}", *values)
+
+    def mark_keys(self, name: TableName, marked: Batch) -> int:
+        writer, times = RowWriter(self._connection, name, marked.layout, self.options), times_in(marked.layout.table)
+        encoding = writer.encoding
+        match = encoding.match([*encoding.unique[0].parts, *(Part(column, False) for column in times)])
+        sql = (
+            f"UPDATE {writer.name} t SET {', '.join(f'{column.name} = s.{column.name}' for column in times)}"
+            f" FROM {match.source} WHERE {encoding.by_key.condition} AND t.{DELETED_AT.name} IS NULL"
+        )
+        return sum(self._connection.run(sql, *arrays) for arrays in writer.arrays(match, marked.present()))
 
     def keep_absent(self, name: TableName, table: Table, predecessor: Predecessor) -> None:
         connection, origin = self._connection, predecessor.origin
