@@ -47,6 +47,7 @@ class Kind(StrEnum):
     VECTOR = "vector"  # size: dimensions; little-endian floats
 
 
+UUID_TEXT = "uuid text"  # the subtype of a target's text that spells a UUID, in letters of either case
 ANY_YEAR = "any year"  # the subtype of a TIMESTAMP that is not bound to MySQL's years, 1970 to 2038
 
 TEXTUAL = frozenset({Kind.CHAR, Kind.VARCHAR, Kind.TEXT, Kind.ENUM, Kind.SET})

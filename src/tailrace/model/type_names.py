@@ -92,7 +92,7 @@ def type_name(type: Type) -> str:
         case Kind.DECIMAL:
             return f"numeric({type.size},{type.scale}){sign}"
         case Kind.CHAR | Kind.VARCHAR | Kind.BINARY | Kind.VARBINARY | Kind.BIT:
-            return type.subtype or f"{type.kind}({type.size})"
+            return type.subtype if type.subtype and type.kind is Kind.BINARY else f"{type.kind}({type.size})"
         case Kind.DATETIME | Kind.TIMESTAMP | Kind.TIME:
             return f"{'timestamptz' if type.subtype else type.kind}({type.scale})"
         case Kind.TEXT | Kind.BLOB if type.size < LONGEST:

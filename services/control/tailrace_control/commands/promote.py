@@ -38,6 +38,9 @@ def promote(
 
     if script and script.resolve() in (file.resolve(), way_back and way_back.resolve()):
         raise typer.BadParameter("it would overwrite a pipeline file", param_hint="--script")
+    if force and way_back:
+        why = "a way back would delete from the old primary the rows that --force gives up, so pass only one of them"
+        raise typer.BadParameter(why, param_hint="--force")
     with served(file, targets=[target]) as pipeline, ExitStack() as resources:
         check_target(pipeline, target)
         promotion = Promotion(pipeline, target, resources)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tailrace.errors import TailraceError
+from tailrace.model.objects import EVENT
 from tailrace_control.terminal import printable
 from tailrace_writers.api.guards import Guard
 from tailrace_writers.api.standby import Change, Gap, Phase, Plan, Standby, Subject, Wanted
@@ -23,8 +24,10 @@ class Completion:
     def probe(self) -> None:
         self.fail(self._standby.probe(self.changes()))
 
-    def apply(self, phase: Phase) -> None:
-        self.fail(self._standby.apply(self.changes(phase), phase))
+    def apply(self, phase: Phase, *, events: bool = False) -> None:
+        """Make the phase's changes: either its events, which write as soon as they exist, or all the others."""
+        changes = [change for change in self.changes(phase) if (change.subject.kind == EVENT) is events]
+        self.fail(self._standby.apply(changes, phase))
 
     def fail(self, gaps: Iterable[Gap]) -> None:
         for gap in gaps:

@@ -53,7 +53,7 @@ class Dialogue:
         promotion, completion, choices = self._promotion, self._completion, self._choices
         reach = promotion.sealed_at()
         if choices.way_back:
-            choices.way_back.check(promotion.tables())
+            choices.way_back.check(promotion.tables(), reach.shortfalls if reach else [])
         self._preview(sealed=reach is not None)
         if choices.dry_run:
             say("This was a dry run, and nothing has changed.")
@@ -72,6 +72,8 @@ class Dialogue:
         self._complete()
         if choices.way_back:
             say(*choices.way_back.prepare(promotion.tables()))
+        completion.apply("during", events=True)
+        self._list_gaps()
         self._announce(reach, time.monotonic() - began)
         return self._validate()
 
@@ -103,6 +105,8 @@ class Dialogue:
             say(f"Of these, {len(slow)} are built first, while the application may still write to the source.")
         if self._choices.dry_run:
             say(*map(_planned, changes), *(f"  put back {guard}" for guard in guards))
+        if self._choices.way_back:
+            say(*(f"WARNING: {warning}" for warning in self._choices.way_back.warnings(inventory or Inventory())))
         if not sealed:
             self._warn(is_written)
 
@@ -208,7 +212,6 @@ class Dialogue:
         completion.plan(promotion.wanted(promotion.with_used_ids(inventory or Inventory()), current=current))
         completion.apply("before")  # only for what is newer than the preview
         completion.apply("during")
-        self._list_gaps()
 
     def _announce(self, reach: Reach, seconds: float) -> None:
         gtids = f" ({''.join(reach.gtids.split())})" if reach.gtids else ""

@@ -1,8 +1,10 @@
 """`promote --way-back`: writes the reverse pipeline, and makes the new primary keep its log for it."""
 
+import glob
 import os
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,14 @@ import yaml
 
 from tailrace.config.pipeline import Pipeline
 from tailrace.config.pipeline_file import read_pipeline, read_unexpanded
+from tailrace.config.routing import Routing
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.findings import Severity
+from tailrace.model.objects import EVENT
+from tailrace.model.table import Table, backticked
 from tailrace.wire import versioned_json
 from tailrace_capture.source import source_of
+from tailrace_capture.state.inventory import Inventory
 from tailrace_control.promote.reversal import Reversal, refuse_lossy_rules
 from tailrace_control.promote.tables import ReplicatedTable
 from tailrace_writers.api.abilities import Promotable
@@ -24,6 +30,7 @@ from tailrace_writers.preflight import target_findings
 
 OLD_PRIMARY = "old-primary"  # the reverse pipeline's one target
 _START = "way-back"
+_LOSSY_OPTIONS = ("zero_dates", "nul")
 _SHARED = ("kafka", "redis", "channels", "topics", "alerts")
 
 
@@ -40,14 +47,20 @@ class WayBack:
         self._name = f"{pipeline.name[:43]}-back"
         self._content: dict[str, Any] = {}
         self._was_sealed = True
+        self._tables: list[ReplicatedTable] = []
 
-    def check(self, tables: list[ReplicatedTable]) -> None:
+    def check(self, tables: list[ReplicatedTable], shortfalls: list[str]) -> None:
         """Raise an error for the first thing that would stop the reverse pipeline. Change nothing."""
         if self._pipeline.source.format:
             raise TailraceError("pipeline file", "there is no way back into a feed", "leave out --way-back")
+        if shortfalls:
+            cause = f"a way back would delete the rows that the target lacks: {shortfalls[0]}"
+            raise TailraceError("tailrace", cause, "leave out --way-back")
+        self._tables = tables
         refuse_lossy_rules(self._pipeline, self._target, tables)
         with closing(connect(self._pipeline, self._target)) as target:
-            self._was_sealed, reversal = is_sealed(target), Reversal(target.need(Promotable), tables)
+            self._was_sealed = is_sealed(target)
+            reversal = Reversal(self._pipeline, self._target, target.need(Promotable), tables)
             content = self._outline(reversal.patterns())
             present = source_of(self._parsed(content)).check(first=True).tables
             content["source"]["tables"] = reversal.patterns(present)
@@ -62,6 +75,30 @@ class WayBack:
             cause = "the way back would not work: " + "; ".join(each.cause for each in errors[:10])
             raise TailraceError(errors[0].side, cause, "; ".join(list(dict.fromkeys(filter(None, remedies)))[:10]))
         self._content = content
+
+    def warnings(self, inventory: Inventory) -> Iterator[str]:
+        """Yield what the way back will do to the old primary that its owner may not expect. Call it after `check`."""
+        for event in (item for item in inventory.items if item.kind == EVENT):
+            name = backticked(event.schema, event.name)
+            yield f"the old primary must not write by itself. In the pause, run there: ALTER EVENT {name} DISABLE"
+        routing = Routing(self._pipeline, self._target)
+        own = [routing.rule(table.source.name).options or {} for table in self._tables]
+        for option in _LOSSY_OPTIONS:
+            if any(each.get(option, "hold") != "hold" for each in (self._pipeline.targets[self._target].options, *own)):
+                yield f"the values that the option `{option}` has changed will be changed in the old primary too."
+        sent = {table.source.name for table in self._tables}
+        for table in self._neighbours():
+            if table.name not in sent and any(key.parent in sent for key in table.foreign_keys):
+                yield f"{table.name} is not replicated, so it will keep the rows whose parents the way back deletes."
+
+    def _neighbours(self) -> Sequence[Table]:
+        """Return all tables in the old primary's replicated schemas, or none if it cannot be asked."""
+        schemas = sorted({f"{glob.escape(table.source.name.schema)}.*" for table in self._tables})
+        with suppress(TailraceError):
+            everything = read_pipeline(self._file, targets=()).model_copy(update={"targets": {}, "rules": {}})
+            source = everything.source.model_copy(update={"tables": schemas})
+            return source_of(everything.model_copy(update={"source": source})).check(first=False).tables
+        return []
 
     def prepare(self, tables: list[ReplicatedTable]) -> list[str]:
         """Write the file. Call it after `check`, when the target is sealed and the application has yet to write."""

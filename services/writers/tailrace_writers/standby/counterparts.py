@@ -60,7 +60,7 @@ def has_check(table: PairedTable, condition: str, dialect: Dialect) -> bool:
         return column.type in ("json", "jsonb")
     if column.labelled:
         labels = _outline(column.declared, dialect)[0]
-        return bool(labels) and not outline[1] and labels <= outline[0]
+        return bool(labels) and ("<@" in condition or not outline[1]) and labels <= outline[0]
     return (outline == _NOT_NEGATIVE and column.unsigned) or (outline == _FLAG and column.type == "bool")
 
 

@@ -162,7 +162,8 @@ class Planner(ABC):
             self.need(Subject(kind, name, guard), partial(make, table, column), table)
 
         name, adopted = f"{table.name}.{stored.name}", table.stored.adopted
-        if column.auto_increment:
+        counted = stored.counter and any(each.name == column.name for each in table.objects(objects.COUNTER))
+        if column.auto_increment or counted:
             self.need(Subject(objects.COUNTER, name, guard=True), partial(self._counter, table, column))
         elif column.generated:
             if not stored.generated and not (adopted and self._has_triggers(table)):
@@ -225,8 +226,9 @@ class Planner(ABC):
                     self.plan_index(table, index)
 
     def _is_stand_in(self, name: str) -> bool:
-        """Whether an earlier promotion made it in the source, for something that MySQL does by itself."""
-        return name.startswith(OURS) and (self.source_dialect, self.dialect) == ("postgres", "mysql")
+        """Whether an earlier promotion made it in the source, for something that the first primary does by itself."""
+        returns = any(table.stored.adopted for table in self.tables.values())
+        return name.startswith(OURS) and (returns or (self.source_dialect, self.dialect) == ("postgres", "mysql"))
 
     def _leave_unsupported(self, subject: Subject) -> None:
         """List what an adopted table cannot have on its server. The application's own schema does without it."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from tailrace.model.table import BINARY, DATES, POSTGRESQL_ENGINE, TEXTUAL, Column, Index, Kind
+from tailrace.model.table import BINARY, DATES, POSTGRESQL_ENGINE, TEXTUAL, UUID_TEXT, Column, Index, Kind
 from tailrace_writers.kernel.fold import Layout
 from tailrace_writers.kernel.mysql import Template
 from tailrace_writers.sql.tables import key_index, parts_of
@@ -41,6 +41,7 @@ class Encoding:
             if self.table.engine == POSTGRESQL_ENGINE
             and column.type.kind in TEXTUAL
             and not self.table.column(column.id).type.native
+            and self.table.column(column.id).type.subtype != UUID_TEXT
             if pads(column.type.collation) or not column.type.collation.endswith("_bin")
         }
         self._names = {column.id: quoted(column.name) for column in self.table.columns}

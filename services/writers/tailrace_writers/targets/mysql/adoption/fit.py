@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tailrace.model.table import POSTGRESQL_ENGINE, TEXTUAL, Column, Kind, Table, TableName, Type
+from tailrace.model.table import POSTGRESQL_ENGINE, TEXTUAL, UUID_TEXT, Column, Kind, Table, TableName, Type
 from tailrace.shaping.retyping import StoredAs
 from tailrace_writers.sql.tables import parts_of
 from tailrace_writers.sql.type_fit import unconvertible, without_default
@@ -41,6 +41,8 @@ def _type(have: StoredColumn, column: Column, table: Table) -> Type | None:
         return None
     if type.kind not in TEXTUAL:
         return replace(type, size=_BYTES.get(type.subtype, type.size), charset="", collation="")
+    if column.type.native == "uuid":
+        type = replace(type, subtype=UUID_TEXT)
     other_order = column.type.kind in TEXTUAL and column.id in table.key and type.collation != column.type.collation
     if other_order and table.engine != POSTGRESQL_ENGINE:  # only PostgreSQL's keys are known to be matched exactly
         return None
@@ -59,9 +61,9 @@ def shortcomings(connection: Connection, name: TableName, table: Table) -> list[
             found.append(f"it has no column {column.name}")
         elif not _holds(have, column, table):
             shown = re.sub(r"^(enum|set)\(.*", r"\1", have.type, flags=re.DOTALL)  # labels are the values of rows
-            found.append(
-                unconvertible(table.column(column.id), shown + f" COLLATE {have.collation}" * bool(have.collation))
-            )
+            cause = unconvertible(table.column(column.id), shown + f" COLLATE {have.collation}" * bool(have.collation))
+            rounding = re.match(r"(float|double)\(", shown)
+            found.append(cause + (f" (that type rounds, so make it a plain {rounding[1]})" if rounding else ""))
         elif column.nullable and not have.nullable:
             found.append(f"column {column.name} does not allow NULL")
         elif have.generated:

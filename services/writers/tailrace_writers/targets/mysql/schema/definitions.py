@@ -189,4 +189,4 @@ def type_sql(type: Type) -> str:
             return shape + ("" if type.srid is None else f" SRID {type.srid}")
         case Kind.YEAR | Kind.DATE | Kind.JSON:
             return kind
-    return type.subtype or f"{kind}({type.size}){collation}"
+    return type.subtype if type.subtype and kind is Kind.BINARY else f"{kind}({type.size}){collation}"
