@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from support.databases import MySQL
+from support.deployment import TAILRACE
 from support.postgresql import Scratch
 from support.waiting import eventually
 from tailrace_control.conformance.rig import Rig
@@ -82,12 +83,19 @@ def succeed(rig, *command):
     return done.stdout
 
 
-def switch(rig, old, new, target, *options):
-    """Do the slow part, stop the application, promote, and start it on the other database."""
-    succeed(rig, "promote", target, "--prepare", "--yes")
-    old.stop()
-    printed = succeed(rig, "promote", target, *options, "--yes")
-    new.start()
+def switch(rig, old, new, *arguments):
+    """Promote as an operator does: stop the application when asked, and start it on the other database when told."""
+    pipes, printed = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}, ""
+    with subprocess.Popen([*TAILRACE, "promote", str(rig.file), *arguments], text=True, **pipes) as promote:
+        while letter := promote.stdout.read(1):
+            printed += letter
+            if printed.endswith("[y/N]: "):
+                if "Have they stopped?" in printed:
+                    old.stop()
+                print("y", file=promote.stdin, flush=True)
+            elif printed.endswith("The application may start"):
+                new.start()
+    assert promote.returncode == 0, printed + rig.log[-4000:]
     print(printed, f"The application was down for {new.times[0] - old.times[-1]:.1f} s.")
 
 

@@ -11,7 +11,7 @@ from tailrace.config.rules import TargetRule, has_wildcard
 from tailrace.errors import Refused, RefusedRow
 from tailrace.model.table import BINARY, DATES, TEXTUAL, Column, Index, IndexPart, Kind, Table, Type
 from tailrace.model.type_names import TEXT, parse_type, type_name
-from tailrace.shaping.conversions import Flag, plan_of
+from tailrace.shaping.conversions import Flag, Method, plan_of
 from tailrace.shaping.converter import Converter
 from tailrace.shaping.treatments import matches
 from tailrace.wire.constants import constant_text, constant_value
@@ -91,16 +91,25 @@ class Retyping:
 
     @property
     def is_reversible(self) -> bool:
-        return self._inverse is not None
+        return self._inverse is not None and not self._merges_spellings
+
+    @property
+    def _merges_spellings(self) -> bool:
+        """Whether texts that the source tells apart can become one value, as `1` and `1.0` can."""
+        old, plan = self.old.type, plan_of(self.old.type, self.type)
+        if self.in_key or old.kind not in TEXTUAL or old.native or not plan:
+            return False
+        if plan.method is Method.UUID:
+            return Flag.HEX_SOURCE | Flag.ANY_CASE not in plan.flags
+        return plan.method in (Method.INET, Method.JSON, Method.NUMBER)
 
     @property
     def compares_alike(self) -> bool:
         """Whether the new type's own equality is the source's, as far as the two types tell."""
-        return (
-            self.type.kind not in TEXTUAL
-            or self.type.native == "uuid"
-            or self.type.collation == self.old.type.collation
-        )
+        if self.type.native == "uuid":
+            return True
+        same_order = self.type.kind not in TEXTUAL or self.type.collation == self.old.type.collation
+        return same_order and not self._merges_spellings
 
     def _constant(self, text: str | None) -> str | None:
         value = UNFIT if text is None else self.forward(constant_value(text, self.old.type))

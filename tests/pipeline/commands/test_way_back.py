@@ -2,10 +2,12 @@
 
 from contextlib import ExitStack, closing
 
+import psycopg
 import pytest
 import yaml
 
 from support.postgresql import Scratch
+from support.waiting import eventually
 from tailrace_control.conformance.rig import Rig
 
 pytestmark = pytest.mark.slow
@@ -102,3 +104,23 @@ def test_from_mysql_to_mysql_and_back(source, mysql, schema, trip):
     source.run("INSERT INTO p (n) VALUES (3)")
     assert source.run("SELECT * FROM p") == [(1, 1, 2), (2, 2, 4), (3, 3, 6)]
     assert source.run("SELECT * FROM audit") == [(1,), (2,), (3,)]
+
+
+def test_migrations_keep_the_old_columns_as_they_were(source, schema, new, trip):
+    source.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, k VARCHAR(9) DEFAULT 'd' COMMENT 'mine' UNIQUE, at DATETIME)",
+        "CREATE TABLE spans (id INT PRIMARY KEY, took BIGINT, k VARCHAR(9) COLLATE utf8mb4_bin UNIQUE)",
+        "INSERT INTO spans VALUES (1, 5000000, 'a')",
+    )
+    rules = {f"{schema}.spans": {"types": {"took": "interval"}}}
+    printed, back = trip.back(trip.there([f"{schema}.*"], url=new.url, rules=rules))
+    assert f"{schema}.t.at" in printed
+    with pytest.raises(psycopg.errors.UniqueViolation):
+        new.run(f"INSERT INTO {schema}.spans VALUES (2, NULL, 'a ')")
+    new.run(f"ALTER TABLE {schema}.t ALTER k TYPE varchar(30); INSERT INTO {schema}.t VALUES (1, 'a longer value')")
+    back.catch_up()
+    assert source.run("SELECT id FROM t WHERE k = 'A LONGER VALUE'") == [(1,)]
+    assert "DEFAULT 'd' COMMENT 'mine'" in source.run("SHOW CREATE TABLE t")[0][1]
+    new.run(f"ALTER TABLE {schema}.spans RENAME took TO lasted")
+    eventually(lambda: "add `lasted: bigint`" in back.log)
+    assert source.run("SELECT * FROM spans") == [(1, 5000000, "a")]

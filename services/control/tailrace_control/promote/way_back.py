@@ -17,7 +17,7 @@ from tailrace.config.routing import Routing
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.findings import Severity
 from tailrace.model.objects import EVENT
-from tailrace.model.table import Table, backticked
+from tailrace.model.table import POSTGRESQL_ENGINE, Kind, Table, backticked
 from tailrace.wire import versioned_json
 from tailrace_capture.source import source_of
 from tailrace_capture.state.inventory import Inventory
@@ -46,7 +46,7 @@ class WayBack:
         self._file, self._pipeline, self._target, self._path = file, pipeline, target_name, path
         self._name = f"{pipeline.name[:43]}-back"
         self._content: dict[str, Any] = {}
-        self._was_sealed = True
+        self._was_sealed, self._rounds_no_times = True, False
         self._tables: list[ReplicatedTable] = []
 
     def check(self, tables: list[ReplicatedTable], shortfalls: list[str]) -> None:
@@ -57,6 +57,7 @@ class WayBack:
             cause = f"a way back would delete the rows that the target lacks: {shortfalls[0]}"
             raise TailraceError("tailrace", cause, "leave out --way-back")
         self._tables = tables
+        self._rounds_no_times = self._pipeline.targets[self._target].url.lower().startswith("postgres")
         refuse_lossy_rules(self._pipeline, self._target, tables)
         with closing(connect(self._pipeline, self._target)) as target:
             self._was_sealed = is_sealed(target)
@@ -86,6 +87,11 @@ class WayBack:
         for option in _LOSSY_OPTIONS:
             if any(each.get(option, "hold") != "hold" for each in (self._pipeline.targets[self._target].options, *own)):
                 yield f"the values that the option `{option}` has changed will be changed in the old primary too."
+        if (coarse := [*_coarse_times(self._tables)]) and self._rounds_no_times:
+            yield (
+                f"a time with more digits than its old column has, such as now(), will hold its table. To be safe, "
+                f"give these 6 digits in the old primary first: {', '.join(coarse[:20])}{', ...' * (len(coarse) > 20)}"
+            )
         sent = {table.source.name for table in self._tables}
         for table in self._neighbours():
             if table.name not in sent and any(key.parent in sent for key in table.foreign_keys):
@@ -148,3 +154,11 @@ class WayBack:
             yaml.safe_dump(content, file, sort_keys=False, allow_unicode=True)
             file.flush()
             return read_pipeline(Path(file.name))
+
+
+def _coarse_times(tables: list[ReplicatedTable]) -> Iterator[str]:
+    """Yield MySQL's columns that keep less than microseconds."""
+    for source in (table.source for table in tables if table.source.engine != POSTGRESQL_ENGINE):
+        for column in source.columns:
+            if column.type.kind in (Kind.DATETIME, Kind.TIMESTAMP, Kind.TIME) and column.type.scale < 6:
+                yield f"{source.name}.{column.name}"

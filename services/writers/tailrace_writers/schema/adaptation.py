@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from tailrace.config.routing import shadowed
+from tailrace.errors import Refused
 from tailrace.model.table import FEED_ENGINE, Column, Table, TableName
 from tailrace.model.table_diff import Changes
+from tailrace.model.type_names import type_name
 from tailrace.shaping import ORIGIN_ID, Shape
 from tailrace.shaping.conversions import has_unit, keeps_values, plan_of
 from tailrace.shaping.retyping import StoredAs
@@ -45,9 +47,19 @@ def adapt(operation: Operation, record: TableRecord, wanted: Physical) -> tuple[
     old = replace(old, adapted=tuple(_found(operation, record.id, old).items()))
     new = _carried(operation, record.id, old, record.id, wanted)
     sources = [operation.context.mappings.of(record.id, replace(each, adapted=())).table for each in (old, wanted)]
+    _refuse_another_unit(*sources)
     unchanged = {now.id for now in sources[1].columns if _is_unchanged(sources[0].find(now.name), now)}
     new |= {id: stored for id, stored in found.items() if id in unchanged}
     return replace(record, table=old), replace(wanted, adapted=tuple(new.items()))
+
+
+def _refuse_another_unit(old: Table, new: Table) -> None:
+    """A rename can take a column out of the rule that made it a span of time, or a count of microseconds."""
+    for was, now in Changes.between(old, new).renamed:
+        if has_unit(was.type, now.type):
+            cause = f"its column {was.name} is now named {now.name}, so the rule in `types` no longer applies to it"
+            remedy = f"add `{now.name}: {type_name(was.type)}` to the table's `types`, then run: tailrace apply FILE"
+            raise Refused("pipeline file", cause, remedy)
 
 
 def _is_unchanged(was: Column | None, now: Column) -> bool:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from tailrace.model.table import BINARY, TEXTUAL, Column, Kind, Table, TableName, Type
+from tailrace.model.table import BINARY, POSTGRESQL_ENGINE, TEXTUAL, Column, Kind, Table, TableName, Type
 from tailrace.model.table_diff import Changes
 from tailrace_writers.sql.tables import described
 from tailrace_writers.sql.type_fit import holds
@@ -66,7 +66,8 @@ def describe(connection: Connection, name: TableName) -> Table:
         type = parsed_type(type_text, collation, Type(Kind.TEXT, charset=charset_of(collation)))
         filled = extra.replace("INVISIBLE", "").strip() or default.lower().startswith("current_timestamp")
         constant = None if filled or row[5] is None or type.kind in BINARY | {Kind.BIT} else default
-        columns.append(Column(0, column, type, nullable == "YES", constant, generated="by the target" * bool(filled)))
+        generated, comment = "by the target" * bool(filled), (row[8] or b"").decode()
+        columns.append(Column(0, column, type, nullable == "YES", constant, generated=generated, comment=comment))
     for _, repeats, index, _, column, *_ in connection.rows(f"SHOW INDEX FROM {qualified(name)}"):
         if repeats == "0":
             unique.setdefault(index, []).append(column)
@@ -87,6 +88,20 @@ def fitting(connection: Connection, name: TableName, old: Table, new: Table) -> 
             if not needs or holds_values(parsed_type(have.type, have.collation, now.type), now, now.id in new.key):
                 found[now.id] = sql[have.name.lower()].removeprefix(f"{quoted(have.name)} ")
     return found
+
+
+def with_own_traits(connection: Connection, name: TableName, old: Table, new: Table) -> Table:
+    """Return `new` with what an adopted table's columns keep when they are widened: collation, default and comment."""
+    own, columns = describe(connection, name), {column.id: column for column in new.columns}
+    for was, now in Changes.between(old, new).retyped:
+        if (have := own.find(fitted(was.name))) is None:
+            continue
+        type, is_text = now.type, {have.type.kind, now.type.kind} <= TEXTUAL
+        if is_text and new.engine == POSTGRESQL_ENGINE and have.type.charset == type.charset and now.id not in new.key:
+            type = replace(type, collation=have.type.collation)
+        default = have.default if now.default is None and have.type.kind is type.kind else now.default
+        columns[now.id] = replace(now, type=type, default=default, comment=now.comment or have.comment)
+    return replace(new, columns=tuple(columns.values()))
 
 
 def fits(have: StoredColumn, column: Column, in_key: bool, dialect: Dialect) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tailrace.model.table import FEED_ENGINE, TableName
+from tailrace.model.table import FEED_ENGINE, POSTGRESQL_ENGINE, TableName
 from tailrace_writers.api.changes import Drift
 from tailrace_writers.kernel.fold import Batch, Layout, Rows
 from tailrace_writers.targets.postgresql.connection import Connection
@@ -40,7 +40,7 @@ class RowWriter:
         if not key.shortened:  # ON CONFLICT cannot name a digest where an adopted table has the plain column
             table = self.encoding.table
             alone = not others and sum(index.unique for index in table.indexes) <= 1  # an adopted table has them all
-            if alone and table.engine != FEED_ENGINE:  # a feed does not describe its unique keys
+            if alone and table.engine not in (FEED_ENGINE, POSTGRESQL_ENGINE):  # these do not describe every unique key
                 return drift.plus(self._merge(existing, new))
             with suppress(Collision), self.connection.transaction():
                 return drift.plus(self._merge(existing, new))

@@ -71,6 +71,7 @@ class Schema:
             make_way(self.connection, name, old, new)
         present = catalog.index_names(self.connection, name)
         fitting = catalog.fitting(self.connection, name, old, new) if adopted else None
+        new = catalog.with_own_traits(self.connection, name, old, new) if adopted else new
         if dialect.tidb:
             rest = self._alter_in_tidb(name, old, new, stamp, present, fitting)
         else:

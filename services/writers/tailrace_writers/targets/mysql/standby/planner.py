@@ -104,6 +104,12 @@ class MySQLPlanner(Planner):
         names = {event: f"{OURS}_{digest(*table.name, own)}_{event.lower()}" for event in ("INSERT", "UPDATE")}
         if not (names := {e: name for e, name in names.items() if (objects.TRIGGER, name) not in table.stored.others}):
             return NOTHING
+        keys = table.source.foreign_keys
+        cascaded = {
+            id for key in keys if key.on_delete == "set null" or key.on_update != "restrict" for id in key.columns
+        }
+        if not self.drafting and any(read.id in cascaded for read in table.read_by(table.generation(column))):
+            raise Unmakeable("it reads a column that a cascade sets, and a cascade fires no trigger")
         value = self._expression(table, table.generation(column), row="NEW.")
         triggers = [
             f"CREATE TRIGGER {qualified(TableName(table.name.schema, name))} BEFORE {event} ON {qualified(table.name)}"

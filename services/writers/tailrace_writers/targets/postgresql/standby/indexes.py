@@ -17,7 +17,7 @@ from tailrace_writers.standby.tables import PairedTable, Unmakeable
 from tailrace_writers.targets.postgresql.names import MAX_BYTES, literal, qualified, quoted, table_name
 from tailrace_writers.targets.postgresql.schema.indexes import btrees, digested
 from tailrace_writers.targets.postgresql.standby.catalog import RELATION
-from tailrace_writers.targets.postgresql.standby.from_mysql.collations import Collations, ignores_case
+from tailrace_writers.targets.postgresql.standby.from_mysql.collations import Collations, ignores_case, pads
 
 SECOND = f"{OURS}_unique_"  # begins the name of an index that is stricter than the unique constraint beside it
 _EARLY = f"{OURS}_promote_"
@@ -169,8 +169,10 @@ def _is_loose(table: PairedTable, id: int, prefix: int) -> bool:
     stored = table.place(column)
     if not stored or id in table.wanted.hidden or stored.type not in ("text", "varchar", "bytea") or column.type.labels:
         return False
-    is_string = column.type.kind in TEXTUAL | BINARY
-    return is_string and (bool(prefix) or (ignores_case(column.type.collation) and not stored.ignores_case))
+    if column.type.kind not in TEXTUAL:
+        return column.type.kind in BINARY and bool(prefix)
+    collation = column.type.collation
+    return bool(prefix) or (not stored.ignores_case if ignores_case(collation) else pads(collation))
 
 
 def own_name(table: PairedTable, index: WantedIndex) -> str:

@@ -148,7 +148,8 @@ class PostgreSQLPlanner(Planner):
         own, value = quoted(stored.name), assigned(now(column.type.scale), column, stored)
         # As in MySQL, the statement must change some other column, and leave this one as it is.
         body = f"IF NEW *<> OLD THEN NEW.{own} := {value}; END IF;"
-        return _trigger(table, label, "UPDATE", f"NEW.{own} IS NOT DISTINCT FROM OLD.{own}", body)
+        when = f"NEW.{own} IS NOT DISTINCT FROM OLD.{own} AND pg_trigger_depth() = 0"  # a cascade is one level down
+        return _trigger(table, label, "UPDATE", when, body)
 
     def generated(self, table: PairedTable, column: Column) -> Statements:
         """Compute the column by a trigger, since the server makes a column generated only by rewriting its table."""

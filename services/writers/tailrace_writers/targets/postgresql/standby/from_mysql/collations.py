@@ -17,7 +17,7 @@ def ignores_case(collation: str) -> bool:
     return collation.endswith("_ci")
 
 
-def _pads(collation: str) -> bool:
+def pads(collation: str) -> bool:
     """Whether the collation ignores trailing spaces."""
     return collation != "binary" and not {"0900", "nopad"} & set(collation.split("_"))
 
@@ -53,7 +53,7 @@ class Collations:
         With `bytewise`, such values also have the same bytes. For a collation that ignores case it is never a bare
         column, so that a schema tool does not take an index on it for the table's unique constraint.
         """
-        sql = f"rtrim({sql})" if _pads(collation) else sql
+        sql = f"rtrim({sql})" if pads(collation) else sql
         if not ignores_case(collation):
             return sql
         level = 0 if bytewise else self.level(collation)
