@@ -55,21 +55,33 @@ def take_over(operation: Operation, record: TableRecord, subject: Subject) -> Ta
     """
     context, names = operation.context, operation.names
     heir = record.table or context.mappings.wanted(subject.name, subject.version)
-    had_name = (s for s in operation.notice.subjects if _name_before(context, s) == subject.name)
-    donor = next((context.record(operation.target, each.table_id) for each in had_name), None)
-    if not (donor and (old := donor.table or donor.lost) and _is_there(operation, old.name, donor.id)):
-        return record
     if heir.origin is not None or not keeps_deleted(table := operation.table(record.id, heir)):
         return record
+    donor = _donor(operation, subject.name)
     if record.table is None:
         heir = replace(heir, name=operation.trash_name(label := TableName(heir.name.schema, f"{record.id}_deleted")))
-        if not names.is_taken(heir.name):
+        if not names.is_taken(heir.name):  # it is there if the notice is repeated, and the donor may be gone by then
+            if donor is None:
+                return record
             operation.target.tables.create(heir.name, table, str(names.stamp(record.id, 0, operation.notice.seq)))
         operation.note_trash(label)
         record = replace(record, lost=heir, hiding=record.copy_hiding)
-    if _is_there(operation, heir.name, record.id):
-        DeletedRows(operation, record.id, heir, record.hiding).keep(donor.id, old, donor.hiding)
+    if donor and _is_there(operation, heir.name, record.id):
+        DeletedRows(operation, record.id, heir, record.hiding).keep(*donor)
     return record
+
+
+def _donor(operation: Operation, name: TableName) -> tuple[int, Physical, Hiding | None] | None:
+    """Find the table that had the name before this RENAME. Another lane may have put it in the trash by now."""
+    context = operation.context
+    for subject in (each for each in operation.notice.subjects if _name_before(context, each) == name):
+        record, id = context.record(operation.target, subject.table_id), subject.table_id
+        if record and (old := record.table or record.lost) and _is_there(operation, old.name, id):
+            return id, old, record.hiding
+        for trash in list(context.state_store.trash.values()):
+            if _is_there(operation, trash.name, id):
+                return id, replace(context.mappings.wanted(name, subject.version), name=trash.name), None
+    return None
 
 
 def _name_before(context: Context, subject: Subject) -> TableName | None:
