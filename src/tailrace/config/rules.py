@@ -99,7 +99,8 @@ class TargetRule(Section):
         if self.mask and not self.needs_secret:
             masks = {glob: "hash" if mask == "sha256" else mask for glob, mask in self.mask.items()}
             rule = self.model_copy(update={"mask": masks})
-        return rule.model_dump_json(exclude_none=True, exclude=set(without)).removeprefix("{}")
+        defaults = ["deletes"] * (self.deletes == "hard") + ["synced_at"] * (not self.synced_at)
+        return rule.model_dump_json(exclude_none=True, exclude={*without, *defaults}).removeprefix("{}")
 
 
 class Rule(TargetRule):
