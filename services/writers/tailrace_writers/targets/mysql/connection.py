@@ -84,6 +84,14 @@ class Connection:
         """Return the rows with every value as text, and NULL as the empty string."""
         return [tuple((value or b"").decode(errors="replace") for value in row) for row in self.raw_rows(sql)]
 
+    def stream(self, sql: str, at_a_time: int) -> Iterator[tuple[Any, ...]]:
+        with self._statement():
+            self._link.cmd_query(sql, raw=True)
+        while self._link.unread_result:
+            with self._statement():  # the reader's own pauses must not count as the server's silence
+                rows = self._link.get_rows(at_a_time, raw=True)[0]
+            yield from rows
+
     def value(self, sql: str) -> str:
         return self.rows(sql)[0][0]
 

@@ -25,7 +25,9 @@ class Match(NamedTuple):
 
 
 class Encoding:
-    def __init__(self, layout: Layout, dialect: Dialect) -> None:
+    def __init__(self, layout: Layout, dialect: Dialect, native_json: frozenset[int] = frozenset()) -> None:
+        """`native_json` are the columns that are JSON in the target, though the writer would have made them text."""
+        self.native_json = native_json
         self.layout = layout
         self.table = layout.table
         self.stored = promoted(self.table, dialect)
@@ -49,10 +51,10 @@ class Encoding:
         self.values = self.template(list(self._names), "(" + ",".join(SLOT * len(self._names)) + ")", ",")
 
     @classmethod
-    def of(cls, layout: Layout, dialect: Dialect) -> "Encoding":
-        if dialect not in layout.encoders:
-            layout.encoders[dialect] = cls(layout, dialect)
-        encoding: Encoding = layout.encoders[dialect]
+    def of(cls, layout: Layout, dialect: Dialect, native_json: frozenset[int] = frozenset()) -> "Encoding":
+        if (key := (dialect, native_json)) not in layout.encoders:
+            layout.encoders[key] = cls(layout, dialect, native_json)
+        encoding: Encoding = layout.encoders[key]
         return encoding
 
     def template(
@@ -114,9 +116,8 @@ class Encoding:
         return self.template(list(self._names), self._fingerprint([SLOT] * len(self._names)), matching=True)
 
     def _fingerprint(self, values: list[str]) -> str:
-        parts = (
-            f"IFNULL({_exact(column, value)},'N')" for column, value in zip(self.stored.columns, values, strict=True)
-        )
+        columns = (self.table.column(c.id) if c.id in self.native_json else c for c in self.stored.columns)
+        parts = (f"IFNULL({_exact(column, value)},'N')" for column, value in zip(columns, values, strict=True))
         return f"UNHEX(LEFT(SHA2(CONCAT_WS(',',{','.join(parts)}),256),32))"
 
 

@@ -18,6 +18,7 @@ _TRANSIENT = {
         *(2002, 2003, 2005, 2006, 2012, 2013, 2027, 2048, 2055),
     },
     "is out of connections or memory": {1037, 1038, 1040, 1041, 1129, 1135, 1203, 1226, 1637, 8176},
+    "has used up the quota of the user's resource group": {8252},
     "is read-only": {1036, 1223, 1290, 1792, 1836, 1874},
     "is full, or cannot write to its disk": {3, 1004, 1021, 1026, 1030, 1114, 1180, 1598, 1878, 3675},
     "undid the transaction": {
@@ -33,7 +34,7 @@ _TRANSIENT = {
         8027,
         8028,
         8229,
-        *range(9001, 9011),
+        *range(9001, 9012),
     },
 }
 _BLOCKED = {1205, 3572}

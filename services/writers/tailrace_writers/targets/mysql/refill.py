@@ -9,6 +9,7 @@ from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.dialect import charset_of
 from tailrace_writers.targets.mysql.extra_columns import ExtraColumns
 from tailrace_writers.targets.mysql.names import fitted, literal, qualified, quoted
+from tailrace_writers.targets.mysql.schema import json_columns
 from tailrace_writers.targets.mysql.schema.definitions import constant_sql
 from tailrace_writers.targets.mysql.schema.floats import unscale
 from tailrace_writers.targets.mysql.schema.types import promoted
@@ -16,6 +17,7 @@ from tailrace_writers.targets.mysql.schema.types import promoted
 
 def refill(connection: Connection, name: TableName, source: TableName, table: Table, origin: str | None) -> None:
     unscale(connection, name, table)
+    json_columns.check_copy(connection, name, source, table)
     ours, theirs = f"{qualified(name)} t", f"{qualified(source)} s"
     names = [quoted(column.name) for column in table.columns]
     insert = f"INSERT INTO {qualified(name)} ({', '.join(names)}) SELECT {', '.join(f's.{n}' for n in names)}"

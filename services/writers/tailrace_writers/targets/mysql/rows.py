@@ -10,6 +10,7 @@ from tailrace_writers.targets.mysql.encoding import Encoding, Match
 from tailrace_writers.targets.mysql.errors import Collision, Rejected
 from tailrace_writers.targets.mysql.extra_columns import ExtraColumns
 from tailrace_writers.targets.mysql.names import qualified, quoted
+from tailrace_writers.targets.mysql.schema import json_columns
 from tailrace_writers.targets.mysql.schema.floats import unscale_once
 from tailrace_writers.targets.mysql.statements import Sender
 
@@ -24,11 +25,15 @@ class RowWriter:
         self.connection = connection
         self.name = qualified(name)
         self._table_name = name
-        self.encoding = Encoding.of(layout, connection.dialect)
+        self.encoding = Encoding.of(
+            layout, connection.dialect, json_columns.native_columns(connection, name, layout.table)
+        )
         self.sender = Sender(connection, self.encoding)
 
     def write(self, batch: Batch, stale: bool) -> Drift:
         unscale_once(self.connection, self._table_name, batch.layout.table)
+        if self.encoding.native_json:
+            json_columns.check_rows(batch.present(), self.encoding.native_json)
         if not self.encoding.table.key:
             drift = self._remove_copies(batch.removed())
             self._insert(batch.present())

@@ -29,14 +29,6 @@ class _Streaming(Connection):
         super()._set_up()
         self.run("SET SESSION net_write_timeout = 3600")  # a throttled reader keeps the server waiting
 
-    def stream(self, sql: str, at_a_time: int) -> Iterator[tuple[Any, ...]]:
-        with self._statement():
-            self._link.cmd_query(sql, raw=True)
-        while self._link.unread_result:
-            with self._statement():  # the reader's own pauses must not count as the server's silence
-                rows = self._link.get_rows(at_a_time, raw=True)[0]
-            yield from rows
-
 
 class MySQLReader:
     selects_live_rows = True

@@ -83,6 +83,8 @@ def _needed(connection: Connection, table: Table) -> Table:
 
 
 def _holds(have: StoredColumn, column: Column, table: Table) -> bool:
+    if have.type == "json" and table.column(column.id).type.kind is Kind.JSON:  # in TiDB, each document is checked
+        return True
     type = parsed_type(have.type, have.collation, column.type)
     return holds_values(replace(type, size=_BYTES.get(type.subtype, type.size)), column, column.id in table.key)
 

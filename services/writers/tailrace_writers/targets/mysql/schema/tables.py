@@ -15,6 +15,7 @@ from tailrace_writers.targets.mysql.adoption.foreign_keys import make_way
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.errors import Rejected
 from tailrace_writers.targets.mysql.names import fitted, in_catalog, literal, qualified, quoted
+from tailrace_writers.targets.mysql.schema import json_columns
 from tailrace_writers.targets.mysql.schema.additions import additions
 from tailrace_writers.targets.mysql.schema.definitions import (
     adopted_alter_statements,
@@ -188,6 +189,7 @@ class Schema:
         self.connection.run(f"CREATE TABLE {qualified(copy)} LIKE {qualified(donor)}")
         drop_checks(self.connection, copy)
         self.alter(copy, old, new, restamped(self._comment(donor), self._comment(heir), adopted=True), adopted=True)
+        json_columns.check_copy(self.connection, copy, heir, new)
         inheritance.fill(copy, heir)
         return copy
 

@@ -62,7 +62,7 @@ def _available(type: Type, dialect: Dialect, unique: bool) -> Type:
             return Type(Kind.VARCHAR, 255, charset="ascii", collation="ascii_bin")
         case Kind.DECIMAL if type.size > 65 or type.scale > (38 if dialect.mariadb else 30):
             return Type(Kind.VARCHAR, type.size + 3, charset="ascii", collation="ascii_bin")
-        case Kind.JSON if not dialect.since((5, 7)):
+        case Kind.JSON if dialect.tidb or not dialect.since((5, 7)):  # TiDB's JSON would round long numbers
             return Type(Kind.TEXT, LOB_SIZES["long"], charset="utf8mb4", collation="utf8mb4_bin")
         case Kind.VECTOR if not dialect.since((9,), (11, 7)):
             return Type(Kind.BLOB, longest(type))
