@@ -1,14 +1,20 @@
-"""A stand-in for TiDB: a proxy before a real MySQL. It has TiDB's version, refusals and limits, from its docs and
-source, and fails statements on request. It knows only the packets of plain, unencrypted text queries.
+"""A stand-in for TiDB: a proxy before a real MySQL. It has TiDB's version, refusals, limits and habits, from its docs,
+its source and runs of the real one, and fails statements on request. It knows only plain, unencrypted text queries.
 """
 
+import os
 import re
 import socket
 import threading
 from contextlib import closing, suppress
 
+import pymysql
+
 from support.proxy import Proxy
+from tailrace.net.urls import Address
 from tailrace_control.local.server import HOST
+
+REAL = os.environ.get("TAILRACE_TEST_TIDB")  # the URL of a real TiDB
 
 _QUERY, _SSL, _QUERY_ATTRIBUTES = 3, 1 << 11, 1 << 27
 _LONGEST_PACKET = (1 << 24) - 1
@@ -101,11 +107,28 @@ class TiDB(Proxy):
     def _rewritten(self, sql):
         if sql.startswith("SET SESSION tidb_"):
             return "DO 0"
+        if sql.startswith(("INSERT", "UPDATE")):  # its JSON has no decimals, however a document is built
+            return re.sub(r"CAST\((JSON_(?:OBJECT|ARRAY)\(.*?\)) AS JSON\)", r"CAST(CAST(\1 AS CHAR) AS JSON)", sql)
+        if "information_schema.TABLES" in sql:  # given several schemas and tables, it mixes them up and loses some
+            sql = re.sub(rf"(TABLE_SCHEMA IN \({_LITERAL})(?:, {_LITERAL})+(\) AND TABLE_NAME IN)", r"\1\2", sql)
+        if found := re.match(rf"SHOW FULL COLUMNS FROM ({_NAME})\.({_NAME})$", sql):
+            return self._columns(sql, *(name[1:-1].replace("``", "`") for name in found.groups()))
         if sql.endswith("COLLATION_CHARACTER_SET_APPLICABILITY"):
             return " UNION ".join(f"SELECT '{name}'" for name in self._collations)
         if sql.startswith("SELECT VERSION()"):
             return sql.replace("VERSION()", f"'{'8.0.11' if self.version >= '7.4' else '5.7.25'}-TiDB-v{self.version}'")
         return sql.replace("cluster_processlist", "processlist") if sql.startswith("SELECT state") else sql
+
+    def _columns(self, sql, schema, table):
+        """It shows a backslash in a label as it is, where MySQL doubles it."""
+        with closing(self.connect()) as link, link.cursor() as cursor:
+            where = cursor.mogrify("TABLE_SCHEMA = %s AND TABLE_NAME = %s", (schema, table))
+            listing = f"FROM information_schema.COLUMNS WHERE {where}"
+            if not cursor.execute(f"SELECT 1 {listing} AND LOCATE(CHAR(92), COLUMN_TYPE)"):
+                return sql
+        type = r"REPLACE(COLUMN_TYPE, '\\\\', '\\')"
+        rest = "COLLATION_NAME, IS_NULLABLE, COLUMN_KEY, COLUMN_DEFAULT, EXTRA, PRIVILEGES, COLUMN_COMMENT"
+        return f"SELECT COLUMN_NAME, {type}, {rest} {listing} ORDER BY ORDINAL_POSITION"
 
     def _refusal(self, sql, session):
         session["pessimistic"] |= sql.startswith("SET SESSION tidb_txn_mode = 'pessimistic'")
@@ -150,6 +173,15 @@ class TiDB(Proxy):
         return bool(composite & {*named("DROP COLUMN ")}) or any(
             ("PRIMARY", name) in found and types[name].endswith("int") != type.endswith("int") for name, type in retyped
         )
+
+
+class RealTiDB:
+    def __init__(self, url):
+        self.url = url
+
+    def connect(self):
+        at = Address.parse(self.url)
+        return pymysql.connect(host=at.host, port=at.port, user=at.user, password=at.password, autocommit=True)
 
 
 def _receive(end, numbered=False):

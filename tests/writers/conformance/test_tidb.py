@@ -1,17 +1,14 @@
 """The MySQL writer under the conformance suite, in the TiDB whose URL is TAILRACE_TEST_TIDB, or else in a stand-in."""
 
-import os
 from contextlib import closing
 
 import pymysql
 import pytest
 
-from support.tidb import TiDB
+from support.tidb import REAL, TiDB
 from tailrace.net.urls import Address
 from tailrace_control.conformance import Conformance
 from tailrace_writers.targets.mysql.names import qualified, quoted
-
-REAL = os.environ.get("TAILRACE_TEST_TIDB")
 
 
 @pytest.mark.slow

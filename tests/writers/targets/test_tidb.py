@@ -88,7 +88,7 @@ def test_what_it_cannot_alter_is_copied_again_unless_adopted(tidb, new):
 
 
 def test_passing_faults_are_retried(tidb):
-    for code in (1213, 8002, 8005, 8022, 8027, 8028, 8176, 8229, *range(9001, 9011)):
+    for code in (1213, 8002, 8005, 8022, 8027, 8028, 8176, 8229, 8252, *range(9001, 9012)):
         tidb.server.faults.append(("INSERT", code))
         with pytest.raises(Unavailable, match=str(code)):
             tidb.write(TABLE, [insert(TABLE, (2, "", ""))])

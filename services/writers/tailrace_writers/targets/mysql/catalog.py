@@ -17,6 +17,8 @@ _INTEGER_SIZES = {word: size for size, word in INTEGERS.items()}
 _NAME = r"`((?:[^`]|``)*)`"
 _LABEL = r"'((?:[^'\\]|''|\\.)*)'"
 
+_TIDB_ESCAPES = str.maketrans({"\0": r"\0", "'": "''", "\n": r"\n", "\r": r"\r"})
+
 
 def index_names(connection: Connection, name: TableName) -> set[str]:
     return {row[2].lower() for row in connection.rows(f"SHOW INDEX FROM {qualified(name)}")}
@@ -109,11 +111,19 @@ def fits(have: StoredColumn, column: Column, in_key: bool, dialect: Dialect) -> 
     need = column.type
     if need.kind is Kind.JSON and dialect.mariadb:  # there, JSON is another name for this
         return (have.type, charset_of(have.collation)) == ("longtext", "utf8mb4")
+    if dialect.tidb and need.labels and (have.type, have.collation) == (_as_tidb_shows(need), need.collation):
+        return True
     found = parsed_type(have.type.replace("geomcollection", "geometrycollection"), have.collation, need)
     if holds_values(found, column, in_key):
         return True
     ours = type_sql(replace(need, srid=None)).removesuffix(f" COLLATE {need.collation}")
     return found == parsed_type(ours, need.collation * (need.kind in TEXTUAL), need)
+
+
+def _as_tidb_shows(type: Type) -> str:
+    """Spell an ENUM or a SET. TiDB does not escape a backslash, so its spelling cannot be parsed back."""
+    labels = (f"'{label.translate(_TIDB_ESCAPES)}'" for label in type.labels)
+    return f"{type.kind}({','.join(labels)})"
 
 
 def holds_values(have: Type, column: Column, in_key: bool) -> bool:

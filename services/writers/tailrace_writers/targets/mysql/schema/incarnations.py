@@ -67,11 +67,13 @@ def is_being_loaded(connection: Connection, name: TableName) -> bool:
 def _among(connection: Connection, names: Collection[TableName]) -> Iterator[str]:
     """Yield conditions that together find these tables, and perhaps tables of the same names in the other schemas.
 
-    A server with no data dictionary opens every schema, unless a condition names just one.
+    A server with no data dictionary opens every schema, unless a condition names just one. TiDB 8.4, given several
+    schemas and tables, reports tables under the wrong schemas.
     """
+    together = connection.dialect.since((8, 0)) and not connection.dialect.tidb
     groups: defaultdict[str, list[TableName]] = defaultdict(list)
     for name in sorted(set(names)):
-        groups["" if connection.dialect.since((8, 0)) else name.schema].append(name)
+        groups["" if together else name.schema].append(name)
     for group in groups.values():
         for start in range(0, len(group), MAX_NAMES):
             schemas, tables = (
