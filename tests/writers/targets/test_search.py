@@ -54,7 +54,7 @@ class Scripted(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(answer).encode())
 
-    do_GET = do_POST
+    do_GET = do_PUT = do_POST
 
     def log_message(self, *arguments):
         pass
@@ -91,6 +91,31 @@ def test_only_what_got_a_429_is_sent_again(scripted):
     write_two(scripted.writer(api_key="a2V5"))
     assert [[id for id in (1, 2) if b'"_id":"%d"' % id in body] for _, body in scripted.heard] == [[1, 2], [1, 2], [2]]
     assert scripted.heard[0][0]["Authorization"] == "ApiKey a2V5"
+
+
+_REFUSED = 400, {"error": {"type": "illegal_argument_exception", "reason": "no such setting here"}}
+
+
+def test_a_serverless_cluster_gets_only_settings_that_it_has(scripted):
+    scripted.script += [_REFUSED, (200, {"version": {"build_flavor": "serverless"}}), (200, {})]
+    scripted.writer(settings={"refresh_interval": "5s"}).create(NAME, TABLE, IndexOptions())
+    sent = json.loads(scripted.heard[-1][1])["settings"]
+    assert sent == {"index.mapping.total_fields.limit": 10_000, "index.refresh_interval": "5s"}
+
+
+@pytest.mark.parametrize("answer", [(200, {"version": {"build_flavor": "default"}}), (403, {})])
+def test_any_other_cluster_keeps_the_settings_that_protect_its_rows(scripted, answer):
+    scripted.script += [_REFUSED, answer]
+    with pytest.raises(Refused, match="no such setting here"):
+        scripted.writer().create(NAME, TABLE, IndexOptions())
+    assert len(scripted.heard) == 2
+
+
+def test_a_null_setting_is_not_sent(scripted):
+    scripted.script += [(200, {})]
+    scripted.writer(settings={"gc_deletes": None}).create(NAME, TABLE, IndexOptions())
+    sent = json.loads(scripted.heard[0][1])["settings"]
+    assert sent.keys() == {"index.translog.durability", "index.mapping.total_fields.limit"}
 
 
 def test_a_request_that_is_too_large_is_halved(scripted):

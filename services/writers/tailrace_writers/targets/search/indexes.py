@@ -18,11 +18,8 @@ from tailrace_writers.targets.search.client import Client
 _PLAIN = re.compile(r"[^\W_][\w-]*\.[\w-]+")
 REWRITE_SECONDS = 6 * 3600
 _LONGEST = 190  # bytes, which leaves room for the prefix and a digest
-_DEFAULTS = {
-    "index.gc_deletes": "1h",
-    "index.translog.durability": "request",
-    "index.mapping.total_fields.limit": 10_000,
-}
+_NOT_IN_SERVERLESS = {"index.gc_deletes": "1h", "index.translog.durability": "request"}
+_DEFAULTS = _NOT_IN_SERVERLESS | {"index.mapping.total_fields.limit": 10_000}
 
 
 def alias_of(name: TableName, prefix: str) -> str:
@@ -47,12 +44,27 @@ class Indexes:
             return {}
 
     def create(self, alias: str, properties: dict[str, Any], *settings: dict[str, Any]) -> None:
-        merged: dict[str, Any] = dict(_DEFAULTS)
-        for each in settings:
-            merged |= {f"index.{key.removeprefix('index.')}": value for key, value in _flat(each).items()}
-        meta = {"tailrace": {"settings": merged, "fields": paths_of(properties)}}
+        """Create an index behind the alias. A setting whose value is None is left to the cluster."""
+        given = {f"index.{key.removeprefix('index.')}": value for s in settings for key, value in _flat(s).items()}
+        try:
+            self._create(alias, properties, _DEFAULTS | given)
+        except Refused:
+            if not self._is_serverless():
+                raise
+            self._create(alias, properties, _DEFAULTS | dict.fromkeys(_NOT_IN_SERVERLESS) | given)
+
+    def _create(self, alias: str, properties: dict[str, Any], settings: dict[str, Any]) -> None:
+        meta = {"tailrace": {"settings": settings, "fields": paths_of(properties)}}
         mappings = {"dynamic": "strict", "properties": properties, "_meta": meta}
-        self._call("PUT", self._new(), body={"settings": merged, "mappings": mappings, "aliases": {alias: {}}})
+        sent = {key: value for key, value in settings.items() if value is not None}
+        self._call("PUT", self._new(), body={"settings": sent, "mappings": mappings, "aliases": {alias: {}}})
+
+    def _is_serverless(self) -> bool:
+        """Whether the cluster says that it is Elastic's serverless. It tells only a user who may monitor it."""
+        try:
+            return bool(self._client.call("GET", "").get("version", {}).get("build_flavor") == "serverless")
+        except (Missing, Refused):
+            return False
 
     def extend(self, alias: str, properties: dict[str, Any]) -> None:
         (about,) = self._call("GET", alias, "_mapping").values()

@@ -14,6 +14,7 @@ from tailrace_writers.targets.search.indexes import Indexes, alias_of
 from tailrace_writers.targets.search.options import IndexOptions, SearchOptions
 from tailrace_writers.targets.search.scroll import every_hit, refresh, search, whole
 
+_SHARDS = "index.number_of_shards"  # Elastic's serverless hides it
 _MOST_HITS = 1000  # well within `index.max_result_window`
 
 
@@ -37,27 +38,28 @@ class SearchReader:
         name, table = expected.name, expected.table
         alias = alias_of(name, self.options.prefix)
         try:
-            stored = self.indexes.about(alias)[1]["mappings"].get("properties", {})
+            about = self.indexes.about(alias)[1]
         except Missing:
             raise no_table(name) from None
+        stored = about["mappings"].get("properties", {})
         for field, mapping in documents.properties(table, self.table_options(table.name)).items():
             if field not in stored:
                 raise no_column(name, field)
             if (found := stored[field].get("type", "object")) != (wanted := mapping.get("type", "object")):
                 raise unfit_column(name, field, found, wanted)
-        return SearchRows(self, alias, expected)
+        return SearchRows(self, alias, expected, shows_shards=_SHARDS in about.get("settings", {}))
 
     def close(self) -> None:
         self.client.close()
 
 
 class SearchRows:
-    def __init__(self, reader: SearchReader, alias: str, expected: Expected) -> None:
+    def __init__(self, reader: SearchReader, alias: str, expected: Expected, *, shows_shards: bool) -> None:
         self._client, self._indexes, self._alias, self._table = reader.client, reader.indexes, alias, expected.table
         self._forms = RowForms(self._table, reader.options.zero_dates)
         self._fields = [documents.field(column.name) for column in self._table.columns]
         self._size = min(self._forms.most_rows, _MOST_HITS)
-        self.pageable = self._forms.spells_keys
+        self.pageable = self._forms.spells_keys and shows_shards
 
     def held_as(self, row: Row) -> Row:
         return self._forms.held_by_id(row)
@@ -90,7 +92,7 @@ class SearchRows:
         query = {"range": {"_seq_no": {"gt": at.after, "lte": at.last}}}
         hits = self._hits(index, on_shard, {"size": size, "sort": ["_seq_no"], "query": query})
         following = at._replace(after=hits[-1]["sort"][0]) if len(hits) == size else Place(index, at.shard + 1)
-        ended = following.shard >= int(about["settings"]["index.number_of_shards"])
+        ended = following.shard >= int(about["settings"][_SHARDS])
         return Page(map(self._row, hits), None if ended else msgspec.json.encode(following).decode())
 
     def _hits(self, name: str, parameter: str, body: dict[str, Any]) -> Any:
