@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import mysql.connector
 
 from tailrace.errors import TailraceError
+from tailrace.model.table import TableName
 from tailrace.net.mysql_login import warn_of_plain_text
 from tailrace.net.urls import Address
 from tailrace_writers.sql.keepalive import Socket, Watchdog, sockets_to
 from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS
 from tailrace_writers.targets.mysql.dialect import OLDEST_TIDB, Dialect
-from tailrace_writers.targets.mysql.errors import Rejected, connection_error, translated
+from tailrace_writers.targets.mysql.errors import Denied, Rejected, connection_error, translated
 from tailrace_writers.targets.mysql.login import log_in, transport_of
+from tailrace_writers.targets.mysql.names import literal
 
 LENIENT_MODE = "ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
 STRICT_MODE = f"STRICT_ALL_TABLES,{LENIENT_MODE}"
@@ -29,13 +31,14 @@ _SETTINGS = {
     "sql_select_limit": 2**64 - 1,
     "sql_quote_show_create": 1,
 }
+_GENERATES_KEYS = "sql_generate_invisible_primary_key"
 # Not every server has these, and some take a privilege to set, so each is set only where it differs.
 _WHERE_KNOWN = {
     "sql_safe_updates": "OFF",
     "sql_auto_is_null": "OFF",
     "completion_type": "NO_CHAIN",
     "explicit_defaults_for_timestamp": "ON",
-    "sql_generate_invisible_primary_key": "OFF",
+    _GENERATES_KEYS: "OFF",
     "range_optimizer_max_mem_size": "0",  # past the limit, a long list of keys scans the table
     "max_execution_time": "0",
     "max_statement_time": "0",
@@ -61,6 +64,7 @@ class Connection:
         self.init_statement = ""  # the statement that a new session runs first
         self.round_trip = 1.0  # the shortest so far, in seconds
         self._locks = 0
+        self._generates_keys = False
         self._used = time.monotonic()
         self._open()
 
@@ -94,6 +98,20 @@ class Connection:
 
     def value(self, sql: str) -> str:
         return self.rows(sql)[0][0]
+
+    def allow_no_primary_key(self, table: TableName) -> None:
+        """Make sure that the server will leave the table without a primary key, or raise Denied."""
+        if not self._generates_keys:
+            return
+        try:
+            self.run(f"SET SESSION {_GENERATES_KEYS} = OFF")
+        except Denied:
+            user, _, host = self.value("SELECT CURRENT_USER()").rpartition("@")
+            cause = f"{table} has no primary key, and {user} may not stop the server from adding one"
+            remedy = f"GRANT SESSION_VARIABLES_ADMIN ON *.* TO {literal(user)}@{literal(host)}; "
+            remedy += f"or turn the server's {_GENERATES_KEYS} off, and restart the writer"
+            raise Denied("target", cause, remedy) from None
+        self._generates_keys = False
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
@@ -163,11 +181,16 @@ class Connection:
     def _set_up(self) -> None:
         self.run("SET SESSION " + ", ".join(f"{name} = {value}" for name, value in _SETTINGS.items()))
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")  # takes no gap locks
+        self._generates_keys = False
         names = ", ".join(f"'{name}'" for name in _WHERE_KNOWN)
         for name, value in self.rows(f"SHOW SESSION VARIABLES WHERE Variable_name IN ({names})"):
             if value.removesuffix(".000000") != _WHERE_KNOWN[name]:
                 try:
                     self.run(f"SET SESSION {name} = {_WHERE_KNOWN[name]}")
+                except Denied:
+                    if name != _GENERATES_KEYS:
+                        raise
+                    self._generates_keys = True  # this matters only to a table with no primary key
                 except Rejected as error:
                     if error.code != _READ_ONLY_VARIABLE:
                         raise

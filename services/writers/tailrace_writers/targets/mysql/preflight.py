@@ -10,6 +10,8 @@ from tailrace_writers.sql.tables import OURS
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.errors import Denied
 from tailrace_writers.targets.mysql.names import literal, quoted
+from tailrace_writers.targets.mysql.schema.definitions import has_primary_key
+from tailrace_writers.targets.mysql.schema.types import promoted
 
 # A server checks privileges before it looks for the table, so on one that does not exist these only ever fail.
 _PROBES = {
@@ -30,6 +32,7 @@ def problems(connection: Connection, tables: Sequence[Table]) -> Iterator[Tailra
     if connection.dialect.tidb:  # these settings mean nothing in TiDB
         settings |= {"log_bin": "OFF", "read_only": "OFF"}
     yield from _settings(settings, tables)
+    yield from _generated_keys(connection, tables)
     try:
         has_state = connection.rows(f"SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = '{OURS}'")
         yield from _grants(connection, OURS, _FOR_STATE if has_state else (*_FOR_STATE, "CREATE"))
@@ -55,12 +58,21 @@ def _settings(settings: dict[str, str], tables: Sequence[Table]) -> Iterator[Tai
                 )
     if settings.get("sql_require_primary_key") == "ON":
         for table in tables:
-            if not any(index.kind == "primary" for index in table.indexes):
+            if not has_primary_key(table):
                 yield TailraceError(
                     "target",
                     f"{table.name} has no primary key, and the server requires one",
                     "SET GLOBAL sql_require_primary_key = OFF",
                 )
+
+
+def _generated_keys(connection: Connection, tables: Sequence[Table]) -> Iterator[TailraceError]:
+    for table in tables:
+        try:
+            if not has_primary_key(table) and not has_primary_key(promoted(table, connection.dialect)):
+                connection.allow_no_primary_key(table.name)
+        except Denied as denied:
+            yield denied
 
 
 def _grants(connection: Connection, schema: str, needed: Sequence[str]) -> Iterator[TailraceError]:

@@ -16,6 +16,10 @@ INTEGERS = {1: "tinyint", 2: "smallint", 3: "mediumint", 4: "int", 8: "bigint"}
 _INDEX_WORDS = {"unique": "UNIQUE KEY", "plain": "KEY", "fulltext": "FULLTEXT KEY", "spatial": "SPATIAL KEY"}
 
 
+def has_primary_key(table: Table) -> bool:
+    return any(index.kind == "primary" for index in table.indexes)
+
+
 def create_statement(name: TableName, table: Table, stamp: str, dialect: Dialect) -> str:
     parts = [column_sql(column, dialect) for column in table.columns]
     parts += [index_sql(index, table, dialect) for index in table.indexes]

@@ -21,6 +21,7 @@ from tailrace_writers.targets.mysql.schema.definitions import (
     adopted_alter_statements,
     alter_statements,
     create_statement,
+    has_primary_key,
 )
 from tailrace_writers.targets.mysql.schema.floats import unscale
 from tailrace_writers.targets.mysql.schema.inherit import Inheritance, drop_checks, shorten_constraints
@@ -56,8 +57,11 @@ class Schema:
 
     def create(self, name: TableName, table: Table, stamp: str) -> None:
         dialect = self.connection.dialect
+        table = promoted(table, dialect)
+        if not has_primary_key(table):
+            self.connection.allow_no_primary_key(table.name)
         self.create_schema(name.schema)
-        self.connection.run(create_statement(name, promoted(table, dialect), stamp, dialect))
+        self.connection.run(create_statement(name, table, stamp, dialect))
 
     def create_schema(self, schema: str) -> None:
         """Create the schema. Check first, since even IF NOT EXISTS takes a privilege and a lock."""
@@ -68,6 +72,8 @@ class Schema:
         dialect = self.connection.dialect
         unscale(self.connection, name, old)
         old, new = promoted(old, dialect), promoted(new, dialect)
+        if has_primary_key(old) and not has_primary_key(new):
+            self.connection.allow_no_primary_key(name)
         if adopted:
             make_way(self.connection, name, old, new)
         present = catalog.index_names(self.connection, name)
