@@ -39,6 +39,7 @@ class Loads:
         self.catalog = catalog
         self.faults = deque()
         self.most_versions = None
+        self.may_insert = True
         self.transactions = {}  # by database and label
 
     def state(self, database, label):
@@ -65,6 +66,7 @@ class Loads:
 
     def _begin(self, label, headers, body):
         need(re.fullmatch(r"[-\w]{1,128}", label[1], re.ASCII), "Label format error")
+        need(self.may_insert, "Access denied; the user lacks INSERT")
         table = self.catalog.table(label[0], headers["table"].encode("latin-1").decode())
         self.transactions[label] = Transaction(table, self.faults.popleft() if self.faults else None)
         return {"Status": "OK"}

@@ -28,6 +28,7 @@ class StandIn:
         self.loads = Loads(self.catalog)
         self.backend_host = HOST  # as redirects name it
         self.backends_alive = True
+        self.frontend_denies = False  # it answers 401 for a missing privilege, as it does to a plain Stream Load
         self.frontend, self.backend = (self._serve_http(handler) for handler in (_Frontend, _Backend))
         self._loop = asyncio.new_event_loop()
         self._sql = MysqlServer(session_factory=lambda: _Session(self), host=HOST, port=0)
@@ -103,6 +104,8 @@ class _Frontend(_Handler):
             return
         if self.headers["Expect"] != "100-continue":
             self.reply({"Status": "FAILED", "Message": "There is no 100-continue header"}, Connection="close")
+        elif cluster.frontend_denies:
+            self.reply({"status": "FAILED", "msg": "Access denied"}, 401, Connection="close")
         elif not cluster.backends_alive:
             self.reply({"Status": "FAILED", "Message": "No backend alive."}, Connection="close")
         else:

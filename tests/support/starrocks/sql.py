@@ -121,7 +121,9 @@ class Catalog:
 
     @statement(rf"SHOW COLUMNS FROM {TABLE}")
     def _columns(self, *name):
-        return [(column, type.lower()) for column, type in self.table(*name).columns.items()], ["Field", "Type"]
+        table = self.table(*name)
+        rows = [(column, type.lower(), table.defaults.get(column)) for column, type in table.columns.items()]
+        return rows, ["Field", "Type", "Default"]
 
     @statement(rf"SHOW INDEX FROM {TABLE}")
     def _indexes(self, *name):
@@ -161,6 +163,7 @@ class Catalog:
         checked_column(new, table.columns[old])
         table.columns = {new if each == old else each: type for each, type in table.columns.items()}
         table.key = [new if each == old else each for each in table.key]
+        table.defaults[new] = table.defaults.pop(old, None)
         table.retired.add(old)
         for row in table.rows.values():
             row[new] = row.pop(old)
@@ -172,8 +175,9 @@ class Catalog:
         if re.fullmatch(rf"DROP COLUMN {NAME}(, DROP COLUMN {NAME})*", clauses):
             for column in names(clauses):
                 need(column not in table.key and columns.pop(column, None), "Can not drop this column")
-        elif found := re.fullmatch(rf"MODIFY COLUMN `([^`]+)` ({TYPE}) NULL", clauses):
-            column, type = found.groups()
+        elif found := re.fullmatch(rf"MODIFY COLUMN `([^`]+)` ({TYPE}) NULL(?: DEFAULT ({TEXT}))?", clauses, re.DOTALL):
+            column, type, default = found.groups()
+            need(table.defaults.get(column) == (default and unquoted(default)), "Can not change default value")
             need(column not in table.key and can_become(columns[column], type), "Can not change this column")
             columns[column] = checked_column(column, type)
         else:
@@ -183,7 +187,7 @@ class Catalog:
                 columns[column], defaults[column] = checked_column(column, type), unquoted(default) if default else None
 
         def finish():
-            table.columns = columns
+            table.columns, table.defaults = columns, table.defaults | defaults
             for key, row in table.rows.items():
                 table.rows[key] = {c: stored(t, (defaults | row)[c], self.version) for c, t in columns.items()}
 

@@ -25,6 +25,7 @@ class Table:
     key: list
     sql: str
     rows: dict = field(default_factory=dict)
+    defaults: dict = field(default_factory=dict)  # of the columns that were added with one
     retired: set = field(default_factory=set)  # names that renamed columns had
     added: set = field(default_factory=set)  # columns that a user added, which loads leave out
     indexes: dict = field(default_factory=dict)  # each one's column

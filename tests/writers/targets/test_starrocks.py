@@ -274,3 +274,29 @@ def test_an_old_server_and_a_wrong_password_are_named(start):
     with pytest.raises(TailraceError, match="user and password") as raised:
         start(password="secret").put(1, 1, "one")
     assert "secret" not in str(raised.value)
+
+
+def test_check_follows_a_loads_redirect_and_begins_nothing(start):
+    bench, named = start(), start(backends=["local*"])
+    for each in (bench, named):
+        each.cluster.backend_host, each.catalog.listed_backends = "localhost", None
+    with pytest.raises(Refused, match="redirected to localhost"):
+        bench.writer.problems([TABLE])
+    assert named.writer.problems([TABLE]) == [] and named.statuses == []
+
+
+@pytest.mark.parametrize("by_frontend", [False, True])
+def test_a_missing_grant_holds_the_table_and_is_named(start, by_frontend):
+    bench = start()
+    bench.loads.may_insert, bench.cluster.frontend_denies = False, by_frontend
+    with pytest.raises(Refused, match="grant INSERT"):
+        bench.put(1, 1, "one")
+
+
+@pytest.mark.parametrize("fill", ["it's", ""])
+def test_a_column_that_was_added_with_a_default_is_widened_in_place(start, fill):
+    bench = start()
+    bench.put(1, 1, "one")
+    assert bench.alter(table_of({"id": INT, "v": VARCHAR, "a": Column(3, "", text(size=5), fill=fill)}))
+    assert bench.alter(table_of({"id": INT, "v": VARCHAR, "b": Column(3, "", text(size=9))}))
+    assert bench.catalog.tables[NAME].columns["b"] == "VARCHAR(36)" and bench.rows() == [("1", "one", fill)]

@@ -50,6 +50,10 @@ class WebOptions(Options):
         return context
 
 
+class Unauthorized(TailraceError):
+    """The server answered 401."""
+
+
 class Reply(NamedTuple):
     status: int
     body: bytes
@@ -73,7 +77,7 @@ class Web:
         except urllib3.exceptions.HTTPError as error:
             raise self._translated(error) from None
         if reply.status == 401:
-            raise TailraceError("target", f"{self.server} refused the login", "correct the target's user and password")
+            raise Unauthorized("target", f"{self.server} refused the login", "correct the target's user and password")
         return Reply(reply.status, reply.data, reply.headers.get("Location", ""))
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """The ALTERs that take one version of a table to the next. The server runs one at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tailrace.model.table import TEXTUAL
@@ -13,8 +13,13 @@ RENAMES_SINCE = (3, 3, 2)
 _INTEGERS = ("TINYINT", "SMALLINT", "INT", "BIGINT")
 
 
-def clauses(old: Model, new: Model, version: tuple[int, ...], fill: Callable[[Column], Any]) -> list[str] | None:
-    """Return the ALTER clauses, or None if only a new copy will do. Columns never move, since loads name them."""
+def clauses(
+    old: Model, new: Model, version: tuple[int, ...], fill: Callable[[Column], Any], defaults: Mapping[str, str]
+) -> list[str] | None:
+    """Return the ALTER clauses, or None if only a new copy will do. Columns never move, since loads name them.
+
+    `defaults` are the table's own. The server refuses a MODIFY that does not repeat the column's default.
+    """
     changes = Changes.between(old.table, new.table)
     renamed = [now.id for _, now in changes.kept if old.names[now.id].lower() != new.names[now.id].lower()]
     retyped = [now.id for _, now in changes.kept if old.types[now.id] != new.types[now.id]]
@@ -30,16 +35,19 @@ def clauses(old: Model, new: Model, version: tuple[int, ...], fill: Callable[[Co
         return None
 
     def added(column: Column) -> str:
-        default = "" if (value := fill(column)) is None else f" DEFAULT {literal(constant(value))}"
-        return f"ADD COLUMN {new.value_column(column.id)}{default}"
+        return f"ADD COLUMN {new.value_column(column.id)}{_default(fill(column))}"
 
     steps = [
         ", ".join(f"DROP COLUMN {quoted(old.names[column.id])}" for column in changes.dropped),
         *(f"RENAME COLUMN {quoted(old.names[id])} TO {quoted(new.names[id])}" for id in renamed),
-        *(f"MODIFY COLUMN {new.value_column(id)}" for id in retyped),
+        *(f"MODIFY COLUMN {new.value_column(id)}{_default(defaults.get(old.names[id].lower()))}" for id in retyped),
         ", ".join(map(added, changes.added)),
     ]
     return list(filter(None, steps))
+
+
+def _default(value: object) -> str:
+    return "" if value is None else f" DEFAULT {literal(constant(value))}"
 
 
 def _spelling(column: Column, model: Model) -> object:

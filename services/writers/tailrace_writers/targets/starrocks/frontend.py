@@ -125,6 +125,11 @@ class Frontend:
         """Return the type of each column, by the column's name."""
         return {column["Field"]: column["Type"] for column in self.records(f"SHOW COLUMNS FROM {qualified(name)}")}
 
+    def defaults(self, name: TableName) -> dict[str, str]:
+        """Return the default of each column that has one, by the column's name in lower case."""
+        columns = self.records(f"SHOW COLUMNS FROM {qualified(name)}")
+        return {each["Field"].lower(): each["Default"] for each in columns if each["Default"] is not None}
+
     def indexes(self, name: TableName) -> dict[str, str]:
         """Return the column of each index, by the index's name."""
         return {each["Key_name"]: each["Column_name"] for each in self.records(f"SHOW INDEX FROM {qualified(name)}")}

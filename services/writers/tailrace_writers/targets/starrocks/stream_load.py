@@ -16,8 +16,8 @@ import msgspec
 
 from tailrace.net.tls import is_loopback
 from tailrace_writers.api import Blocked, Intents, Missing, Refused, RefusedRow, TableName, TailraceError, Unavailable
-from tailrace_writers.sql.tables import digest
-from tailrace_writers.targets.http import Web, basic
+from tailrace_writers.sql.tables import OURS, digest
+from tailrace_writers.targets.http import Unauthorized, Web, basic
 from tailrace_writers.targets.starrocks.frontend import Frontend, polling
 from tailrace_writers.targets.starrocks.names import placed, quoted
 from tailrace_writers.targets.starrocks.options import StarRocksOptions
@@ -35,6 +35,7 @@ _HEADERS = {
     "timeout": str(LOAD_SECONDS),
 }
 _REDIRECTS = 3
+_BACKENDS_CHECKED = 32
 # A failure has no code. Its message can quote a row, so it is matched and never passed on.
 _ROW_ERRORS = re.compile("filtered rows|data quality error|primary key size exceed", re.IGNORECASE)
 _VERSIONS = re.compile("too many (tablet )?versions|compaction score", re.IGNORECASE)
@@ -63,8 +64,18 @@ class Loader:
         self._web.close()
 
     def check(self, name: TableName) -> None:
-        """Check that the HTTP port answers."""
-        self._ask("GET", f"/api/{quote(placed(name).schema)}/get_load_state?label=tailrace_check", None, {})
+        """Check that the HTTP port answers, and that a load can follow its redirects.
+
+        The frontend takes the backends in turn. Each refuses to begin, as the table does not exist.
+        """
+        database, seen = placed(name).schema, set()
+        self._ask("GET", f"/api/{quote(database)}/get_load_state?label=tailrace_check", None, {})
+        for _ in range(_BACKENDS_CHECKED):
+            absent = f"{OURS}_check_{secrets.token_hex(12)}"
+            _, backend = self._transaction("begin", Load(database, absent, absent.lstrip("_")))
+            if backend in seen:
+                return
+            seen.add(backend)
 
     def end_all(self, intents: Intents) -> None:
         """Roll back what an earlier writer has left open, and wait for what it has committed to become visible."""
@@ -134,14 +145,24 @@ class Loader:
         self, step: str, load: Load, more: dict[str, str] | None = None, body: bytes = b"", origin: str = ""
     ) -> tuple[dict[str, Any], str]:
         headers = {"Expect": "100-continue", "label": load.label, "db": load.database, "table": _in_header(load.table)}
-        return self._ask("PUT" if body else "POST", f"/api/transaction/{step}", body, headers | (more or {}), origin)
+        try:
+            return self._ask(
+                "PUT" if body else "POST", f"/api/transaction/{step}", body, headers | (more or {}), origin
+            )
+        except Unauthorized:  # a missing privilege; a wrong password also fails the request for the load's state
+            return {"Status": "FAILED", "Message": "Access denied"}, origin
 
     def _ask(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], origin: str = ""
     ) -> tuple[dict[str, Any], str]:
         """Send a request, following redirects. Return the answer, and the origin that gave it."""
         for _ in range(_REDIRECTS):
-            reply = self._web.send(method, (origin or self._origin) + path, body, headers, LOAD_SECONDS + 60)
+            try:
+                reply = self._web.send(method, (origin or self._origin) + path, body, headers, LOAD_SECONDS + 60)
+            except Unavailable as error:
+                if not origin:
+                    raise
+                raise Unavailable("target", f"{error.cause} at {origin}, where loads go", error.remedy) from None
             if reply.status != 307:
                 break
             origin = self._trusted(reply.location)
@@ -158,7 +179,8 @@ class Loader:
             self._cluster = self._frontend.hosts()
             if host not in self._cluster:
                 cause = f"a load is redirected to {host}, which the cluster does not list for this user"
-                raise Refused("target", cause, "if it is a backend, name it in the option `backends`")
+                remedy = "if it is a backend, name it in the option `backends`, or grant the user OPERATE ON SYSTEM"
+                raise Refused("target", cause, remedy)
         if place.scheme != self._web.scheme:
             cause = f"a load is redirected from {self._web.scheme} to {place.scheme}"
             raise Refused("target", cause, "point http_port at a proxy that follows redirects, or change `tls`")

@@ -143,7 +143,7 @@ class StarRocksWriter(Writer, Verifiable):
             return self._irregular(column, value) if irregular else model.spelled(column, value)
 
         try:
-            steps = clauses(self._model(old), model, self._frontend.version, fill)
+            steps = clauses(self._model(old), model, self._frontend.version, fill, self._frontend.defaults(name))
             return steps is not None and all(self._altered(name, step) for step in steps)
         except Refused as refusal:
             log.info("%s cannot be altered in place: %s", name, refusal.cause)
