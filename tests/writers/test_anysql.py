@@ -4,6 +4,7 @@ import re
 from contextlib import closing
 from dataclasses import replace
 from io import StringIO
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
@@ -14,10 +15,12 @@ from hypothesis import strategies as st
 
 from support.encoding import batch_of, delete, insert
 from support.tables import BIGINT, EVERY_TYPE, INT, VARCHAR, index, table_of, text, values_of
-from tailrace.errors import Fenced, Missing, RefusedRow, TailraceError
-from tailrace.model.table import Column, Kind, TableName
+from tailrace.errors import Blocked, Fenced, Missing, Refused, RefusedRow, TailraceError, Unavailable
+from tailrace.model.table import Column, Kind, TableName, Type
 from tailrace_writers.api import Rows
 from tailrace_writers.drivers import transactional
+from tailrace_writers.targets.anysql import oracle
+from tailrace_writers.targets.anysql.link import Link
 from tailrace_writers.targets.anysql.model import AnySQLOptions, Model
 from tailrace_writers.targets.anysql.schema import Schema
 from tailrace_writers.targets.anysql.state import state_table
@@ -157,3 +160,64 @@ def test_what_a_server_would_change_is_refused(dialect, value):
         model.to_target(table.columns[0], value)
     long = table_of({"k": text(size=2000)})
     assert Model(NAME, long, sa.make_url(f"{dialect}://").get_dialect()(), AnySQLOptions()).obstacle()
+
+
+def test_sql_server_takes_a_trailing_zero_byte_only_in_a_key_of_one_width():
+    dialect, key = sa.make_url("mssql://").get_dialect()(), b"\1" * 15 + b"\0"
+    fixed, varying = (table_of({"k": Type(kind, 16)}) for kind in (Kind.BINARY, Kind.VARBINARY))
+    assert Model(NAME, fixed, dialect, AnySQLOptions()).to_target(fixed.columns[0], key) == key
+    with pytest.raises(RefusedRow, match="padding"):
+        Model(NAME, varying, dialect, AnySQLOptions()).to_target(varying.columns[0], key)
+
+
+def test_oracles_reserved_words_are_quoted():
+    dialect = sa.make_url("oracle://").get_dialect()()
+    oracle.reserve_words(dialect)
+    model = Model(NAME, table_of({"id": INT, "file": INT, "session": INT, "size": INT}), dialect, AnySQLOptions())
+    create = " ".join(str(sa.schema.CreateTable(model.sql).compile(dialect=dialect)).split())
+    assert '( id INTEGER NOT NULL, "file" INTEGER, "session" INTEGER, "size" INTEGER,' in create
+
+
+def test_oracle_gets_keepalive_probes_unless_the_url_sets_them():
+    assert oracle.connect_arguments(sa.make_url("oracle+oracledb://host")) == {"expire_time": 1}
+    assert oracle.connect_arguments(sa.make_url("oracle+oracledb://host?expire_time=5")) == {}
+
+
+def test_oracles_calls_are_limited_except_while_a_table_is_rewritten(url, monkeypatch):
+    limits = []
+    with closing(Link(url)) as link:
+        monkeypatch.setattr(link.dialect, "name", "oracle")
+        monkeypatch.setattr(oracle, "limit_calls", lambda _, limited: limits.append(limited))
+        with pytest.raises(Refused), link.rewriting() as connection:
+            assert limits == [False]
+            connection.exec_driver_sql("SELECT * FROM absent")
+        assert limits == [False, True]
+
+
+CALL_TIMEOUT = Exception(SimpleNamespace(full_code="DPY-4024"))
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        (Exception("42000", "[42000] Lock request time out period exceeded. (1222) (SQLExecDirectW)"), Blocked),
+        (Exception("HY000", "[HY000] Timeout. (1222) (SQLExecute); [01000] It has been terminated. (3621)"), Blocked),
+        (Exception(1222, b"Lock request time out period exceeded."), Blocked),
+        (Exception("23000", "[23000] The duplicate key value is (1222). (2627) (SQLExecDirectW)"), RefusedRow),
+        (Exception("42000", "[42000] Truncated value: '(1222) (SQLx)'. (2628) (SQLExecDirectW)"), Refused),
+        (CALL_TIMEOUT, Blocked),
+    ],
+)
+def test_a_drivers_error_has_its_kind(url, error, kind):
+    with closing(Link(url)) as link, pytest.raises(TailraceError) as raised, link.writing(rows=True):
+        raise sa.exc.DatabaseError("", (), error)
+    assert raised.type is kind
+
+
+def test_a_commit_that_times_out_has_an_unknown_outcome(url, monkeypatch):
+    def commit(_):
+        raise sa.exc.DatabaseError("", (), CALL_TIMEOUT)
+
+    with closing(Link(url)) as link, pytest.raises(Unavailable, match="120 s"):
+        monkeypatch.setattr(sa.Connection, "commit", commit)
+        link.commit()

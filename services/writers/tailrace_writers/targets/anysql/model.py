@@ -90,7 +90,10 @@ class Model:
             return _refusing(lambda value: not value, f"{column.name} is empty, which Oracle stores as NULL", remedy)
         if self._dialect == "mssql" and column.id in self.table.key and column.type.kind in TEXTUAL | BINARY:
             cause = f"{column.name} ends in padding, which SQL Server ignores in a key"
-            return _refusing(lambda value: value[-1:] in (" ", b"\0"), cause, "correct it, or name another `key`")
+            # Padding cannot confuse two values of one width.
+            width = column.type.size if column.type.kind is Kind.BINARY else None
+            remedy = "correct it, or name another `key`"
+            return _refusing(lambda value: value[-1:] in (" ", b"\0") and len(value) != width, cause, remedy)
         if column.type.kind in (Kind.FLOAT, Kind.DOUBLE) and self._dialect not in ("postgresql", "oracle"):
             return refusing_floats(column, infinities=self._dialect != "sqlite") if column.type.native else None
         return self.types[column.id].to

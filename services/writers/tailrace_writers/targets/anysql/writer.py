@@ -180,7 +180,7 @@ class AnySQLWriter(Writer, Verifiable):
             return now.to_target(column, self._irregular(column, value) if irregular else value)
 
         try:
-            with self._link.writing() as connection:
+            with self._link.rewriting() as connection:
                 if can := (schema := _schema(connection)).can_alter(was, now):
                     found = sa.inspect(connection).get_indexes(now.sql.name, now.sql.schema)
                     indexes = {str(index["name"]): list(map(str, index["column_names"])) for index in found}
@@ -206,7 +206,7 @@ class AnySQLWriter(Writer, Verifiable):
 
     def inherit(self, handover: Handover) -> None:
         donor, heir, old, new, _, _ = handover
-        with self._link.writing(rows=True) as connection:
+        with self._link.rewriting(rows=True) as connection:
             additions = Additions(connection, self._bare(donor), self._model(donor, old) if old else None)
             additions.give(handover, self._model(heir, new))
 
@@ -223,7 +223,7 @@ class AnySQLWriter(Writer, Verifiable):
         same = sa.and_(*(one == other for one, other in zip(ours.key, theirs.key, strict=True)))
         others = [column.key for column in ours.sql.c if not column.primary_key]
         values = {key: sa.select(theirs.sql.c[key]).where(same).scalar_subquery() for key in others}
-        with self._link.writing(rows=True) as connection:
+        with self._link.rewriting(ours.sql, rows=True) as connection:
             connection.execute(ours.sql.delete().where(~sa.exists().where(same)))
             if values:
                 connection.execute(ours.sql.update().values(values))
@@ -232,11 +232,11 @@ class AnySQLWriter(Writer, Verifiable):
         return True
 
     def truncate(self, name: TableName) -> None:
-        with self._link.writing() as connection:
+        with self._link.rewriting(self._bare(name)) as connection:
             connection.execute(self._bare(name).delete())
 
     def drop(self, name: TableName) -> None:
-        with self._link.writing() as connection:
+        with self._link.rewriting() as connection:
             self._bare(name).drop(connection)
 
     def _bare(self, name: TableName) -> sa.Table:
