@@ -59,6 +59,7 @@ class Pod:
         self.mount()
         self.env = {variable["name"]: self._value(variable) for variable in self.container["env"]}
         self.env |= {"PATH": str(PROGRAMS), "HOME": self._local(self.env["HOME"]), "TMPDIR": self._local("/tmp")}
+        self.env["TAILRACE_DATA"] = self._local(self.env["TAILRACE_DATA"])
         self.cwd = Path(self._local(self.container["workingDir"]))
         self.process = Child(
             self._argv(self.container["command"] + self.container["args"]), log=self.root / "log", cwd=self.cwd

@@ -99,7 +99,7 @@ spec:
 {{/* Takes (list ROLE READS). */}}
 {{- define "tailrace.env" -}}
 {{- $role := first . }}
-{{- $env := dict "HOME" (dict "value" "/tmp") "TAILRACE_LOG" (dict "value" "json") }}
+{{- $env := dict "HOME" (dict "value" "/tmp") "TAILRACE_DATA" (dict "value" "/tmp/data") "TAILRACE_LOG" (dict "value" "json") }}
 {{- $_ := set $env "POD_IP" (dict "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP"))) }}
 {{- $wanted := dict }}
 {{- range include "tailrace.variables" (list (last .) (include "tailrace.common" $role.file | fromJson)) | splitList " " | compact }}

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tailrace.config.patterns import Patterns
@@ -12,6 +13,7 @@ from tailrace.runtime.reports import ServiceReport, TableReport
 from tailrace.runtime.service import Service
 from tailrace.topics.requests import Request, Requester, Requests
 from tailrace.topics.state_topic import Part
+from tailrace_capture.cascading.cascade_rows import CascadeRows
 from tailrace_capture.copying.pool import Inbox
 from tailrace_capture.copying.throttle import Throttle
 from tailrace_capture.monitor.poller import Poll, Poller
@@ -31,8 +33,10 @@ from tailrace_capture.tables.versions import Versions
 
 
 class Capture:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    """`folder` is where it may keep files, all of which it can rebuild."""
+
+    def __init__(self, service: Service, folder: Path | None = None) -> None:
+        self._service, self._folder = service, folder
         with ExitStack() as resources:
             self._open(resources)
             self._resources = resources.pop_all()
@@ -64,7 +68,14 @@ class Capture:
         versions = Versions(publisher, registry, history, startup.tables, rulebook)
         tables = self._tables = TableTracker(startup.tables, patterns, versions, publisher, dialect)
         self._log, self._inbox, self._throttle = log, Inbox(), Throttle(pipeline, publisher)
-        log.start(Parts(pipeline, tables, rulebook, publisher, self._throttle, self._inbox, service.status_store))
+        rows = None
+        if self._folder and dialect.hides_cascades:
+            rows = CascadeRows.open(self._folder / "rows", pipeline, tables, rulebook, publisher)
+        if rows:
+            resources.callback(rows.close)
+        else:
+            log.progress.row_index = ""
+        log.start(Parts(pipeline, tables, rulebook, publisher, self._throttle, self._inbox, service.status_store, rows))
 
         self._waits = Waits(tables, log, publisher)
         self._status = Status(tables, publisher, log.describe)

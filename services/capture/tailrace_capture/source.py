@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tailrace.runtime.reports import RetainedLog, TableReport, Trouble
     from tailrace.runtime.status_store import StatusStore
     from tailrace.topics.requests import Request
+    from tailrace_capture.cascading.cascade_rows import CascadeRows
     from tailrace_capture.copying.pool import Inbox
     from tailrace_capture.copying.throttle import Throttle
     from tailrace_capture.dialect import Dialect
@@ -56,6 +57,7 @@ class Parts:
     throttle: Throttle
     inbox: Inbox
     status_store: StatusStore
+    cascade_rows: CascadeRows | None = None
 
 
 class LogWatcher(ABC, Generic[End]):

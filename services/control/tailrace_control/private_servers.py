@@ -1,5 +1,6 @@
 """The Kafka and Redis of a pipeline whose file names none. Their data is in `.tailrace/NAME/` beside the file."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,11 @@ from tailrace.errors import TailraceError
 from tailrace_control.local.kafka import KafkaServer
 from tailrace_control.local.redis import RedisServer
 from tailrace_control.local.server import Server, start_together, stop_together
+
+
+def data_folder(file: Path, name: str) -> Path:
+    """Return the folder for capture's files. It is that of the private servers, unless TAILRACE_DATA names another."""
+    return Path(os.environ.get("TAILRACE_DATA") or file.absolute().parent / ".tailrace") / name
 
 
 class PrivateServers:

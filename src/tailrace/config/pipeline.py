@@ -94,6 +94,12 @@ class Target(Section):
     on_existing: Literal["refuse", "adopt", "replace"] = "refuse"
     deploy: Deploy = Deploy()
 
+    @property
+    def needs_cascaded_rows(self) -> bool:
+        """Whether it may be unable to carry out a cascade. Capture may not be given the variables of its URL."""
+        is_database = self.url.lower().startswith(("mysql:", "postgres:", "postgresql:"))
+        return bool(self.url) and not (is_database and self.mode == "mirror")
+
     @field_validator("rules")
     @classmethod
     def _has_known_types(cls, rules: dict[str, TargetRule]) -> dict[str, TargetRule]:

@@ -25,14 +25,16 @@ class Copier:
     def __init__(self, parts: Parts, cursor: LogCursor, reader: Callable[[], Reader], resources: ExitStack) -> None:
         tables, settings, own = parts.tables, parts.pipeline.copying, resources.enter_context
         self._tables, self._routings = tables, parts.rulebook.routings
-        self._publish = partial(emit, tables, parts.publisher)
+        self._publisher, self._cascade_rows = parts.publisher, parts.cascade_rows
         # There is one more reader than copies may use, so that rows logged in part never queue behind chunks.
         pool = own(closing(ReaderPool(reader, settings.readers + 1, parts.inbox)))
         reads = self._reads = WatermarkedReads(cursor, tables.windows, pool, own(closing(reader())))
         self._rereads = Rereads(tables, reads, parts.publisher.progress, self._emit)
         context = CopyContext(settings, tables, reads, self._rereads, parts.throttle, parts.inbox, self._publish)
         self._copies = own(closing(Copies(context)))
-        self._baselines = Baselines(tables, parts.pipeline.topics)
+        self._baselines = Baselines(
+            tables, parts.pipeline.topics, parts.cascade_rows and parts.cascade_rows.index.lacks
+        )
 
     def resume(self) -> None:
         """Resume the copies that the checkpoint records."""
@@ -43,8 +45,16 @@ class Copier:
         """Whether some rows have been read, and wait only for the log to pass their high watermark."""
         return self._reads.waiting
 
-    def publish(self, events: Events, cascades: Callable[[Change], Iterable[Change]] = lambda _: ()) -> None:
-        """Publish the log's committed events. `cascades` returns the events that a change to a parent row adds."""
+    def publish(
+        self,
+        events: Events,
+        cascades: Callable[[Change], Iterable[Change]] = lambda _: (),
+        finish_earlier: Callable[[], None] | None = None,
+    ) -> None:
+        """Publish the log's committed events. `cascades` returns the events that a change to a parent row adds.
+
+        Give `finish_earlier` unless the checkpoint is just before these events: it must publish all before them.
+        """
         if not len(events):
             return
 
@@ -59,7 +69,7 @@ class Copier:
             events = events.rewrite(tables.codecs, watched, complete)
         if unpublished := {table_id for table_id in events.tables() if not tables.by_id[table_id].flowing}:
             events.remove(unpublished)
-        self._emit(events)
+        self._emit(events, finish_earlier)
 
     def step(self, *, between_transactions: bool) -> None:
         if between_transactions:
@@ -80,6 +90,11 @@ class Copier:
             return table_report(self._tables, tracked, None, delay)
         return table_report(self._tables, tracked, self._copies.jobs.get(tracked), delay or self._copies.delay(tracked))
 
-    def _emit(self, events: Events) -> None:
+    def _emit(self, events: Events, finish_earlier: Callable[[], None] | None = None) -> None:
         self._copies.tap(events)
-        self._publish(events)
+        self._publish(events, finish_earlier)
+
+    def _publish(self, events: Events, finish_earlier: Callable[[], None] | None = None) -> None:
+        rows, publisher = self._cascade_rows, self._publisher
+        add = partial(rows.add, finish_earlier=finish_earlier or publisher.publish) if rows else publisher.add
+        emit(self._tables, add, events)

@@ -61,6 +61,8 @@ class Publisher:
         self.schemas: dict[int, str] = {}  # by table id: the schema whose topic its events go to
         self.fragment_schema_id = 0
         self.stale: Callable[[], list[int]] = list
+        self.on_notice: Callable[[Notice], None] = lambda _: None
+        self.on_publish: Callable[[bool], None] = lambda _: None  # it is told whether the marks are finished
         self.mended: set[int] = set()  # tables that have had rows read again since the last mark
         self.lag = 0.0
         self.backlog = False  # more has come from the source than one read takes
@@ -98,6 +100,7 @@ class Publisher:
         self.progress.seq += 1
         notice.seq, notice.details = self.progress.seq, notice.details | self._cause
         self._runs[-1].mark.notices.append(notice)
+        self.on_notice(notice)
         return self._runs[-1].mark.number
 
     @contextmanager
@@ -139,6 +142,7 @@ class Publisher:
 
     def publish(self, *, finished: bool = True) -> None:
         self._before_mark()
+        self.on_publish(finished)
         self._sent_at = clock.monotonic()
         if not self._runs:
             self._open()

@@ -29,6 +29,7 @@ class Progress:
     requests: int = 0
     lost: str = ""  # why the pipeline must begin again
     listed: list[str] = field(default_factory=list)  # the patterns by which the tables were last listed
+    row_index: str = ""  # names the commit of the index of child rows that matches this position
 
 
 @dataclass

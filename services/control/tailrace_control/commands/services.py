@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +20,7 @@ from tailrace_control import requests
 from tailrace_control.admission.admit import Admission
 from tailrace_control.commands.arguments import File, Target, interrupt_on_signals, located
 from tailrace_control.logs import start_logging
-from tailrace_control.private_servers import PrivateServers
+from tailrace_control.private_servers import PrivateServers, data_folder
 from tailrace_control.terminal import paragraph, say_script
 
 Listen = Annotated[
@@ -117,7 +118,9 @@ def capture(file: File, listen: Listen = None) -> None:
     from tailrace_capture.service import Capture
 
     start_logging("capture")
-    Admission(_ready(Service(lambda: located(file, source=True), "capture"), listen), file, SOURCE).serve(Capture)
+    service = Service(lambda: located(file, source=True), "capture")
+    folder = data_folder(file, service.file.name)
+    Admission(_ready(service, listen), file, SOURCE).serve(partial(Capture, folder=folder))
 
 
 def router(file: File, listen: Listen = None) -> None:

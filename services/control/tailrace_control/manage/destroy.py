@@ -18,7 +18,7 @@ from tailrace.topics.client import TIMEOUT, Kafka
 from tailrace.topics.schema_history import Identity
 from tailrace_capture.source import source_of, source_type
 from tailrace_control.admission.stored_identity import StoredIdentity
-from tailrace_control.private_servers import PrivateServers
+from tailrace_control.private_servers import PrivateServers, data_folder
 from tailrace_writers.api.guards import KeepsGuards
 from tailrace_writers.connection.target import Target
 from tailrace_writers.drivers import connect
@@ -113,6 +113,7 @@ class Destruction:
 
     def _remove_folder(self) -> None:
         folder = self._private.folder
+        shutil.rmtree(data_folder(self._file, self.name) / "rows", ignore_errors=True)
         try:
             if folder.exists():
                 shutil.rmtree(folder)

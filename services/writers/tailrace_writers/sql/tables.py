@@ -156,3 +156,11 @@ def shortened_to_characters(name: str, most: int) -> str:
 def shortened(name: str, most: int) -> str:
     """Cut a name to `most` bytes, and keep it distinct from any other name."""
     return name if len(name.encode()) <= most else with_digest(name, most)
+
+
+def page_clauses(key: Sequence[str], after: Sequence[str]) -> str:
+    """Return what follows a table's name, to select a page of the rows whose key columns lie after these literals."""
+    later = ""
+    for name, value in reversed([*zip(key, after, strict=False)]):
+        later = f"{name} >= {value} AND ({name} > {value} OR {later})" if later else f"{name} > {value}"
+    return f"WHERE {later or 'TRUE'} ORDER BY {', '.join(key)} LIMIT 500"

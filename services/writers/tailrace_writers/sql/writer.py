@@ -1,7 +1,7 @@
 """What the writers for SQL servers share. They have every ability, and are their own `Store`."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tailrace_writers import api
@@ -34,6 +34,17 @@ class SQLWriter(
 
     def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         return self.select_where(name, table, table.key, keys, list(table.positions))
+
+    def in_key_order(self, name: TableName, table: Table) -> Iterator[tuple[Any, ...]]:
+        """Yield all rows of a table whose key is made of integers and datetimes."""
+        key, after = [table.positions[id] for id in table.key], []
+        while page := self.page_after(name, table, after):
+            yield from page
+            after = [str(page[-1][place]) for place in key]
+
+    @abstractmethod
+    def page_after(self, name: TableName, table: Table, key: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Return the next rows after that key, or the first rows if it is empty."""
 
     def exists(self, name: TableName) -> bool:
         return self.stamped_tables.stamp(name) is not None

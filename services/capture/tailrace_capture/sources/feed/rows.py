@@ -61,7 +61,7 @@ class Rows:
     def flush(self) -> None:
         """Publish the events collected so far. Call it before anything changes a table."""
         events, self._events = self._events, Events()
-        emit(self._tables, self._publisher, events)
+        emit(self._tables, self._publisher.add, events)
 
     def forget(self) -> None:
         """Forget the open tables. Call it after anything has changed a table."""

@@ -7,11 +7,11 @@ from typing import Any
 
 from tailrace.model.table import BINARY, DATES, TEXTUAL, Column, Kind, Table, TableName
 from tailrace.wire.values import parse_time
-from tailrace_writers.sql.tables import changed_by, rows_of
+from tailrace_writers.sql.tables import changed_by, page_clauses, rows_of
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.dialect import Dialect
 from tailrace_writers.targets.mysql.encoding import SLOT, Encoding
-from tailrace_writers.targets.mysql.names import qualified, quoted
+from tailrace_writers.targets.mysql.names import literal, qualified, quoted
 from tailrace_writers.targets.mysql.rows import RowWriter
 from tailrace_writers.targets.mysql.schema.floats import unscale_once
 from tailrace_writers.targets.mysql.schema.types import promoted
@@ -52,11 +52,8 @@ class Among:
     def select(self, wanted: Sequence[int]) -> list[tuple[Any, ...]]:
         columns = [self.table.column(id) for id in wanted]
         head = f"SELECT {', '.join(map(_readable, columns))} FROM {self.writer.name}"
-        return [
-            tuple(None if text is None else _parsed(column, text) for column, text in zip(columns, row, strict=True))
-            for sql in self.writer.sender.where(head, self.match, self.rows)
-            for row in self.connection.raw_rows(sql)
-        ]
+        statements = self.writer.sender.where(head, self.match, self.rows)
+        return [row for sql in statements for row in _selected(self.connection, columns, sql)]
 
     def delete(self) -> None:
         self.writer.delete(self.match, self.rows)
@@ -71,6 +68,19 @@ class Among:
         where = f" WHERE {condition} AND ({match.head}", f"{match.tail})"
         for statement in self.writer.sender.statements(match.template, self.rows, *where, match.max_rows):
             self.connection.run(head + statement.sql)
+
+
+def page_after(connection: Connection, name: TableName, table: Table, key: Sequence[str]) -> list[tuple[Any, ...]]:
+    page = page_clauses([quoted(column.name) for column in table.key_columns], [*map(literal, key)])
+    sql = f"SELECT {', '.join(map(_readable, table.columns))} FROM {qualified(name)} {page}"
+    return _selected(connection, table.columns, sql)
+
+
+def _selected(connection: Connection, columns: Sequence[Column], sql: str | bytes) -> list[tuple[Any, ...]]:
+    return [
+        tuple(None if text is None else _parsed(column, text) for column, text in zip(columns, row, strict=True))
+        for row in connection.raw_rows(sql)
+    ]
 
 
 def update_head(connection: Connection, name: TableName, table: Table, to: Mapping[int, Any]) -> bytes:

@@ -132,6 +132,9 @@ class MySQLWriter(Session, Bounded, KeepsGuards):
     def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
         return where.compares_like_source(table, columns, self._connection.dialect)
 
+    def page_after(self, name: TableName, table: Table, key: Sequence[str]) -> list[tuple[Any, ...]]:
+        return where.page_after(self._connection, name, table, key)
+
     def select_where(
         self,
         name: TableName,

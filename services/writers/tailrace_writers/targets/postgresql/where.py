@@ -5,10 +5,10 @@ from typing import Any
 
 from tailrace.compare.values import parsed
 from tailrace.model.table import DATES, TEXTUAL, Column, Kind, Table, TableName, Type
-from tailrace_writers.sql.tables import rows_of
+from tailrace_writers.sql.tables import page_clauses, rows_of
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.encoding import Encoding
-from tailrace_writers.targets.postgresql.names import named
+from tailrace_writers.targets.postgresql.names import literal, named, qualified
 from tailrace_writers.targets.postgresql.options import Options
 from tailrace_writers.targets.postgresql.rows import RowWriter
 from tailrace_writers.targets.postgresql.schema.indexes import Part, btrees
@@ -47,11 +47,8 @@ class Among:
             f"SELECT {', '.join(map(_readable, columns))} FROM {self.writer.name} t"
             f" JOIN {self.match.source} ON {self.match.condition}"
         )
-        return [
-            tuple(None if value is None else _plain(column, value) for column, value in zip(columns, row, strict=True))
-            for arrays in self.writer.arrays(self.match, self.rows)
-            for row in self.connection.rows(sql, *arrays)
-        ]
+        parameters = self.writer.arrays(self.match, self.rows)
+        return [row for arrays in parameters for row in _selected(columns, self.connection.rows(sql, *arrays))]
 
     def delete(self) -> None:
         self.writer.delete(self.match, self.rows)
@@ -65,6 +62,19 @@ class Among:
         rows = f"FROM {self.match.source} WHERE {self.match.condition} AND {condition}"
         for arrays in self.writer.arrays(self.match, self.rows):
             self.connection.run(f"UPDATE {self.writer.name} t SET {changes} {rows}", *arrays, *values)
+
+
+def page_after(connection: Connection, name: TableName, table: Table, key: Sequence[str]) -> list[tuple[Any, ...]]:
+    page = page_clauses([f"t.{named(column)}" for column in table.key_columns], [*map(literal, key)])
+    sql = f"SELECT {', '.join(map(_readable, table.columns))} FROM {qualified(name)} t {page}"
+    return _selected(table.columns, connection.rows(sql))
+
+
+def _selected(columns: Sequence[Column], rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    return [
+        tuple(None if value is None else _plain(column, value) for column, value in zip(columns, row, strict=True))
+        for row in rows
+    ]
 
 
 def assignments(options: Options, table: Table, to: Mapping[int, Any], first: int) -> tuple[str, list[bytes]]:

@@ -122,6 +122,9 @@ class PostgreSQLWriter(Session, KeepsGuards):
     def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
         return all(where.compares_like_source(table.column(id).type, self.options) for id in columns)
 
+    def page_after(self, name: TableName, table: Table, key: Sequence[str]) -> list[tuple[Any, ...]]:
+        return where.page_after(self._connection, name, table, key)
+
     def select_where(
         self,
         name: TableName,

@@ -1,6 +1,7 @@
 """Takes the stream's transactions to the publisher, in commit order."""
 
 import logging
+from collections.abc import Callable
 
 from tailrace.model.gtids import Gtids, before
 from tailrace.model.position import LogPosition
@@ -151,12 +152,17 @@ class BinlogReader:
         One that is too big for a mark spans unfinished marks. After a crash those are abandoned, and the transaction is
         read again.
         """
-        if spans := len(transaction.rows) > 1 and transaction.rows.nbytes > 1 << 20:
+        if len(transaction.rows) > 1 and transaction.rows.nbytes > 1 << 20:
             self._finish_what_came_before()
-        while transaction.rows:
-            self._absorb(transaction.rows.pop())
-            if spans and transaction.rows and self._publisher.full:
-                self._publisher.publish(finished=False)
+            while transaction.rows:
+                self._absorb(transaction.rows.pop(), finish_earlier=lambda: None)
+                if transaction.rows and self._publisher.full:
+                    self._publisher.publish(finished=False)
+        elif transaction.rows:
+            events = transaction.rows.pop()
+            while transaction.rows:
+                events.extend(transaction.rows.pop())
+            self._absorb(events, self._finish_what_came_before)
         for write in transaction.writes:
             self._writes.apply(write)
         transaction.rows.close()
@@ -193,5 +199,5 @@ class BinlogReader:
         self._progress.prepared.pop(xid, None)
         self._progress.prepared_by.pop(xid, None)
 
-    def _absorb(self, events: Events) -> None:
-        self._copier.publish(events, self._cascades.of)
+    def _absorb(self, events: Events, finish_earlier: Callable[[], None] | None = None) -> None:
+        self._copier.publish(events, self._cascades.of, finish_earlier)

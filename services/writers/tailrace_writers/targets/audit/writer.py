@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from msgspec.json import encode
@@ -18,10 +19,16 @@ from tailrace_writers.drivers import transactional
 from tailrace_writers.kernel.batches import batch_of_inserts
 from tailrace_writers.kernel.fold import Layout
 from tailrace_writers.sql.state import fenced
+from tailrace_writers.sql.tables import digest
+from tailrace_writers.sql.writer import SQLWriter
+from tailrace_writers.targets.audit.vanished import vanished
 
 STAMP = "tailrace history:1"
 
 _KEYS = "history/"
+_PAST = "history-past/"
+_PAGE = 1000
+_TICK = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1)
 _COLUMNS = {
     "recorded_at": Type(Kind.DATETIME, scale=6),  # in the key, as seqs begin again after `destroy`
@@ -69,6 +76,8 @@ class Audit(api.HistoryWriter):
         self._target = transactional(url, options.model_dump(), owner)
         self._layout = Layout(_HISTORY)
         self._begun = False
+        self._created: set[TableName] = set()  # the histories that this process has made, until their first notice
+        self._recorded_at = _EPOCH
         self.store = self
 
     def close(self) -> None:
@@ -87,6 +96,7 @@ class Audit(api.HistoryWriter):
     def create(self, name: TableName, table: Table, options: Any) -> None:
         if (stamp := self._target.stamp(name)) is None:
             self._target.tables.create(name, _HISTORY, STAMP)
+            self._created.add(name)
         elif stamp != STAMP:
             raise _no_history(name)
 
@@ -98,17 +108,44 @@ class Audit(api.HistoryWriter):
         op = "recopy_begun" if notice.again else _NOTICES[notice.kind]
         was = _described(notice.was_named, notice.was) if op in ("alter", "rename", "drop") else None
         now = _described(notice.name, notice.table) if op not in ("drop", "truncate", "copy_done") else None
+        if notice.kind is NoticeKind.COPY_BEGUN:
+            self._note_past(notice.name, has_past=notice.name not in self._created)
+        elif notice.kind is NoticeKind.COPY_DONE and self._note_past(notice.name, has_past=False):
+            self._delete_vanished(notice)
+        self._created.discard(notice.name)
         for name in {notice.name, *filter(self.exists, [notice.was_named])}:
             self._insert(name, [(notice.seq, op, notice.origin, None, was, now)])
 
-    def _insert(self, name: TableName, changes: Iterable[_Change]) -> None:
-        now = datetime.now(UTC).replace(tzinfo=None)
-        rows = (
-            (now, seq, op, *_placed(origin), *(None if each is None else encode(each).decode() for each in images))
-            for seq, op, origin, *images in changes
-        )
+    def _note_past(self, name: TableName, *, has_past: bool) -> bool:
+        """Store whether the copy under way began in a history that had rows, and return what was stored before."""
         self._begin()
-        self._target.write(name, batch_of_inserts(self._layout, rows))
+        key = _PAST + digest(*name) + digest(*reversed(name))
+        if bool(found := self._target.load(key).get(key)) != has_past:
+            self._target.store(key, "1" if has_past else None, found.revision if found else 0)
+        return bool(found)
+
+    def _delete_vanished(self, notice: Notice) -> None:
+        """These deletes share the notice's seq, so each has a time of its own."""
+        writer = self._target.writer
+        if isinstance(writer, SQLWriter):
+            history = writer.in_key_order(notice.name, _HISTORY)
+        else:
+            history = self._target.need(api.Writer).read_back(notice.name, _HISTORY, writer.TableOptions())
+        gone = vanished(history)
+        while page := [(notice.seq, "delete", notice.origin, key, row, None) for key, row in islice(gone, _PAGE)]:
+            self._insert(notice.name, page, apart=_TICK)
+
+    def _insert(self, name: TableName, changes: Iterable[_Change], apart: timedelta = timedelta()) -> None:
+        self._recorded_at = max(self._recorded_at + _TICK, datetime.now(UTC).replace(tzinfo=None))
+
+        def rows() -> Iterator[tuple[Any, ...]]:
+            for seq, op, origin, *images in changes:
+                self._recorded_at += apart
+                texts = (None if each is None else encode(each).decode() for each in images)
+                yield self._recorded_at, seq, op, *_placed(origin), *texts
+
+        self._begin()
+        self._target.write(name, batch_of_inserts(self._layout, rows()))
 
     def _begin(self) -> None:
         if not self._begun:
