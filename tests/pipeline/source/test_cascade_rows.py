@@ -13,7 +13,6 @@ from support.waiting import eventually
 from tailrace.crash_points import Point
 
 CASCADE = "ON DELETE CASCADE ON UPDATE CASCADE"
-TABLES = ("shop", "shelf", "item", "tag", "note", "tree")
 
 
 def shops(source, count):
@@ -67,7 +66,7 @@ def both(tmp_path, deploy, schema, postgres):
 
 def assert_equal(deployment, schema, *, copies=None):
     deployment.assert_equal(schema)
-    assert (done := deployment.command("verify")).returncode == 0, done.stdout + done.stderr
+    assert (done := deployment.command("verify", "--target", "lite")).returncode == 0, done.stdout + done.stderr
     if copies:
         assert {table.copies for table in deployment.status().targets["lite"].tables.values()} == {copies}
 
@@ -152,7 +151,9 @@ def test_a_lost_index_is_rebuilt_and_a_copy_stands_in_meanwhile(tmp_path, source
     for table in ("shelf", "item", "note"):
         assert len(last_rows(postgres, schema, table)) == source.value(f"SELECT COUNT(*) FROM {table}")
 
-    def cascades_need_no_copy(shop=iter(range(3, 21))):
+    shop = iter(range(3, 21))
+
+    def cascades_need_no_copy():
         before = [table.copies for table in deployment.status().targets["lite"].tables.values()]
         source.run(f"DELETE FROM shop WHERE code = 'se{next(shop)}'")
         return before == [table.copies for table in deployment.catch_up().status().targets["lite"].tables.values()]

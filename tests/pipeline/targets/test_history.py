@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from support.bank import open_accounts, transfer
-from support.load import busy
+from support.load import busy, numbers
 from support.topics import expire
 from support.waiting import eventually
 from tailrace.crash_points import Point
@@ -22,7 +22,7 @@ def audit(tmp_path, deploy, schema, mysql, postgres):
 
     def read(table, columns="op, row_before, row_after"):
         deployment.catch_up()
-        query = f"SELECT {columns} FROM {{}} ORDER BY seq"
+        query = f"SELECT {columns} FROM {{}} ORDER BY seq, recorded_at"
         with closing(sqlite3.connect(file, timeout=30)) as connection:
             found = [connection.execute(query.format(f"{schema}__{table}")).fetchall()]
         found += [target.run(query.format(f"{schema}.{table}")) for target in (mysql, postgres)]
@@ -151,3 +151,20 @@ def test_a_flush_period_leaves_no_transaction_open_and_no_table_aside(source, po
         deployment.await_state(f"{schema}.t", "stale")
         postgres.run("COMMIT")
         deployment.await_state(f"{schema}.t", "live")
+
+
+@pytest.mark.slow
+def test_a_recopy_deletes_the_rows_that_it_finds_gone(source, schema, audit):
+    deployment, read = audit
+    source.run("CREATE TABLE t (a INT, b VARCHAR(9), n INT, PRIMARY KEY (b, a))", "INSERT INTO t VALUES (0, 'x', 0)")
+    deployment.start().catch_up()
+    source.run("TRUNCATE t", f"INSERT INTO t SELECT i, 'x', 0 FROM {numbers(1300)}")
+    source.run("UPDATE t SET a = -a WHERE a = 1", "UPDATE t SET n = 1 WHERE a = 2", "DELETE FROM t WHERE a = 3")
+    deployment.catch_up()
+    source.run("SET sql_log_bin = 0", "DELETE FROM t WHERE a <= 1200", "SET sql_log_bin = 1")
+    for _ in range(2):
+        assert deployment.command("recopy", f"{schema}.t").returncode == 0
+        deployment.catch_up()
+    deleted = [before for op, before, _ in read("t") if op == "delete"]
+    expected = [{"a": a, "b": "x", "n": int(a == 2)} for a in (-1, *range(2, 1201))]
+    assert sorted(deleted, key=lambda row: row["a"]) == expected
