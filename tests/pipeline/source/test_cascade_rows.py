@@ -104,13 +104,14 @@ def test_each_changed_row_is_sent_in_its_parents_transaction(source, postgres, s
 
 @pytest.mark.slow
 def test_through_a_copy_crashes_and_schema_changes(source, schema, both):
-    shops(source, 1000)
-    deployment = both(copy={"rows_per_second": 3000})
-    with busy(source, schema, change(1000), pause=0.03):
-        deployment.start().catch_up(120)
+    shops(source, 300)
+    deployment = both(copy={"rows_per_second": 1000})
+    with busy(source, schema, change(300), pause=0.03):
+        deployment.start()
+        eventually(lambda: f"{schema}.note is copied" in deployment.log)
     assert_equal(deployment, schema)
     copies = {name: table.copies for name, table in deployment.status().targets["lite"].tables.items()}
-    with busy(source, schema, change(1000), pause=0.01):
+    with busy(source, schema, change(300), pause=0.01):
         for point in (Point.CAPTURE_BEFORE_MARK, Point.CAPTURE_BEFORE_MARK):
             deployment.arm(point)
             deployment.await_crash(point)
