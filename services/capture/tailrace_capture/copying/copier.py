@@ -33,7 +33,7 @@ class Copier:
         context = CopyContext(settings, tables, reads, self._rereads, parts.throttle, parts.inbox, self._publish)
         self._copies = own(closing(Copies(context)))
         self._baselines = Baselines(
-            tables, parts.pipeline.topics, parts.cascade_rows and parts.cascade_rows.index.lacks
+            tables, parts.pipeline.topics, parts.cascade_rows.index.lacks if parts.cascade_rows else None
         )
 
     def resume(self) -> None:

@@ -37,7 +37,7 @@ class SQLWriter(
 
     def in_key_order(self, name: TableName, table: Table) -> Iterator[tuple[Any, ...]]:
         """Yield all rows of a table whose key is made of integers and datetimes."""
-        key, after = [table.positions[id] for id in table.key], []
+        key, after = [table.positions[id] for id in table.key], list[str]()
         while page := self.page_after(name, table, after):
             yield from page
             after = [str(page[-1][place]) for place in key]

@@ -126,8 +126,8 @@ class Audit(api.HistoryWriter):
 
     def _delete_vanished(self, notice: Notice) -> None:
         """These deletes share the notice's seq, so each has a time of its own."""
-        writer = self._target.writer
-        if isinstance(writer, SQLWriter):
+        history: Iterable[tuple[Any, ...]]
+        if isinstance(writer := self._target.writer, SQLWriter):
             history = writer.in_key_order(notice.name, _HISTORY)
         else:
             history = self._target.need(api.Writer).read_back(notice.name, _HISTORY, writer.TableOptions())
