@@ -88,7 +88,8 @@ class TiDB(Proxy):
                     client.shutdown(socket.SHUT_RDWR)
                 elif code:
                     self.refused.append(code)
-                    _send(client, b"\xff" + code.to_bytes(2, "little") + b"#HY000TiDB refuses this", 1)
+                    cut = b": \xf0\xa0" * (code == 1062)  # it may quote a key up to the middle of a character
+                    _send(client, b"\xff" + code.to_bytes(2, "little") + b"#HY000TiDB refuses this" + cut, 1)
                     continue
                 payload = payload[:1] + self._rewritten(sql).encode(errors="surrogateescape")
             _send(server, payload, number)
@@ -107,17 +108,30 @@ class TiDB(Proxy):
     def _rewritten(self, sql):
         if sql.startswith("SET SESSION tidb_"):
             return "DO 0"
+        if found := re.match(rf"INSERT INTO ({_NAME}\.{_NAME}) .* ON DUPLICATE KEY UPDATE ", sql, re.DOTALL):
+            for name in self._wide_bits(found[1]):  # VALUES() reverses their bytes
+                backwards = f"CAST(CONV(HEX(REVERSE(CAST(VALUES({name}) AS BINARY))), 16, 10) AS UNSIGNED)"
+                sql = sql.replace(f"VALUES({name})", backwards)
         if sql.startswith(("INSERT", "UPDATE")):  # its JSON has no decimals, however a document is built
+            sql = re.sub(r"(?<=[(,])-(0\.0+e\+00[,)])", r"\1", sql)  # and it stores a zero without its sign
             return re.sub(r"CAST\((JSON_(?:OBJECT|ARRAY)\(.*?\)) AS JSON\)", r"CAST(CAST(\1 AS CHAR) AS JSON)", sql)
         if "information_schema.TABLES" in sql:  # given several schemas and tables, it mixes them up and loses some
             sql = re.sub(rf"(TABLE_SCHEMA IN \({_LITERAL})(?:, {_LITERAL})+(\) AND TABLE_NAME IN)", r"\1\2", sql)
         if found := re.match(rf"SHOW FULL COLUMNS FROM ({_NAME})\.({_NAME})$", sql):
             return self._columns(sql, *(name[1:-1].replace("``", "`") for name in found.groups()))
+        if sql == "SHOW ERRORS":
+            return f"SELECT 'Error', {self.refused[-1]}, ''"
         if sql.endswith("COLLATION_CHARACTER_SET_APPLICABILITY"):
             return " UNION ".join(f"SELECT '{name}'" for name in self._collations)
         if sql.startswith("SELECT VERSION()"):
             return sql.replace("VERSION()", f"'{'8.0.11' if self.version >= '7.4' else '5.7.25'}-TiDB-v{self.version}'")
         return sql.replace("cluster_processlist", "processlist") if sql.startswith("SELECT state") else sql
+
+    def _wide_bits(self, table):
+        with closing(self.connect()) as link, link.cursor() as cursor, suppress(pymysql.Error):
+            cursor.execute(f"SHOW COLUMNS FROM {table} WHERE Type RLIKE '^bit.(5[7-9]|6[0-4])'")
+            return [f"`{row[0]}`" for row in cursor.fetchall()]
+        return []
 
     def _columns(self, sql, schema, table):
         """It shows a backslash in a label as it is, where MySQL doubles it."""

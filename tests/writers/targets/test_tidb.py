@@ -106,6 +106,14 @@ def test_an_oversized_transaction_halves_the_next(tidb, statement, code, error):
     assert tidb.open().writer.most_bytes() == before // 2 > 0
 
 
+@pytest.mark.slow
+def test_a_duplicate_is_recognised_though_its_message_is_not_text(tidb):
+    tidb.server.faults.append(("INSERT", 1062))
+    tidb.write(TABLE, [insert(TABLE, (1, "c", "d"))])
+    tidb.holds(TABLE, [(1, "c", "d")])
+    assert tidb.server.refused == [1062]
+
+
 def test_an_oversized_row_is_refused_as_a_row(start):
     (bench := start()).create(table := table_of({"id": INT, "v": Type(Kind.BLOB, 2**24 - 1)}))
     with pytest.raises(RefusedRow, match="txn-entry-size-limit"):

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from support.benches import MySQLBench
-from support.encoding import delete, insert
+from support.encoding import delete, insert, update
 from support.tables import INT, table_of, text
 from support.tidb import REAL, RealTiDB, TiDB
 from tailrace.errors import Refused, RefusedRow
@@ -93,6 +93,23 @@ def test_a_row_without_a_key_is_found_by_its_document(bench, native):
     bench.write(table, [insert(table, row) for row in rows])
     bench.write(table, [delete(table, rows[0])])
     assert documents(bench) == [[2]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [56, 57, 64])
+@pytest.mark.parametrize("key", [(1,), (2,)], ids=["value", "key"])
+def test_a_wide_bit_keeps_the_order_of_its_bytes(bench, size, key):
+    table, wide = table_of({"id": INT, "b": Type(Kind.BIT, size), "v": INT}, key), 0xFF << 48
+    bench.create(table, [(1, wide, 0)])
+    bench.write(table, [update(table, (1, wide, 0), (1, wide, 1))])
+    assert bench.sql("SELECT HEX(b), v FROM {t}") == [("FF000000000000", 1)]
+
+
+@pytest.mark.slow
+def test_a_row_without_a_key_is_found_by_its_negative_zero(bench):
+    bench.create(table := table_of({"f": Type(Kind.FLOAT), "d": Type(Kind.DOUBLE)}, ()), [(-0.0, -0.0), (1.0, 1.0)])
+    bench.write(table, [delete(table, (-0.0, -0.0))])
+    assert bench.sql("SELECT f, d FROM {t}") == [(1, 1)]
 
 
 @pytest.mark.slow

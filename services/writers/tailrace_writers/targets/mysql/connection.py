@@ -136,6 +136,11 @@ class Connection:
             self.round_trip = min(self.round_trip, time.monotonic() - began)
         except mysql.connector.Error as error:
             raise translated(error, str(self.address)) from None
+        except RuntimeError:  # the driver's, for a message that is not UTF-8, as when TiDB quotes part of a key
+            if not (errors := self.rows("SHOW ERRORS")):
+                raise
+            unreadable = mysql.connector.Error("its message is unreadable", int(errors[-1][1]))
+            raise translated(unreadable, str(self.address)) from None
         finally:
             self._used = time.monotonic()
 

@@ -29,6 +29,7 @@ class Encoding:
         """`native_json` are the columns that are JSON in the target, though the writer would have made them text."""
         self.native_json = native_json
         self.layout = layout
+        self._dialect = dialect
         self.table = layout.table
         self.stored = promoted(self.table, dialect)
         self._as_text = {
@@ -46,6 +47,10 @@ class Encoding:
             and self.table.column(column.id).type.subtype != UUID_TEXT
             if pads(column.type.collation) or not column.type.collation.endswith("_bin")
         }
+        # TiDB's VALUES() reverses the bytes of a BIT that has eight.
+        self.can_upsert = not (
+            dialect.tidb and any(c.type.kind is Kind.BIT and c.type.size > 56 for c in self.stored.columns)
+        )
         self._names = {column.id: quoted(column.name) for column in self.table.columns}
         self.column_list = ", ".join(self._names.values())
         self.values = self.template(list(self._names), "(" + ",".join(SLOT * len(self._names)) + ")", ",")
@@ -117,7 +122,7 @@ class Encoding:
 
     def _fingerprint(self, values: list[str]) -> str:
         columns = (self.table.column(c.id) if c.id in self.native_json else c for c in self.stored.columns)
-        parts = (f"IFNULL({_exact(column, value)},'N')" for column, value in zip(columns, values, strict=True))
+        parts = (f"IFNULL({_exact(c, value, self._dialect)},'N')" for c, value in zip(columns, values, strict=True))
         return f"UNHEX(LEFT(SHA2(CONCAT_WS(',',{','.join(parts)}),256),32))"
 
 
@@ -129,7 +134,7 @@ def _same(one: str, other: str) -> str:
     return "=".join(f"CAST(CONVERT({value} USING utf8mb4) AS BINARY)" for value in (one, other))
 
 
-def _exact(column: Column, value: str) -> str:
+def _exact(column: Column, value: str, dialect: Dialect) -> str:
     """Return SQL for a short text that is the same for a stored value and for its literal."""
     type = column.type
     if type.kind in TEXTUAL:
@@ -145,6 +150,8 @@ def _exact(column: Column, value: str) -> str:
             return f"CONCAT(CAST({value} AS TIME(6)))"
         case Kind.DECIMAL:
             return f"CONCAT(CAST({value} AS DECIMAL({type.size},{type.scale})))"
+        case Kind.FLOAT | Kind.DOUBLE if dialect.tidb:  # it stores a zero without its sign
+            return f"CONCAT({value}*1e0+0e0)"
         case Kind.FLOAT | Kind.DOUBLE:
             return f"CONCAT({value}*1e0)"
     return f"CONCAT({value}+0)"

@@ -109,6 +109,8 @@ class RowWriter:
     def _upsert(self, rows: Rows) -> int | None:
         """Upsert the rows. Return the affected count, or None if it cannot be done this way."""
         encoding, affected = self.encoding, 0
+        if len(rows) and not encoding.can_upsert:
+            return None
         try:
             for statement in self.sender.statements(encoding.values, rows, self._insert_head, encoding.on_duplicate):
                 if statement.enum_errors:  # their warnings could not be counted
