@@ -113,6 +113,13 @@ def test_a_row_without_a_key_is_found_by_its_negative_zero(bench):
 
 
 @pytest.mark.slow
+def test_names_that_differ_only_in_case_clash(bench):
+    tables = [replace(DOCUMENTS, name=bench.named(name)) for name in ("item", "Item", "other")]
+    (problem,) = bench.target.problems(tables)
+    assert "would have the same name" in problem.cause and bench.target.confuses_names
+
+
+@pytest.mark.slow
 def test_tables_of_many_schemas_are_each_found(bench):
     names = [TableName(f"{bench.name.schema}_{n % 7}", f"t{n}") for n in range(20)]
     for name in names:

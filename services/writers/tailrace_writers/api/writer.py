@@ -85,6 +85,10 @@ class BaseWriter(ABC):
         """
         return name
 
+    def confuses_names(self) -> bool:
+        """Whether two names can have one `place`. If not, no table's name is compared with the others'."""
+        return type(self).place is not BaseWriter.place
+
     def flush(self) -> None:  # noqa: B027
         """Make all that was accepted durable. Not needed if a write is durable when it returns."""
 

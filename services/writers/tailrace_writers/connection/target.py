@@ -45,7 +45,7 @@ class Target(Session):
     @property
     def confuses_names(self) -> bool:
         """Whether two names can have one `place`."""
-        return type(self.writer).place is not BaseWriter.place
+        return self.writer.confuses_names()
 
     @cached_property
     def tables(self) -> StampedTables:

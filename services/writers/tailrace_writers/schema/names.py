@@ -140,7 +140,8 @@ class Names:
     def _own_holder(self, name: TableName, table_id: int, notice: Notice) -> Holder:
         context, target = self._context, self._target
         record = context.record(target, table_id)
-        has_it = record is not None and record.table is not None and record.table.name == name
+        place = target.place(name)
+        has_it = record is not None and record.table is not None and target.place(record.table.name) == place
         if record and has_it and record.named_at > notice.seq:
             return Holder.SUCCESSOR
         if record is None:
@@ -153,7 +154,8 @@ class Names:
         if passed < notice.seq - (not partner) or context.record(target, table_id) != record:
             raise NameInUse("target", f"waiting for the table that had the name {name} before to catch up")
         if record and has_it and all(subject.name != record.name for subject in notice.subjects):
-            if context.mappings.routing.name(record.name) != name or context.mappings.routing.merges(record.name):
+            routing = context.mappings.routing
+            if target.place(routing.name(record.name)) != place or routing.merges(record.name):
                 raise NameInUse("target", f"waiting for {record.name} to give up the name {name}")
             raise self._name_clash(record.name, name)
         return Holder.REPLACEABLE

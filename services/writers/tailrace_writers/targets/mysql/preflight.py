@@ -1,7 +1,6 @@
 """Finds what would stop the writer, without changing anything."""
 
 import secrets
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tailrace.errors import Missing, TailraceError, Unavailable
@@ -24,7 +23,7 @@ _PROBES = {
     "DROP": "DROP TABLE {0}",
 }
 _FOR_STATE = ("SELECT", "INSERT", "UPDATE", "DELETE")
-_VARIABLES = "'read_only', 'log_bin', 'binlog_format', 'lower_case_table_names', 'sql_require_primary_key'"
+_VARIABLES = "'read_only', 'log_bin', 'binlog_format', 'sql_require_primary_key'"
 
 
 def problems(connection: Connection, tables: Sequence[Table]) -> Iterator[TailraceError]:
@@ -48,14 +47,6 @@ def _settings(settings: dict[str, str], tables: Sequence[Table]) -> Iterator[Tai
         yield TailraceError(
             "target", "binlog_format is STATEMENT, which READ COMMITTED forbids", "SET GLOBAL binlog_format = ROW"
         )
-    if settings["lower_case_table_names"] != "0":
-        for name, count in Counter(str(table.name).lower() for table in tables).items():
-            if count > 1:
-                yield TailraceError(
-                    "target",
-                    f"{count} tables would be named {name}, as the server ignores case",
-                    "leave out or rename all but one",
-                )
     if settings.get("sql_require_primary_key") == "ON":
         for table in tables:
             if not has_primary_key(table):

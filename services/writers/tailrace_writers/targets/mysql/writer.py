@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
@@ -60,6 +60,16 @@ class MySQLWriter(Session, Bounded, KeepsGuards):
         if self._connection.dialect.mariadb:
             return self._connection.value("SELECT CONCAT_WS(':', @@hostname, @@port, @@datadir)")
         return self._connection.value("SELECT @@server_uuid")
+
+    def place(self, name: TableName) -> TableName:
+        return TableName(name.schema.lower(), name.table.lower()) if self._ignores_table_case else name
+
+    def confuses_names(self) -> bool:
+        return self._ignores_table_case
+
+    @cached_property
+    def _ignores_table_case(self) -> bool:
+        return bool(self._connection.dialect.tidb) or self._connection.value("SELECT @@lower_case_table_names") != "0"
 
     def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
         return list(preflight.problems(self._connection, tables))

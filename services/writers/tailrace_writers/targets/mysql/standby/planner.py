@@ -2,11 +2,11 @@
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tailrace.model import objects
 from tailrace.model.objects import SourceObject
-from tailrace.model.table import Column, Index, TableName, double_quoted
+from tailrace.model.table import Column, Index, Kind, TableName, double_quoted
 from tailrace_writers.api.standby import Plan, Statements, Subject, Wanted
 from tailrace_writers.sql.tables import OURS, digest
 from tailrace_writers.standby.catalog import Catalog, StoredColumn
@@ -48,7 +48,16 @@ class MySQLPlanner(Planner):
         programs = (objects.VIEW, objects.TRIGGER, objects.ROUTINE, objects.EVENT)
         if any(change.subject.kind in programs for change in result.changes):
             result.notes.append(["Views, triggers, routines and events will have the writer's user as their definer."])
+        if self._server.tidb and (texts := list(self._json_as_text())):
+            note = "These JSON columns are LONGTEXT in TiDB. As JSON, they would keep no more digits than a double has."
+            result.notes.append([note, *texts])
         return result
+
+    def _json_as_text(self) -> Iterator[str]:
+        for table in self.tables.values():
+            for column, stored in table.columns():
+                if column.type.kind is Kind.JSON and stored and stored.type == "longtext":
+                    yield f"{table.name}.{stored.name}"
 
     def has_object(self, item: SourceObject, name: TableName) -> bool:
         """A procedure and a function may have the same name."""
@@ -73,8 +82,9 @@ class MySQLPlanner(Planner):
     def counter(self, table: PairedTable, column: StoredColumn, least: int) -> Statements:
         if not column.counter:
             raise Unmakeable("it is not AUTO_INCREMENT in the target")
-        # The server itself keeps the counter above the rows.
-        return Statements(during=[f"{_alter(table)} AUTO_INCREMENT = {least:d}"] if least > int(column.counter) else [])
+        # The server itself keeps the counter above the rows. Each node of TiDB has its own range, until this ALTER.
+        needed = self._server.tidb or least > int(column.counter)
+        return Statements(during=[f"{_alter(table)} AUTO_INCREMENT = {least:d}"] if needed else [])
 
     def default(self, table: PairedTable, column: Column) -> Statements:
         if not (expression := table.default_expression(column)) and not column.default_reads:
@@ -104,6 +114,8 @@ class MySQLPlanner(Planner):
         names = {event: f"{OURS}_{digest(*table.name, own)}_{event.lower()}" for event in ("INSERT", "UPDATE")}
         if not (names := {e: name for e, name in names.items() if (objects.TRIGGER, name) not in table.stored.others}):
             return NOTHING
+        if self._server.tidb:
+            raise Unmakeable("TiDB has no triggers to compute it with")
         keys = table.source.foreign_keys
         cascaded = {
             id for key in keys if key.on_delete == "set null" or key.on_update != "restrict" for id in key.columns
@@ -202,6 +214,8 @@ class MySQLPlanner(Planner):
                 pairs
             ):
                 return Statements(after=[orphan])
+        if self._server.tidb and self._server.tidb < (6, 6):
+            raise Unmakeable("TiDB before 6.6 would accept the foreign key, and then ignore it")
         if "SET DEFAULT" in (link.on_delete, link.on_update) or (link.full_match and len(pairs) > 1):
             raise Unmakeable("InnoDB has neither SET DEFAULT nor MATCH FULL")
         if link.deferral and not child.stored.adopted:
@@ -234,6 +248,8 @@ class MySQLPlanner(Planner):
     def program(self, program: SourceObject) -> Statements:
         if self.source_dialect == "postgres":
             raise Unmakeable("it is written in one of PostgreSQL's languages")
+        if self._server.tidb:
+            raise Unmakeable("TiDB has no triggers, routines or events")
         text, owner = SQLText(known(program.value), "mysql"), self.tables.get(program.place)
         schema = (owner.name if owner else self.wanted.name_of(TableName(program.schema, program.name))).schema
         words, names = {token.name for token in text.tokens}, {}
