@@ -6,6 +6,7 @@ CPPFLAGS and LDFLAGS are honoured.
 
 import hashlib
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -27,6 +28,8 @@ ROOT = Path(__file__).resolve().parent
 ROOTS = [ROOT / "src", *sorted((ROOT / "services").iterdir())]
 DIRECTIVES = {"language_level": 3, "cdivision": True}
 FLAGS = ["-O2", "-g0", "-fwrapv", "-DNDEBUG"]
+if platform.machine() != "x86_64":  # compute as x86-64 does: Arm's char may be unsigned, and its compilers fuse floats
+    FLAGS += ["-fsigned-char", "-ffp-contract=off"]
 VARIABLES = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED")
 
 BUILD = ROOT / "build"
@@ -79,7 +82,8 @@ def check_tools() -> None:
     if not shutil.which(compiler):
         sys.exit(
             f"Tailrace's kernels need a C compiler, and {compiler} was not found.\n"
-            "  fix: install one (apt install build-essential, or dnf install gcc), or name yours in CC"
+            "  fix: install one (apt install build-essential, dnf install gcc, or xcode-select --install), "
+            "or name yours in CC"
         )
     header = Path(sysconfig.get_path("include"), "Python.h")
     if not header.exists():

@@ -22,6 +22,21 @@ jobs:
           python-version: "3.11"
       - run: .ci/run
 
+  demo:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04-arm, macos-15, macos-15-intel]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make demo
+      - run: .venv/bin/pytest tests/shared/test_wakeup.py tests/writers/targets/test_keepalive.py tests/writers/targets/test_kernels.py
+
   wheels:
     runs-on: ubuntu-24.04
     steps:
@@ -43,3 +58,5 @@ jobs:
       - uses: actions/checkout@v4
       - run: docker build --tag tailrace .
       - run: docker run --rm --read-only tailrace --help
+      - run: docker build --tag drivers --build-arg EXTRAS=oracle,sqlserver --build-arg ACCEPT_EULA=Y .
+      - run: docker run --rm --entrypoint python drivers -c 'import oracledb, pyodbc; assert pyodbc.drivers()'

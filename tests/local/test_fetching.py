@@ -1,6 +1,8 @@
 """Fetching into the cache, from a mirror that the test serves."""
 
 import hashlib
+import json
+import platform
 import re
 import threading
 from base64 import b64encode
@@ -12,9 +14,10 @@ from pathlib import Path
 import pytest
 
 from tailrace.errors import TailraceError
+from tailrace.fetching import programs as fetching
 from tailrace.fetching.cache import built
 from tailrace.fetching.download import CONDA_FORGE, MAVEN_CENTRAL, Pin
-from tailrace.fetching.programs import read_pins
+from tailrace.fetching.programs import conda_prefix, read_pins
 from tailrace_control.local import programs
 from tailrace_control.local.mysql import VERSIONS
 from tailrace_control.local.repin import CONDA, MAVEN, MAVEN_ARCHIVES, folder_of
@@ -121,3 +124,57 @@ def test_every_program_is_pinned_to_its_public_repository() -> None:
             pins = read_pins(folder_of(name) / subfolder / f"{name}.txt")
             assert pins
             assert all(re.fullmatch("[0-9a-f]{64}", pin.sha256) and pin.url.startswith(repository.url) for pin in pins)
+
+
+@pytest.fixture
+def channel(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """A Mac, and a mirror that has two versions of a program for it. Only Linux's list is shipped."""
+    folder, records = tmp_path / "channel", {}
+    for subdir in ("channel/osx-arm64", "channel/noarch", "linux-64"):
+        (tmp_path / subdir).mkdir(parents=True)
+    for name, version, depends in (("db", "8.4.1", ["lib"]), ("db", "9.0", []), ("lib", "1", [])):
+        file = folder / "osx-arm64" / f"{name}-{version}-0.conda"
+        file.write_text(file.name)
+        records[file.name] = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": depends}
+        records[file.name] |= {"subdir": "osx-arm64", "size": len(file.name)}
+        records[file.name] |= {"sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
+    for subdir, packages in (("osx-arm64", records), ("noarch", {})):
+        (folder / subdir / "repodata.json").write_text(json.dumps({"packages": {}, "packages.conda": packages}))
+    (tmp_path / "linux-64" / "db.txt").write_text("# db=8.4: SHA-256, bytes, URL.\n")
+    (tmp_path / "linux-64" / "old.txt").write_text("# db=5.7: SHA-256, bytes, URL.\n")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("TAILRACE_CONDA_MIRROR", folder.as_uri())
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "machine", lambda: "arm64")
+    return folder
+
+
+def test_a_platform_without_a_list_is_pinned_once(channel: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    linked = []
+    monkeypatch.setattr(fetching, "_link", lambda _, __, archives: linked.extend(each.name for each in archives))
+    prefix = conda_prefix(channel.parent, "db", otherwise="")
+    (channel / "osx-arm64" / "repodata.json").unlink()
+    assert conda_prefix(channel.parent, "db", otherwise="") == prefix
+    assert linked == ["db-8.4.1-0.conda", "lib-1-0.conda"]
+
+
+def test_a_file_that_differs_from_the_index_is_refused(channel: Path) -> None:
+    (channel / "osx-arm64" / "lib-1-0.conda").write_text("other")
+    with pytest.raises(TailraceError, match="SHA-256"):
+        conda_prefix(channel.parent, "db", otherwise="")
+
+
+def test_a_program_with_no_build_is_named(channel: Path) -> None:
+    with pytest.raises(TailraceError, match=r"(?s)cannot find db=5\.7 for osx-arm64.*bring your own"):
+        conda_prefix(channel.parent, "old", otherwise="bring your own")
+
+
+def test_an_index_that_cannot_be_read_hides_the_mirrors_password(
+    channel: Path, mirror: Mirror, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    mirror.replies = [403]
+    monkeypatch.setenv("TAILRACE_CONDA_MIRROR", f"http://me:hush@127.0.0.1:{mirror.server_port}/conda")
+    with pytest.raises(TailraceError, match="cannot find db") as caught:
+        conda_prefix(channel.parent, "db", otherwise="")
+    assert "hush" not in str(caught.value)
+    assert {login for _, login in mirror.requests} == {f"Basic {b64encode(b'me:hush').decode()}"}

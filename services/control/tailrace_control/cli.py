@@ -7,6 +7,7 @@ import errno
 import io
 import logging
 import os
+import resource
 import signal
 import sys
 from contextlib import suppress
@@ -28,6 +29,7 @@ _OS_REMEDIES = {
     errno.EADDRINUSE: "stop the process that uses the port, or choose another port",
 }
 _EXTRAS = {"pyarrow": "arrow", "sqlalchemy": "sql", "alembic": "sql", "urllib3": "search", "pyspark": "hudi"}
+_OPEN_FILES = 1024  # as on Linux, and the most that `select` can watch
 
 
 def main() -> None:
@@ -35,6 +37,9 @@ def main() -> None:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal's encoding may lack a name's letters
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if sys.platform == "darwin" and soft < _OPEN_FILES <= hard:  # its default is 256
+        resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, hard))
     start_logging("tailrace")
     try:
         _run_command()

@@ -25,6 +25,11 @@ class Repository:
     url: str
     mirror_variable: str
 
+    @property
+    def base(self) -> str:
+        """Return the URL to fetch from. A mirror's may hold a password."""
+        return (os.environ.get(self.mirror_variable) or self.url).rstrip("/")
+
 
 CONDA_FORGE = Repository("https://conda.anaconda.org/conda-forge", "TAILRACE_CONDA_MIRROR")
 MAVEN_CENTRAL = Repository("https://repo.maven.apache.org/maven2", "TAILRACE_MAVEN_MIRROR")
@@ -101,9 +106,8 @@ def _request(pin: Pin, repository: Repository) -> Request:
 
     A mirror's user and password move from its URL to a header, so that no message or redirect shows them.
     """
-    base = os.environ.get(repository.mirror_variable) or repository.url
     try:
-        url = urlsplit(base.rstrip("/") + pin.url.removeprefix(repository.url))
+        url = urlsplit(repository.base + pin.url.removeprefix(repository.url))
         valid = url.scheme == "file" or (url.scheme in ("http", "https") and url.hostname and url.port != 0)
     except ValueError:
         valid = False

@@ -1,6 +1,7 @@
 """Programs from conda-forge and jars from Maven Central, exactly as the lists in a folder of pins name them."""
 
 import platform
+import re
 import shutil
 import stat
 import subprocess
@@ -12,19 +13,25 @@ from tailrace.errors import TailraceError
 from tailrace.fetching.cache import built, fingerprint, public_cache, user_cache
 from tailrace.fetching.download import CONDA_FORGE, MAVEN_CENTRAL, Pin, download
 
-_PLATFORMS = {("Linux", "x86_64"): "linux-64", ("Linux", "aarch64"): "linux-aarch64"}
+PLATFORMS = {
+    ("Linux", "x86_64"): "linux-64",
+    ("Linux", "aarch64"): "linux-aarch64",
+    ("Darwin", "arm64"): "osx-arm64",
+    ("Darwin", "x86_64"): "osx-64",
+}
+_REFERENCE = "linux-64"  # every program has a list for it, whose first line names the versions that are wanted
 
 
 def conda_prefix(lists: Path, name: str, *, otherwise: str, public: bool = False) -> Path:
     """Return the folder that holds the program's `bin` and `lib`. Every user can read a `public` one.
 
-    `otherwise` is the remedy on a platform for which it is not pinned.
+    `otherwise` is the remedy on a platform for which there is no build.
     """
     system, machine = platform.system(), platform.machine()
-    listing = lists / _PLATFORMS.get((system, machine), machine) / f"{name}.txt"
-    if not listing.exists():
+    if (subdir := PLATFORMS.get((system, machine))) is None:
         raise TailraceError("tailrace", f"no build of {name} is pinned for {system} on {machine}", otherwise)
-    pins = read_pins(listing)
+    listing = lists / subdir / f"{name}.txt"
+    pins = read_pins(listing if listing.exists() else _pinned_here(lists, name, subdir, otherwise))
     prefix = (public_cache() if public else user_cache()) / _folder_name(name, pins)
 
     def install(scratch: Path) -> None:
@@ -55,6 +62,25 @@ def jars(lists: Path, name: str) -> list[Path]:
 
 def read_pins(listing: Path) -> list[Pin]:
     return [Pin.parse(line) for line in listing.read_text().splitlines() if not line.startswith("#")]
+
+
+def _pinned_here(lists: Path, name: str, subdir: str, otherwise: str) -> Path:
+    """Return a list that is made once, in the cache, from the channel's index."""
+    specs = (lists / _REFERENCE / f"{name}.txt").read_text().removeprefix("# ").partition(":")[0].split()
+    folder = user_cache() / f"{name}-pins-{fingerprint(' '.join([subdir, *specs]))}"
+
+    def pin(scratch: Path) -> None:
+        wanted = f"{' '.join(specs)} for {subdir}"
+        sys.stderr.write(f"tailrace: no list is shipped of {wanted}, so one is made from conda-forge's index\n")
+        argv = [sys.executable, "-I", "-m", "tailrace.fetching.solve", subdir, str(scratch), *specs]
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode:
+            reason = re.sub(r"//\S*@", "//", done.stderr).splitlines()[-12:]  # without a mirror's password
+            remedy = f"check the network and {CONDA_FORGE.mirror_variable}; or {otherwise}"
+            raise TailraceError("tailrace", "\n    ".join([f"cannot find {wanted}:", *reason]), remedy)
+        (folder / "pins.txt").write_text(done.stdout)
+
+    return built(folder, pin) / "pins.txt"
 
 
 def _link(prefix: Path, scratch: Path, archives: Sequence[Path]) -> None:

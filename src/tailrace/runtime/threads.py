@@ -18,6 +18,8 @@ __all__ = [
 
 T = TypeVar("T")
 
+_PIPE_READ = 4096
+
 
 def start(work: Callable[[], object], name: str) -> threading.Thread:
     """Start a thread that does not keep the process from ending."""
@@ -30,20 +32,25 @@ class Wakeup:
     """An event that `select` can wait for, beside a socket."""
 
     def __init__(self) -> None:
-        self._descriptor = os.eventfd(0, os.EFD_NONBLOCK)
+        self._descriptor, self._writer = os.pipe()
+        os.set_blocking(self._descriptor, False)
+        os.set_blocking(self._writer, False)
 
     def __del__(self) -> None:  # not before the last thread has let go, since the number may be given to a socket
         os.close(self._descriptor)
+        os.close(self._writer)
 
     def fileno(self) -> int:
         return self._descriptor
 
     def set(self) -> None:
-        os.eventfd_write(self._descriptor, 1)
+        with suppress(BlockingIOError):  # a full pipe is readable already
+            os.write(self._writer, b"\0")
 
     def clear(self) -> None:
         with suppress(BlockingIOError):
-            os.eventfd_read(self._descriptor)
+            while len(os.read(self._descriptor, _PIPE_READ)) == _PIPE_READ:
+                pass
 
     def wait(self, seconds: float) -> None:
         select.select([self._descriptor], [], [], seconds)

@@ -1,6 +1,9 @@
 """A dead link to a target is given up, and a slow statement is not."""
 
+import os
+import socket
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,3 +38,21 @@ def test_a_dead_link_is_given_up_and_a_slow_statement_is_not(request, monkeypatc
         monkeypatch.undo()
         with closing(connect(address)) as fresh:
             assert int(fresh.value("SELECT 1")) == 1
+
+
+@pytest.mark.parametrize("inodes", [True, False])
+def test_a_socket_is_not_mistaken_for_the_next_one_with_its_number(monkeypatch, inodes):
+    if not inodes:  # as on macOS
+        fstat = os.fstat
+        without = SimpleNamespace(**vars(os) | {"fstat": lambda n: SimpleNamespace(st_mode=fstat(n).st_mode, st_ino=0)})
+        monkeypatch.setattr(keepalive, "os", without)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+        with socket.create_connection(address) as first, socket.create_connection(address) as second:
+            assert {each.number for each in keepalive.sockets_to(address[1])} == {first.fileno(), second.fileno()}
+            found = keepalive.Socket.of(first.fileno())
+            with found.borrowed() as link:
+                assert link.getsockname() == first.getsockname()
+            os.dup2(second.fileno(), first.fileno())
+            with pytest.raises(OSError, match="closed"), found.borrowed():
+                pass

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import sys
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +23,7 @@ _JAVA_OPTIONS = [
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",  # the optimising compiler would compete with the pipeline for minutes
     "-XX:CompileThresholdScaling=0.2",  # few requests come, so their code would stay interpreted for long
-    "-XX:+UseTransparentHugePages",
+    *(["-XX:+UseTransparentHugePages"] if sys.platform == "linux" else []),  # elsewhere Java refuses the option
     "-XX:-UsePerfData",
     "-XX:+ExitOnOutOfMemoryError",
     "--enable-native-access=ALL-UNNAMED",

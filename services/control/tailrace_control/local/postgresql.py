@@ -4,6 +4,8 @@ import os
 import pwd
 import secrets
 import signal
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +22,8 @@ AS_SOURCE = {"wal_level": "logical", "max_replication_slots": 64, "max_wal_sende
 
 # Under root the server runs as `nobody`, who may be unable to walk the path to its data. It is started inside that
 # directory instead, and keeps it open. This name leads there without passing through the directories above.
-_DATA = "/proc/self/fd/9"
+# Only Linux has such a name, so elsewhere the server is given the path.
+_DATA = "/proc/self/fd/9" if sys.platform == "linux" else None
 _OPEN_DATA = "exec 9<. && cd /"
 _PINS = {"14": "postgresql-14", "18": "postgresql"}
 _ENVIRONMENT = {"LC_ALL": "C", "TZ": "UTC"}
@@ -79,7 +82,7 @@ class PostgreSQLServer(Server):
             "initdb",
             self.bin / "initdb",
             "-D",
-            _DATA,
+            _DATA or data.resolve(),
             *options,
         ]
         run(command, log=self.log, env=_ENVIRONMENT | {"PASSWORD": self.password}, user=self._user, cwd=data)
@@ -90,8 +93,9 @@ class PostgreSQLServer(Server):
         options = [f"--listen_addresses={HOST}", f"--port={self.port}", "--unix_socket_directories="]
         options += [f"--cluster_name={self._cluster_name}", "--max_prepared_transactions=64"]
         options += [f"--{name}={value}" for name, value in self.settings.items()]
+        options += ["-D", _DATA or str(self.data.resolve())]
         return Child(
-            ["/bin/sh", "-c", f'{_OPEN_DATA} && exec "$@"', "postgres", self.bin / "postgres", "-D", _DATA, *options],
+            ["/bin/sh", "-c", f'{_OPEN_DATA} && exec "$@"', "postgres", self.bin / "postgres", *options],
             log=self.log,
             env=_ENVIRONMENT,
             user=self._user,
@@ -117,6 +121,9 @@ class PostgreSQLServer(Server):
 
 
 def _children(parent: int) -> Iterator[int]:
+    if sys.platform != "linux":
+        yield from map(int, subprocess.run(["pgrep", "-P", str(parent)], capture_output=True).stdout.split())
+        return
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             _state, its_parent, *_ = (process / "stat").read_bytes().rpartition(b")")[2].split()

@@ -142,7 +142,7 @@ class Child:
         with self._lock:
             # The group's id is the guard's pid, which cannot be reused until the guard is reaped here.
             if self._guard.returncode is None and self._pipe in _pipes:
-                with suppress(ProcessLookupError):
+                with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
                     os.killpg(self._guard.pid, signal.SIGKILL)
                 self._guard.wait()
                 _pipes.remove(self._pipe)

@@ -1,15 +1,16 @@
 """Regenerates the lists in `pins/`: `python -m tailrace_control.local.repin [NAME...]`. Java's need Maven."""
 
-import asyncio
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from rattler import BuildString, GenericVirtualPackage, PackageName, Subdir, Version, solve
+from rattler import BuildString, GenericVirtualPackage, PackageName, Version
 from rattler.exceptions import SolverError
 
-from tailrace.fetching.download import CONDA_FORGE, MAVEN_CENTRAL, Pin, sha256_of
+from tailrace.fetching.download import MAVEN_CENTRAL, Pin, sha256_of
+from tailrace.fetching.programs import PLATFORMS
+from tailrace.fetching.solve import solved
 from tailrace_control.local.programs import PINS
 from tailrace_writers.targets import hudi
 
@@ -41,10 +42,7 @@ MAVEN_ARCHIVES = {
     ],
 }
 
-# A broker draws nothing, so Java does without its fonts, X11, sound and printing.
-_JAVA = {"openjdk", "libgcc", "libstdcxx", "libzlib"}
-ONLY = {"java": _JAVA, "java-17": _JAVA, "opensearch": {"opensearch", *_JAVA}}
-OLDEST_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+OLDEST_SYSTEM = {"linux": {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}, "osx": {"__osx": "13", "__unix": "0"}}
 
 
 def folder_of(name: str) -> Path:
@@ -54,17 +52,10 @@ def folder_of(name: str) -> Path:
 def solve_conda(name: str, platform: str) -> list[Pin]:
     system = [
         GenericVirtualPackage(PackageName(part), Version(version), BuildString("0"))
-        for part, version in OLDEST_SYSTEM.items()
+        for part, version in OLDEST_SYSTEM[platform.partition("-")[0]].items()
     ]
-    platforms = [Subdir(platform), Subdir("noarch")]
-    records = asyncio.run(solve([CONDA_FORGE.url], CONDA[name], platforms=platforms, virtual_packages=system))
-    pins = []
-    for record in records:
-        if name not in ONLY or record.name.normalized in ONLY[name]:
-            if not (record.sha256 and record.size):
-                sys.exit(f"{record.file_name} has no checksum in the channel's index")
-            pins.append(Pin(record.sha256.hex(), record.size, f"{CONDA_FORGE.url}/{record.subdir}/{record.file_name}"))
-    return pins
+    with tempfile.TemporaryDirectory() as cache:
+        return solved(CONDA[name], platform, system, Path(cache))
 
 
 def solve_maven(name: str) -> list[Pin]:
@@ -117,7 +108,7 @@ def main(names: list[str]) -> None:
                 solve_maven(name) if name in MAVEN else find_archives(name),
             )
             continue
-        for platform in ("linux-64", "linux-aarch64"):
+        for platform in PLATFORMS.values():
             try:
                 write(folder_of(name) / platform / f"{name}.txt", CONDA[name], solve_conda(name, platform))
             except SolverError as error:

@@ -3,7 +3,9 @@
 import logging
 import os
 import socket
+import stat
 import struct
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -18,7 +20,10 @@ ASK_SECONDS = 10.0
 LOOK_SECONDS = 1.0
 SUSPECT_SECONDS = 30.0  # connections die together, so for this long after one dies the others are checked at once
 
-_BYTES_MOVED = struct.Struct("120x2Q")  # the bytes acknowledged and received, in Linux's tcp_info
+_DESCRIPTORS = Path("/proc/self/fd" if sys.platform == "linux" else "/dev/fd")
+_TCP_INFO = struct.Struct("120x2Q")  # in Linux's tcp_info: the bytes acknowledged and received
+_CONNECTION_INFO = struct.Struct("32xI28x2Q8xQ")  # in macOS's: the bytes buffered, sent, sent again and received
+_TCP_CONNECTION_INFO = 0x106
 _last_cut: dict[str, float] = {}
 
 log = logging.getLogger(__name__)
@@ -28,31 +33,54 @@ class Socket(NamedTuple):
     """A socket that a driver owns. It may be closed, and its number reused, at any time."""
 
     number: int
-    inode: int
+    identity: object
 
     @classmethod
     def of(cls, number: int) -> "Socket":
-        return cls(number, os.fstat(number).st_ino)
+        with _duplicate(number) as link:
+            return cls(number, _identity(link))
 
     @contextmanager
     def borrowed(self) -> Iterator[socket.socket]:
-        copy = os.dup(self.number)
-        try:
-            if os.fstat(copy).st_ino != self.inode:
+        with _duplicate(self.number) as link:
+            if _identity(link) != self.identity:
                 raise OSError("it has been closed")
-            link = socket.socket(fileno=copy)
-            try:
-                yield link
-            finally:
-                link.detach()
+            yield link
+
+
+@contextmanager
+def _duplicate(number: int) -> Iterator[socket.socket]:
+    if not stat.S_ISSOCK(os.fstat(number).st_mode):
+        raise OSError("it is not a socket")
+    copy = os.dup(number)
+    try:
+        link = socket.socket(fileno=copy)
+        try:
+            yield link
         finally:
-            os.close(copy)
+            link.detach()
+    finally:
+        os.close(copy)
+
+
+def _identity(link: socket.socket) -> object:
+    """On macOS a TCP socket has no inode, so its own address tells it from a later one."""
+    return os.fstat(link.fileno()).st_ino or link.getsockname()
+
+
+def _bytes_moved(link: socket.socket) -> tuple[int, ...]:
+    """Return counts that change when the peer takes or sends data, and not when data is only sent again."""
+    if sys.platform == "darwin":
+        info = link.getsockopt(socket.IPPROTO_TCP, _TCP_CONNECTION_INFO, _CONNECTION_INFO.size)
+        buffered, sent, resent, received = _CONNECTION_INFO.unpack(info)
+        return buffered, sent - resent, received
+    return _TCP_INFO.unpack(link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size))
 
 
 def sockets_to(port: int) -> set[Socket]:
     """Return this process's sockets to a port, for a driver that does not expose its own."""
     found = set()
-    for entry in Path("/proc/self/fd").iterdir():
+    for entry in _DESCRIPTORS.iterdir():
         with suppress(OSError), (each := Socket.of(int(entry.name))).borrowed() as link:
             if link.family in (socket.AF_INET, socket.AF_INET6) and link.getpeername()[1] == port:
                 found.add(each)
@@ -103,8 +131,7 @@ class Watchdog:
         statement = self._statement
         for each in self._sockets() if statement else ():
             with suppress(OSError, struct.error), each.borrowed() as link:
-                moved = _BYTES_MOVED.unpack(link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_MOVED.size))
-                signs.add((each, (statement, moved)))
+                signs.add((each, (statement, _bytes_moved(link))))
         return signs
 
     def _ask(self) -> bool:
