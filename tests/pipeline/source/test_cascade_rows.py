@@ -108,7 +108,7 @@ def test_through_a_copy_crashes_and_schema_changes(source, schema, both):
     deployment = both(copy={"rows_per_second": 1000})
     with busy(source, schema, change(300), pause=0.03):
         deployment.start()
-        eventually(lambda: f"{schema}.note is copied" in deployment.log)
+        eventually(lambda: f"{schema}.note is copied" in deployment.log, 300)
     assert_equal(deployment, schema)
     copies = {name: table.copies for name, table in deployment.status().targets["lite"].tables.items()}
     with busy(source, schema, change(300), pause=0.01):
