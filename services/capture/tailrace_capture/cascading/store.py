@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from secrets import token_hex
 from typing import NamedTuple
+
+from tailrace.runtime import chance
 
 FORMAT = 1
 PAGE_ROWS = 1000
@@ -40,7 +41,7 @@ class RowStore:
         self._in_use: Collection[int] | None = None  # the sets that the last commit needs, until the others are dropped
         self._changed: set[int] = set()  # the sets that may have removed rows to forget
         if not self._reopen(token):
-            self._file = f"{FORMAT}-{token_hex(8)}"
+            self._file = f"{FORMAT}-{chance.randbits(64):016x}"
             self._connect()
         for path in folder.iterdir():
             if not path.name.startswith(self._file):
@@ -142,7 +143,7 @@ class RowStore:
 
     def commit(self, state: str, in_use: Collection[int] | None) -> str:
         """Commit with the caller's `state`, and return the token. `in_use` is None if no set has been given up."""
-        token = f"{self._file}/{token_hex(8)}"
+        token = f"{self._file}/{chance.randbits(64):016x}"
         number = self._sql.execute("INSERT INTO commits VALUES (NULL, ?, ?, ?)", (token, state, self.last_id)).lastrowid
         self._sql.execute("DELETE FROM commits WHERE number < ? - 1", [number])
         self._sql.execute("COMMIT")
