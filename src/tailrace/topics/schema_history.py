@@ -1,6 +1,7 @@
 """The schema history: every version of every table, and the Avro schemas of their events."""
 
 import json
+import re
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -47,6 +48,27 @@ def subject_of(pipeline: str, schema: str) -> str:
     """Return the subject under which a schema registry keeps the schema."""
     record = json.loads(schema)
     return ".".join(filter(None, [pipeline, record.get("namespace"), record["name"]]))
+
+
+def topic_subject_of(kafka: Kafka, schema: str) -> str | None:
+    """Return the subject that Connect's Avro converter looks a table's schema up in: TOPIC-key or TOPIC-value.
+
+    The schema of fragments has none, since it is in every change topic.
+    """
+    record = json.loads(schema)
+    match record.get("namespace", "").split("."):
+        case [_, escaped, _]:
+            topic = kafka.changes(re.sub(r"_x([0-9a-f]+)_", lambda found: chr(int(found[1], 16)), escaped))
+            return f"{topic}-{'key' if record['name'] == 'Key' else 'value'}"
+    return None
+
+
+def subjects_of(kafka: Kafka, pipeline: str, schema: str, fragment: str) -> list[tuple[str, str]]:
+    """Return the subjects that a schema brings, each with its text. The first is the schema's own."""
+    subjects = [(subject_of(pipeline, schema), schema)]
+    if shared := topic_subject_of(kafka, schema):
+        subjects += [(shared, fragment)] * shared.endswith("-value") + [(shared, schema)]
+    return subjects
 
 
 class SchemaHistory:

@@ -9,7 +9,7 @@ from tailrace.config.pipeline import Pipeline
 from tailrace.model.table import Definition, Table
 from tailrace.runtime.reports import CREATED, SchemaChange
 from tailrace.topics.client import Kafka
-from tailrace.topics.schema_history import AvroSchema, definition_key, subject_of
+from tailrace.topics.schema_history import AvroSchema, definition_key, subjects_of
 from tailrace.topics.state_topic import Part, StateReader
 from tailrace.wire import versioned_json
 from tailrace_control.status.differences import columns_of, difference
@@ -22,6 +22,7 @@ class Schemas:
         self.refreshed_at = 0.0  # when the last refresh began
         self.lock = threading.Lock()  # held to read `by_id` and `subjects` together
         self._locate = locate
+        self._fragment: AvroSchema | None = None
         self._definitions: dict[str, bytes] = {}
         self._place: tuple[str | None, int] = None, 0  # the topic's id, and the offset that it is read to
 
@@ -31,6 +32,7 @@ class Schemas:
             kafka = Kafka(pipeline := self._locate())
             if (topic := kafka.topic_ids([kafka.state])[kafka.state]) != self._place[0]:
                 self.by_id, self.subjects, self._definitions, self._place = {}, {}, {}, (topic, 0)
+                self._fragment = None
             if topic is None:
                 return
             with closing(StateReader(kafka, Part.HISTORY, self._place[1], patience=0.01)) as reader:
@@ -42,7 +44,14 @@ class Schemas:
             )
             for schema in (each for each in schemas if each.id not in self.by_id):
                 self.by_id[schema.id] = schema.text
-                self.subjects.setdefault(subject_of(pipeline.name, schema.text), []).append(schema.id)
+                self._fragment = self._fragment or schema  # capture stores it first
+                for subject, text in subjects_of(kafka, pipeline.name, schema.text, self._fragment.text):
+                    id, ids = (
+                        schema.id if text == schema.text else self._fragment.id,
+                        self.subjects.setdefault(subject, []),
+                    )
+                    if id not in ids:
+                        ids.append(id)
 
     def has(self, change: SchemaChange) -> bool:
         needed = change.previous or change.kind == CREATED
