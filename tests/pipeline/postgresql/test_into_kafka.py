@@ -140,6 +140,8 @@ def test_envelopes_and_stand_ins(source, publish, messages):
         None,
         ("c", None, row | {"id": 2}),
         ("u", whole, whole | {"n": 7}),
+        ("d", {"id": 2, "n": 0, "body": None, "list": None}, None),
+        None,
         ("t", None, None),
     ]
     assert [headers for _, _, headers in found[2:5]] == [

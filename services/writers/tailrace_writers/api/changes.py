@@ -127,3 +127,4 @@ class Notice:
     was: Table
     origin: Origin  # empty unless a statement in the source caused it
     again: bool = False  # the copy is not the table's first
+    kept: bool = False  # the copy sends no rows, since the target has them from elsewhere

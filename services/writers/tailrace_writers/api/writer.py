@@ -221,6 +221,10 @@ class HistoryWriter(BaseWriter):
     def notice(self, notice: Notice) -> None:
         """Make room for the columns of `notice.table`, and optionally record the notice. A flush follows at once."""
 
+    def needs_copy(self, notice: Notice) -> bool:
+        """Whether the table must be copied again after this notice. It may be asked again after a crash."""
+        return False
+
 
 def cannot_read(table: Table) -> Refused:
     cause = "a change leaves out columns, and this target's writer cannot read a row back to complete it"

@@ -10,7 +10,7 @@ from tailrace_writers.api.changes import Notice
 from tailrace_writers.api.writer import HistoryWriter
 from tailrace_writers.connection.stored_stamps import obstacle
 from tailrace_writers.connection.target import Target
-from tailrace_writers.schema.names import NameInUse
+from tailrace_writers.schema.names import NameInUse, keeps_rows
 from tailrace_writers.schema.operation import Operation
 from tailrace_writers.state.records import Physical, TableRecord, table_key
 
@@ -26,7 +26,9 @@ def apply_to_history(operation: Operation, target: Target, subjects: list[tuple[
         if (old or new) and _is_recorded(operation, record, following):
             if old and new:
                 operation.keep_hidden(subject, old, new)
-            _record_notice(operation, target, record, old, new)
+            told = _record_notice(operation, target, record, old, new)
+            if told and following and operation.context.can_copy and target.need(HistoryWriter).needs_copy(told):
+                operation.changes[table_key(record.id)] = replace(following, copy=0, snapshot=False, copied_since=0)
 
 
 def _record_after(operation: Operation, subject: Subject, record: TableRecord) -> TableRecord | None:
@@ -73,13 +75,16 @@ def _await_predecessor(operation: Operation, table_id: int, name: TableName) -> 
 
 def _record_notice(
     operation: Operation, target: Target, record: TableRecord, old: Physical | None, new: Physical | None
-) -> None:
-    """Pass the notice to the writer. It commits with a stamp that has its seq, so a repeated notice is recognized."""
+) -> Notice | None:
+    """Pass the notice to the writer, and return it. It commits with a stamp that has its seq, so a repeat is known."""
     notice, was, now = operation.notice, old or new, new or old
     assert was and now
     table, stamp = operation.table(record.id, now), operation.names.stamp_at(now.name, record.id)
+    again, origin = notice.kind is NoticeKind.COPY_BEGUN and record.copy_mark > 0, Origin.among(notice.details)
+    options, before, kept = target.table_options(table.name), operation.table(record.id, was), keeps_rows(notice)
+    told = Notice(notice.kind, notice.seq, now.name, table, options, was.name, before, origin or _NOWHERE, again, kept)
     if stamp and stamp.seq == notice.seq:
-        return
+        return told
     if stamp is None and new:
         if now.name == was.name and notice.kind is not NoticeKind.COPY_BEGUN:
             operation.located(record.id, now.name)  # raises Missing: the table is gone, and needs a copy
@@ -89,13 +94,7 @@ def _record_notice(
         target.writer.create(now.name, table, target.table_options(table.name))
         target.set_stamps({now.name: str(operation.names.stamp(record.id, 0, 0))})
     elif stamp is None:
-        return
-    again, origin = (
-        notice.kind is NoticeKind.COPY_BEGUN and record.copy_mark > 0,
-        Origin.among(notice.details) or _NOWHERE,
-    )
-    options, before = target.table_options(table.name), operation.table(record.id, was)
-    target.need(HistoryWriter).notice(
-        Notice(notice.kind, notice.seq, now.name, table, options, was.name, before, origin, again)
-    )
+        return None
+    target.need(HistoryWriter).notice(told)
     target.set_stamps({now.name: str(operation.names.stamp(record.id, notice.copy, notice.seq))})
+    return told

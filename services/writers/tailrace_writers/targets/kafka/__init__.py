@@ -1,4 +1,4 @@
-"""The `kafka://` target: Debezium's JSON, in a topic for each table."""
+"""The `kafka://` target: Debezium's messages, in a topic for each table."""
 
 from tailrace_writers.targets.kafka.writer import DebeziumWriter
 

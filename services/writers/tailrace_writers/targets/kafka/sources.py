@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from tailrace.model.table import POSTGRESQL_ENGINE
 from tailrace.wire.envelope import Origin
 from tailrace_writers.api import Table, TableName
-from tailrace_writers.targets.kafka.fields import Schema, member, named
+from tailrace_writers.targets.kafka.values.fields import Schema, member, named
 
-_SHARED = {  # each field's type, and whether it is optional
+_SNAPSHOTS = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"
+_SHARED: dict[str, tuple[Schema | str, bool]] = {  # each field's type, and whether it is optional
     "version": ("string", False),
     "connector": ("string", False),
     "name": ("string", False),
     "ts_ms": ("int64", False),
-    "snapshot": ("string", True),
+    "snapshot": (named("string", "data.Enum", allowed=_SNAPSHOTS) | {"default": "false"}, True),
     "db": ("string", False),
     "sequence": ("string", True),
     "ts_us": ("int64", True),
@@ -27,10 +29,8 @@ _MYSQL = _SHARED | {
     "thread": ("int64", True),
     "query": ("string", True),
 }
-_SNAPSHOTS = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"
 _POSTGRESQL: dict[str, tuple[Schema | str, bool]] = {
     **_SHARED,
-    "snapshot": (named("string", "data.Enum", allowed=_SNAPSHOTS) | {"default": "false"}, True),
     "schema": ("string", False),
     "table": ("string", False),
     "txId": ("int64", True),
@@ -60,7 +60,7 @@ class MySQLSource:
 
 class PostgreSQLSource:
     def __init__(self, prefix: str, name: TableName, table: Table) -> None:
-        self.schema = _struct("postgresql", _POSTGRESQL) | {"version": 1}
+        self.schema = _struct("postgresql", _POSTGRESQL)
         self._fixed = dict.fromkeys(_POSTGRESQL) | {"version": "tailrace", "connector": "postgresql", "name": prefix}
         self._fixed |= {"db": table.database, "schema": name.schema, "table": name.table}
 
@@ -72,6 +72,16 @@ class PostgreSQLSource:
         return block
 
 
+def transaction_id(table: Table, origin: Origin) -> str:
+    if table.engine == POSTGRESQL_ENGINE:
+        return f"{origin.transaction}:{origin.position.offset}"
+    return origin.transaction or "file={},pos={}".format(*origin.position)
+
+
+def source_of(prefix: str, name: TableName, table: Table) -> MySQLSource | PostgreSQLSource:
+    return PostgreSQLSource(prefix, name, table) if table.engine == POSTGRESQL_ENGINE else MySQLSource(prefix, name)
+
+
 def _struct(connector: str, members: dict[str, Any]) -> Schema:
     fields = [member(name, type, optional=optional) for name, (type, optional) in members.items()]
-    return {"type": "struct", "fields": fields, "name": f"io.debezium.connector.{connector}.Source"}
+    return {"type": "struct", "fields": fields, "name": f"io.debezium.connector.{connector}.Source", "version": 1}

@@ -1,4 +1,4 @@
-"""What Debezium's PostgreSQL connector writes in place of a value that the log lacks."""
+"""What Debezium writes in place of a value that the log lacks."""
 
 import struct
 from hashlib import md5
@@ -8,7 +8,7 @@ from uuid import UUID
 from msgspec.json import encode
 
 from tailrace_writers.api import Column
-from tailrace_writers.targets.kafka.fields import Schema
+from tailrace_writers.targets.kafka.values.fields import Schema
 
 _UNAVAILABLE = "__debezium_unavailable_value"
 _UNAVAILABLE_UUID = str(UUID(bytes=md5(_UNAVAILABLE.encode(), usedforsecurity=False).digest(), version=3))
@@ -17,6 +17,7 @@ _EMPTY_BY_NAME = {
     "io.debezium.time.ZonedTime": "00:00:00Z",
     "io.debezium.data.VariableScaleDecimal": {"scale": 0, "value": b"\0"},
     "io.debezium.data.geometry.Point": {"x": 0.0, "y": 0.0, "wkb": struct.pack("<BI16x", 1, 1), "srid": None},
+    "io.debezium.data.geometry.Geometry": {"wkb": b"", "srid": None},
     "org.apache.kafka.connect.data.Decimal": b"\0",
 }
 _EMPTY_BY_TYPE = {"string": "", "bytes": b"", "boolean": False, "float": 0.0, "double": 0.0, "array": []}

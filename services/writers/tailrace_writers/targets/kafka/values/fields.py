@@ -26,6 +26,10 @@ def member(name: str, schema: Schema | str, *, optional: bool = False) -> Schema
     return {**({"type": schema} if isinstance(schema, str) else schema), "optional": optional, "field": name}
 
 
+def struct_of(name: str, *members: Schema) -> Schema:
+    return {"type": "struct", "fields": list(members), "optional": False, "name": name, "version": 1}
+
+
 def field_of(column: Column, options: DebeziumOptions) -> Field:
     type = column.type
     match type.kind:

@@ -12,10 +12,10 @@ from msgspec.json import encode
 from tailrace.model.table import DATES, TEXTUAL
 from tailrace_writers.api import Column, Convert, Kind, RefusedRow
 from tailrace_writers.api.spelling import float_as_json
-from tailrace_writers.targets.kafka import fields, printed
-from tailrace_writers.targets.kafka.fields import Field, Schema, named
 from tailrace_writers.targets.kafka.options import DebeziumOptions
-from tailrace_writers.targets.kafka.printed import DAY
+from tailrace_writers.targets.kafka.values import fields, printed
+from tailrace_writers.targets.kafka.values.fields import Field, Schema, named
+from tailrace_writers.targets.kafka.values.printed import DAY
 
 _EXACT = Context(prec=MAX_PREC)
 _MODIFIER = re.compile(r"\((\d+)(?:,(-?\d+))?\)")
