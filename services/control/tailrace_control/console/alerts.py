@@ -76,7 +76,8 @@ def _of_table(target: str, name: str, table: TableStatus) -> Iterator[Alert]:
 
 def _expiring(target: str, what: str, seconds: int | None, settings: Alerts) -> Iterator[Alert]:
     if seconds is not None and seconds < settings.retention_left:
-        cause = f"unread changes expire from the {what} in {rough_duration(seconds)}"
+        when = f"in {rough_duration(seconds)}" if seconds else "at any moment"
+        cause = f"unread changes expire from the {what} {when}"
         remedy = "lengthen the retention, or find out why the changes are not being read: tailrace status FILE"
         yield Alert("retention", target, what, cause, fill_in(remedy))
 

@@ -236,7 +236,7 @@ def seconds_of(when: str) -> float:
 
 
 def _left(retention: int | None, read_to: int) -> int | None:
-    return max(0, round(read_to / 1000 + retention - clock.time())) if retention and read_to else None
+    return max(0, round(read_to / 1000 + retention - clock.time())) if retention is not None and read_to else None
 
 
 def _rebuildable(table: TableReport | None, capture: ServiceReport) -> str | None:

@@ -290,6 +290,30 @@ def test_hidden_columns_are_skipped(source: Source) -> None:
     assert streamed(source, codec)[1] == ("update", (1, "Ab", '["x"]', 2), (1, "c", '["x"]', 2))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("own", "more", "alibaba", "fits"),
+    [
+        ("v INT", "BIGINT", True, True),
+        ("v INT", "BIGINT", False, False),
+        ("v INT", "INT", True, False),
+        ("v INT PRIMARY KEY", "BIGINT", True, False),
+    ],
+)
+def test_alibabas_hidden_key_is_skipped(shared_source: Source, own: str, more: str, alibaba: bool, fits: bool) -> None:
+    source = shared_source
+    codec = source.create("t", f"({own})")
+    source.create("t", f"({own}, row_id {more} NOT NULL AUTO_INCREMENT, KEY (row_id))")
+    source.run("INSERT INTO t (v) VALUES (7)", "UPDATE t SET v = 8")
+    source.codecs["t"] = codec
+    decoder = source.decoder()
+    if alibaba:
+        decoder.expect_row_ids()
+    assert [type(signal) for signal in signals_of(decoder, source.dump())] == ([] if fits else [Mismatch])
+    rows = [("insert", None, (7,)), ("update", (7,), (8,))]
+    assert rows_of(decoder.take_committed(), codec) == (rows if fits else [])
+
+
 @pytest.mark.parametrize(
     ("believed", "actual"),
     [

@@ -19,6 +19,7 @@ from tailrace_capture.sources.mysql.binlog.statement_writes import StatementWrit
 from tailrace_capture.sources.mysql.binlog.stream import Stream, birth_of
 from tailrace_capture.sources.mysql.binlog.transactions import OpenTransaction, read_prepared
 from tailrace_capture.sources.mysql.client.connection import Connection
+from tailrace_capture.sources.mysql.client.hosting import Hosting, hosting_of
 from tailrace_capture.sources.mysql.ddl import statements
 from tailrace_capture.sources.mysql.progress import BinlogProgress
 from tailrace_capture.tables.tracker import TableTracker
@@ -45,6 +46,8 @@ class BinlogReader:
     ) -> None:
         self._stream = stream
         self._decoder = stream.decoder
+        if hosting_of(connection) is Hosting.ALIBABA:
+            self._decoder.expect_row_ids()
         self._tables = tables
         self._publisher = publisher
         self._progress = progress

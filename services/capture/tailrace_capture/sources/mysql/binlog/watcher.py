@@ -13,8 +13,8 @@ from tailrace_capture.source import LogWatcher
 from tailrace_capture.sources.mysql.binlog.server import Reset, refuse_a_reset
 from tailrace_capture.sources.mysql.client.connection import Connection
 from tailrace_capture.sources.mysql.progress import BinlogProgress
+from tailrace_capture.sources.mysql.startup.binlog_retention import binlog_expiry
 from tailrace_capture.sources.mysql.startup.choose_server import trails
-from tailrace_capture.sources.mysql.startup.size_estimate import binlog_expiry
 
 THOROUGH_SECONDS = 10.0
 

@@ -28,6 +28,7 @@ cdef struct Binding:  # what one TABLE_MAP's bytes mean
 cdef class Bindings:
     cdef uint64_t generation
     cdef object lookup
+    cdef bint row_ids  # see tablemap.stored_columns
     cdef dict codecs
     cdef set refused
     cdef list owners

@@ -49,10 +49,11 @@ cdef class Owner:
         free(self.binding.stored)
         free(self.binding.spans)
 
-    cdef int fit(self, TableCodec codec, bint mariadb) except -1:
+    cdef int fit(self, TableCodec codec, bint mariadb, bint row_ids) except -1:
         cdef Binding* binding = &self.binding
         cdef Stored* stored
-        columns = stored_columns(self.map[self.columns_start:], codec.definition.table, codec.widths, mariadb)
+        table = codec.definition.table
+        columns = stored_columns(self.map[self.columns_start:], table, codec.widths, mariadb, row_ids)
         self.codec = None
         free(binding.stored)
         free(binding.spans)
@@ -169,7 +170,7 @@ cdef class Bindings:
         if codec is not None and owner.name not in self.refused:
             try:
                 if codec is not owner.codec:
-                    owner.fit(<TableCodec?>codec, mariadb)
+                    owner.fit(<TableCodec?>codec, mariadb, self.row_ids)
             except Misfit as misfit:
                 return self.refuse(binding, str(misfit))
             binding.layout = &owner.codec.layout

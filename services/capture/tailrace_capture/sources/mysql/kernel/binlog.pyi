@@ -25,6 +25,9 @@ class BinlogDecoder:
         """Take bytes as they come off the socket, packet headers included, cut anywhere. They are copied."""
     def advance(self) -> Signal | None:
         """Decode what was fed, up to the next thing that needs Python. None means that more bytes are needed."""
+    def expect_row_ids(self) -> None:
+        """Skip the column that Alibaba RDS adds to a table without a primary key, and hides from SQL."""
+
     def forget(self) -> None:
         """Ask `lookup` again. Call it between transactions, or right after a `Statement`."""
     def stop_at(self, file: str, offset: int) -> None:

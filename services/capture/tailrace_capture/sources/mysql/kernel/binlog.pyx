@@ -52,6 +52,9 @@ cdef class BinlogDecoder(Walk):
             if signal is not None:
                 return signal
 
+    def expect_row_ids(self):
+        self.bindings.row_ids = True
+
     def forget(self):
         self.bindings.forget()
 

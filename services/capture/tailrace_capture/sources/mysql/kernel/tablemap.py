@@ -79,14 +79,21 @@ _SIZES = {
 _SIGNEDNESS = 1  # among the optional metadata
 
 
-def stored_columns(columns: bytes, table: Table, widths: Sequence[int], mariadb: bool) -> list[Stored]:
-    """Return how each column is stored, with hidden columns last. `columns` is the event from its column count on."""
+def stored_columns(
+    columns: bytes, table: Table, widths: Sequence[int], mariadb: bool, row_ids: bool = False
+) -> list[Stored]:
+    """Return how each column is stored, with hidden columns last. `columns` is the event from its column count on.
+
+    With `row_ids`, a table without a primary key may have Alibaba's hidden BIGINT after its own columns.
+    """
     fields = Fields(columns)
     codes = fields.take(fields.packed())
     metadata = Fields(fields.take(fields.packed()))
     fields.take((len(codes) + 7) // 8)  # which columns are nullable
     logged = [_read_column(code, metadata) for code in codes]
     hidden = logged[len(table.columns) :]
+    if row_ids and Logged(Code.LONGLONG) in hidden and not any(index.kind == "primary" for index in table.indexes):
+        hidden.remove(Logged(Code.LONGLONG))
     if len(logged) < len(table.columns) or not _can_hide(table, hidden, mariadb):
         raise Misfit(f"its rows have {len(logged)} columns in the binlog, and its definition has {len(table.columns)}")
     for column, width, found in zip(table.columns, widths, logged, strict=False):

@@ -16,6 +16,7 @@ from tailrace_capture.sources.mysql.client import catalog
 from tailrace_capture.sources.mysql.client.connection import Connection
 from tailrace_capture.sources.mysql.client.definitions import read_table
 from tailrace_capture.sources.mysql.client.dialect import dialect_of
+from tailrace_capture.sources.mysql.client.hosting import Hosting, hosting_of
 from tailrace_capture.sources.mysql.client.select_sql import qualified
 from tailrace_capture.sources.mysql.ddl.limits import NotCarried
 from tailrace_capture.sources.mysql.startup.binlog_filters import binlog_filters
@@ -29,6 +30,10 @@ _SETTINGS = (
     "binlog_row_image",
     "lower_case_table_names",
 )
+_TURN_ON = {
+    Hosting.RDS: "turn the instance's automated backups on",
+    Hosting.AURORA: "set binlog_format to ROW in the cluster's parameter group, reboot, and use the writer's endpoint",
+}
 
 
 class SourceCheck:
@@ -68,15 +73,24 @@ class SourceCheck:
                 yield Finding(error)
 
     def _settings(self, settings: dict[str, str]) -> Iterator[Finding]:
+        hosting = hosting_of(self._connection)
+
+        def set_it(name: str, value: str, more: str = "") -> str:
+            if hosting is Hosting.OWN:
+                return f"SET GLOBAL {name} = '{value}'{more}"
+            return f"set {name} to {value} in the server's parameters, and reconnect the applications"
+
         if settings["log_bin"] != "ON" or settings["server_id"] == "0":
             remedy = "put log_bin = binlog and server_id = 1 under [mysqld] in my.cnf, and restart the server"
-            yield _finding("the binlog is off, or the server has no server_id", remedy, Severity.UNSAFE)
+            yield _finding(
+                "the binlog is off, or the server has no server_id", _TURN_ON.get(hosting, remedy), Severity.UNSAFE
+            )
         if (logged := settings["binlog_format"]) != "ROW":
-            remedy = "SET GLOBAL binlog_format = 'ROW'; put it in my.cnf too, and reconnect the applications"
+            remedy = set_it("binlog_format", "ROW", "; put it in my.cnf too, and reconnect the applications")
             yield _finding(f"binlog_format is {logged}", remedy)
         if (image := settings["binlog_row_image"]) not in ("FULL", "FULL_NODUP"):
             cause = f"binlog_row_image is {image}, so each row that is logged in part must be read from its table"
-            yield _finding(cause, "SET GLOBAL binlog_row_image = 'FULL'", Severity.NOTE)
+            yield _finding(cause, set_it("binlog_row_image", "FULL"), Severity.NOTE)
 
     def _tables(self, patterns: Patterns) -> Iterator[Finding]:
         with self._connection.faults():
