@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metri
 
 from tailrace.net.http import Request, Response, WebServer
 from tailrace.runtime import liveness
+from tailrace.runtime.readiness import Readiness
 from tailrace.runtime.reports import TableState
 from tailrace.runtime.service import Service
 
@@ -36,11 +37,9 @@ class Exposition:
         return Response(200, generate_latest(self._registry), CONTENT_TYPE_PLAIN_0_0_4)
 
 
-def expose(service: Service, listen: str) -> WebServer:
-    """Serve the probes and metrics.
-
-    A standby is ready too, and so is a service whose server is down, since a restart would not help.
-    """
+def expose(service: Service, listen: str, log_in: Callable[[], object] | None = None) -> WebServer:
+    """Serve the probes and metrics. `log_in` tries the service's database, if it has one."""
+    readiness = Readiness(service, log_in)
     exposition = Exposition(lambda: _samples(service))
 
     def answer(request: Request) -> Response:
@@ -49,8 +48,8 @@ def expose(service: Service, listen: str) -> WebServer:
                 return exposition.response()
             case ["healthz"] if stuck := liveness.stuck():
                 return Response(500, f"stuck: {', '.join(stuck)}\n".encode())
-            case ["readyz"] if not service.has_joined:
-                return Response(503, b"it has not reached Redis yet\n")
+            case ["readyz"] if obstacle := readiness.obstacle():
+                return Response(503, f"{obstacle}\n".encode())
             case ["healthz" | "readyz"]:
                 return Response(200, b"ok\n")
         return Response(404)

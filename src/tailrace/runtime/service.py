@@ -131,6 +131,10 @@ class Service:
         return report, tables
 
     @property
+    def is_working(self) -> bool:
+        return self._work is not None
+
+    @property
     def file(self) -> Pipeline:
         """Return the pipeline as its file was last read."""
         return self._file.pipeline
@@ -173,6 +177,7 @@ class Service:
         self.report_now()
 
     def _keep_reporting(self) -> None:
+        failure = ""
         while not self._leaving.wait(0.02):
             self._report_now.wait(REPORT_SECONDS)
             self._report_now.clear()
@@ -183,7 +188,10 @@ class Service:
                     interrupted.set()
                 elif slot and (self._work or not self._stopping.is_set()):
                     self._post(slot)
-            except Unavailable:
+                    failure = ""
+            except Unavailable as error:
+                if not failure:
+                    log.warning("could not report: %s", failure := str(error))
                 self._posted = None
             except Exception:  # without reports the service would look dead, and lose its lease
                 log.exception("could not report")

@@ -103,13 +103,15 @@ def _rereading(file: Path) -> Callable[[], Pipeline]:
     return LatestFile(lambda: located(file, console=True)).read_again
 
 
-def _ready(service: Service, listen: str | None) -> Service:
+def _ready(service: Service, listen: str | None, part: str | None = None) -> Service:
+    """`part` is the source or the target that the service must be able to log in to."""
     heap.keep_warm()
     service.stop_on_signals()
     if listen:
         from tailrace.runtime.metrics import expose
+        from tailrace_control.admission.logins import log_in
 
-        expose(service, listen)
+        expose(service, listen, None if part is None else lambda: log_in(service.file, part))
     return service
 
 
@@ -120,7 +122,7 @@ def capture(file: File, listen: Listen = None) -> None:
     start_logging("capture")
     service = Service(lambda: located(file, source=True), "capture")
     folder = data_folder(file, service.file.name)
-    Admission(_ready(service, listen), file, SOURCE).serve(partial(Capture, folder=folder))
+    Admission(_ready(service, listen, SOURCE), file, SOURCE).serve(partial(Capture, folder=folder))
 
 
 def router(file: File, listen: Listen = None) -> None:
@@ -137,7 +139,7 @@ def scrub(file: File, listen: Listen = None) -> None:
 
     start_logging("scrub")
     service = Service(lambda: located(file, source=True, targets=None), SCRUB)
-    Admission(_ready(service, listen), file, None).serve(Scrubber)
+    Admission(_ready(service, listen, SOURCE), file, None).serve(Scrubber)
 
 
 def writer(file: File, target: Target, listen: Listen = None) -> None:
@@ -152,5 +154,5 @@ def writer(file: File, target: Target, listen: Listen = None) -> None:
         return pipeline
 
     shared = shares_channels(read().targets[target])
-    service = _ready(Service(read, writer_service(target), shared=shared, fenced=shared), listen)
+    service = _ready(Service(read, writer_service(target), shared=shared, fenced=shared), listen, target)
     Admission(service, file, target).serve(lambda service: WriterService(service, target))

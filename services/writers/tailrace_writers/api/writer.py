@@ -32,6 +32,7 @@ class BaseWriter(ABC):
     Options: ClassVar[type[Section]] = Section  # what `targets.NAME.options` may say
     TableOptions: ClassVar[type[Section]] = Section  # what `options` in a rule may say; a change copies the table again
     flush_seconds: ClassVar[int] = 0  # the default for the target's `flush`; 0 flushes at every mark
+    logs_in: ClassVar[bool] = True  # if so, a standby connects now and then, and is ready only if it can
 
     ignores_column_case: ClassVar[bool] = False
     """If so, a column whose name differs from an older one's only in case comes with a digest after its name."""

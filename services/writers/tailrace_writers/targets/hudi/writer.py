@@ -41,6 +41,7 @@ class HudiWriter(api.Writer, api.Verifiable):
     Options = HudiOptions
     TableOptions = TableOptions
     flush_seconds = 60
+    logs_in = False  # a standby would have to start Spark
     ignores_column_case = True
 
     def __init__(self, url: str, options: HudiOptions, owner: str) -> None:
