@@ -1,7 +1,7 @@
 # docker build --tag tailrace:0.2.0 .
 # With more drivers: --build-arg EXTRAS=search,starrocks,oracle,sqlserver --build-arg ACCEPT_EULA=Y
 ARG PYTHON=python:3.11-slim-bookworm
-ARG EXTRAS=search,sql,starrocks
+ARG EXTRAS=aws,search,sql,starrocks
 
 FROM $PYTHON AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-Side = Literal["source", "target", "kafka", "redis", "schema registry", "pipeline file", "tailrace"]
+Side = Literal["source", "target", "kafka", "redis", "schema registry", "aws", "pipeline file", "tailrace"]
 
 
 class TailraceError(Exception):

@@ -51,7 +51,7 @@ class Redis:
 
     lpush = ltrim = expire  # only the console reads that list
 
-    def pipeline(self):
+    def pipeline(self, transaction):
         return Pipeline(self)
 
 

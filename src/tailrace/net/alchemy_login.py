@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tailrace.errors import Side, TailraceError, Untrusted
-from tailrace.net import mysql_login, postgresql_login
+from tailrace.net import aws_login, mysql_login, postgresql_login
 from tailrace.net.urls import Address
 
 _MYSQL = ("mysql", "mariadb")
@@ -32,15 +32,23 @@ def shown(url: sa.URL) -> str:
 
 
 def engine(url: sa.URL, **options: Any) -> sa.Engine:
+    query = {name: str(value) for name, value in url.query.items() if name != "charset"}
+    address = Address(url.drivername, url.host or "", url.port, url.username or "", url.password or "", "", query)
     if url.get_backend_name() == "postgresql":
+        url = url.set(query=aws_login.without_parameters(url.query))
         url = url.update_query_dict(postgresql_login.tls_parameters(url.query, url.host or "", shown(url)))
     elif url.get_backend_name() in _MYSQL:  # by PyMySQL, as other drivers may hand a server any file that it asks for
-        query = {name: str(value) for name, value in url.query.items() if name != "charset"}
-        address = Address(url.drivername, url.host or "", url.port, url.username or "", url.password or "", "", query)
         mysql_login.Transport.of(address)
         options["creator"] = partial(mysql_login.log_in, address, database=url.database)
         url = url.set(drivername=f"{url.get_backend_name()}+pymysql", query={})
-    return sa.create_engine(url, hide_parameters=True, **options)
+    made = sa.create_engine(url, hide_parameters=True, **options)
+    if url.get_backend_name() == "postgresql" and aws_login.uses_iam(address):
+
+        @sa.event.listens_for(made, "do_connect")
+        def add_token(_dialect: object, _record: object, _arguments: object, keywords: dict[str, Any]) -> None:
+            keywords["password"] = postgresql_login.password_of(address)
+
+    return made
 
 
 def refusal(error: sa.exc.SQLAlchemyError, side: Side, url: sa.URL) -> Untrusted | None:

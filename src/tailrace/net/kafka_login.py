@@ -1,5 +1,6 @@
 """Logging in to Kafka. The client only logs why a broker was refused, or refused it, and then tries again."""
 
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,16 +10,33 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from tailrace.errors import TailraceError, Untrusted
+from tailrace.net.aws_login import MskTokens
 from tailrace.net.tls import ANOTHER_NAME
 
 LOGIN_SECONDS = 5.0
 
 _LOGIN = "correct sasl.mechanism, sasl.username and sasl.password"
+_IAM_LOGIN = "use the cluster's IAM port, and allow the role kafka-cluster:Connect"
+_MECHANISM = ("sasl.mechanism", "sasl.mechanisms")
 _PROTOCOL = "set security.protocol to that of the broker's listener"
 _CERTIFICATE = (
     "name the authority that signed the broker's certificate in ssl.ca.location, and check that it has not expired; "
     f"if that is right, {ANOTHER_NAME}"
 )
+
+
+def client_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the file's settings as the client takes them. It knows MSK's IAM login only as OAUTHBEARER."""
+    if not any(str(settings.get(name)).upper() == "AWS_MSK_IAM" for name in _MECHANISM):
+        return dict(settings)
+    if str(settings.get("security.protocol")).upper() != "SASL_SSL":
+        raise TailraceError("pipeline file", "Kafka's AWS_MSK_IAM needs TLS", "set security.protocol to SASL_SSL")
+    others = {name: value for name, value in settings.items() if name not in _MECHANISM}
+    return others | {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": MskTokens(str(settings["bootstrap.servers"]))}
+
+
+def is_event_hubs(brokers: str) -> bool:
+    return bool(re.search(r"\.servicebus\.(windows\.net|usgovcloudapi\.net|chinacloudapi\.cn)(:|,|$)", brokers, re.I))
 
 
 def is_secured(settings: Mapping[str, Any]) -> bool:
@@ -40,6 +58,8 @@ def is_secured(settings: Mapping[str, Any]) -> bool:
 
 def refusal(settings: Mapping[str, Any]) -> Untrusted | None:
     """Log in with a separate client, and explain the errors that it reports. Return None if any broker accepts it."""
+    if tokens := settings.get("oauth_cb"):
+        tokens.fetch()  # the client would not say why it has no token
     errors: list[KafkaError] = []
     listening: dict[str, Any] = {**settings, "error_cb": errors.append}
     client, deadline = AdminClient(listening), time.monotonic() + LOGIN_SECONDS
@@ -48,14 +68,14 @@ def refusal(settings: Mapping[str, Any]) -> Untrusted | None:
             client.list_topics(timeout=0.3)
             return None
         client.poll(0)
-    return next(filter(None, map(_explained, errors)), None)
+    return next(filter(None, (_explained(error, _IAM_LOGIN if tokens else _LOGIN) for error in errors)), None)
 
 
-def _explained(error: KafkaError) -> Untrusted | None:
+def _explained(error: KafkaError, login: str) -> Untrusted | None:
     message = error.str().partition(" (after ")[0]  # the rest differs from one try to the next
     broker = message.partition(": ")[0].rpartition("/")[0]
     if error.code() == KafkaError._AUTHENTICATION:
-        return Untrusted("kafka", f"the login was refused: {message}", _LOGIN)
+        return Untrusted("kafka", f"the login was refused: {message}", login)
     if "certificate verify failed" in message:
         cause = f"the certificate of {broker} is not trusted: it is from another authority, or for another host name"
         return Untrusted("kafka", cause, _CERTIFICATE)

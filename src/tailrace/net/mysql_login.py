@@ -7,7 +7,7 @@ from typing import Any
 import pymysql
 
 from tailrace.errors import Side, TailraceError, Untrusted
-from tailrace.net import tls
+from tailrace.net import aws_login, tls
 from tailrace.net.tls import Tls
 from tailrace.net.urls import Address
 
@@ -33,7 +33,8 @@ class Transport:
     @classmethod
     def of(cls, address: Address, others: Collection[str] = ()) -> "Transport":
         """Read the URL's TLS parameters. `others` are the further parameters that the caller reads."""
-        given = address.parameters(*_PARAMETERS, *others)
+        given = address.parameters(*_PARAMETERS, *aws_login.PARAMETERS, *others)
+        aws_login.uses_iam(address)
         mode = given.get("ssl-mode", "").upper().replace("-", "_")
         ca, cert, key = (given.get(name) for name in _PARAMETERS[1:])
         if mode and mode not in _MODES:
@@ -56,6 +57,10 @@ class Transport:
     @property
     def prefers_tls(self) -> bool:
         return self.mode == "PREFERRED"
+
+    def password(self, address: Address) -> str:
+        """Return the password for one new connection."""
+        return aws_login.password(address, 3306, encrypted=self.required is not None)
 
 
 class Link(pymysql.Connection):
@@ -81,7 +86,7 @@ def log_in(address: Address, others: Collection[str] = (), **options: Any) -> An
         host=address.host,
         port=address.port or 3306,
         user=address.user,
-        password=address.password.encode(),
+        password=transport.password(address).encode(),
         charset="utf8mb4",
         ssl=transport.required.context() if transport.required else None,
         ssl_disabled=not (transport.required or preferred),

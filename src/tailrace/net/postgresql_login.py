@@ -16,6 +16,8 @@ from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
 from tailrace.errors import Side, TailraceError, Unavailable, Untrusted
+from tailrace.net import aws_login
+from tailrace.net.postgresql_pooler import shares_sessions
 from tailrace.net.tls import ANOTHER_NAME, is_loopback, warn_of_plain_text
 from tailrace.net.urls import Address
 
@@ -52,25 +54,53 @@ def log_in(address: Address, side: Side, **settings: str) -> psycopg.Connection[
     try:
         link = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None, cursor_factory=psycopg.RawCursor)
     except psycopg.Error as error:
-        raise _connection_error(error, conninfo, side, str(address)) from None
+        raise _connection_error(error, conninfo, side, address) from None
+    try:
+        if "replication" not in settings:
+            _refuse_a_shared_session(link, conninfo, side, address)
+    except TailraceError:
+        link.close()
+        raise
     if address.query.get("sslmode") == "prefer" and not link.pgconn.ssl_in_use:
         warn_of_plain_text(str(address), "set ssl = on in the server and add sslrootcert, or add sslmode=disable")
     return link
 
 
+def _refuse_a_shared_session(link: psycopg.Connection[Any], conninfo: str, side: Side, address: Address) -> None:
+    try:
+        shared = shares_sessions(link, conninfo, CONNECT_SECONDS)
+    except psycopg.Error:
+        remedy = "check that the server is up, and that any pooler before it has a connection to spare"
+        raise Unavailable(side, f"{address} took the login, and does not answer", remedy) from None
+    if shared:
+        cause = (
+            f"{address} is a pooler that shares sessions among clients, and Tailrace keeps settings and locks in them"
+        )
+        raise TailraceError(
+            side, cause, "connect to the server itself, or to a PgBouncer pool with pool_mode = session"
+        )
+
+
+def password_of(address: Address) -> str:
+    """Return the password for one new connection."""
+    mode = tls_parameters(address.query, address.host, address).get("sslmode", address.query.get("sslmode"))
+    return aws_login.password(address, 5432, encrypted=mode in ("require", "verify-ca", "verify-full"))
+
+
 def conninfo_of(address: Address, **own: str) -> str:
+    """Return the parameters for one new connection. They may hold a token, so do not keep them."""
     settings: dict[str, Any] = {
         "host": address.host or None,
         "port": address.port,
         "user": address.user or None,
-        "password": address.password or None,
+        "password": password_of(address) or None,
         "dbname": address.database or None,
         "application_name": "tailrace",
         "connect_timeout": CONNECT_SECONDS,
         "keepalives_idle": 30,
         "keepalives_interval": 10,
         "keepalives_count": 3,
-        **address.query,
+        **aws_login.without_parameters(address.query),
         **tls_parameters(address.query, address.host, address),
         "client_encoding": "UTF8",
     }
@@ -128,7 +158,7 @@ def refusal(error: BaseException, side: Side, server: object) -> Untrusted | Non
     return None
 
 
-def _connection_error(error: psycopg.Error, conninfo: str, side: Side, server: str) -> TailraceError:
+def _connection_error(error: psycopg.Error, conninfo: str, side: Side, server: Address) -> TailraceError:
     is_it_up = f"check the {side}'s url, and that the server is up"
     if isinstance(error, psycopg.errors.ConnectionTimeout):
         return Unavailable(side, f"{server} does not answer", is_it_up)
@@ -137,6 +167,7 @@ def _connection_error(error: psycopg.Error, conninfo: str, side: Side, server: s
     code = _login_code(conninfo)
     reason = str(error).splitlines()[0]
     if remedy := _LOGIN_REMEDIES.get(code[:2]):
+        remedy = aws_login.login_remedy(server, remedy) if code.startswith("28") else remedy
         return TailraceError(side, f"{server} refused the login: {reason}", remedy.format(side=side))
     return Unavailable(side, f"{server} cannot be reached: {reason}", is_it_up)
 

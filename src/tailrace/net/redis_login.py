@@ -1,4 +1,4 @@
-"""A Redis client for a URL: one server, or whichever the Sentinels name as the primary."""
+"""A Redis client for a URL: one server, a cluster, or whichever server the Sentinels name as the primary."""
 
 import re
 import socket
@@ -9,6 +9,7 @@ from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import AskError, ClusterCrossSlotError, RedisClusterException
 from redis.retry import Retry
 from redis.sentinel import SentinelConnectionPool, SentinelManagedConnection
 
@@ -34,7 +35,10 @@ class _Connection(redis.Connection):
     def _connect(self) -> socket.socket:
         context = self._secured and self._secured.context()
         link: socket.socket = super()._connect()  # type: ignore[no-untyped-call]
-        return context.wrap_socket(link, server_hostname=self.host) if context else link
+        return context.wrap_socket(link, server_hostname=self._certified_name()) if context else link
+
+    def _certified_name(self) -> str:
+        return self.host
 
 
 class _ToPrimary(SentinelManagedConnection, _Connection):
@@ -100,6 +104,45 @@ def connect(url: str) -> tuple[Any, Address]:
     return redis.Redis(connection_pool=pool), replace(address, database=name)
 
 
+def follow_cluster(client: Any) -> Any:
+    """Ask the server whether it is part of a cluster. Return a client for that cluster, or else `client`."""
+    pool = client.connection_pool
+    if pool.connection_class is not _Connection:
+        return client
+    try:
+        client.execute_command("CLUSTER", "SLOTS")
+    except redis.ResponseError:  # it has no cluster mode, or this user may not ask
+        return client
+    given = pool.connection_kwargs
+
+    class ToNode(_Connection):
+        def __init__(self, **settings: Any) -> None:
+            super().__init__(secured=given["secured"], **settings)
+
+        def _certified_name(self) -> str:
+            """A node that the cluster names only by its address must have a certificate for the URL's host name."""
+            return given["host"] if _is_address(self.host) and not _is_address(given["host"]) else self.host
+
+    client.close()
+    return redis.RedisCluster(
+        url=str(Address("redis", given["host"], given["port"])),  # only with a URL does it use `connection_class`
+        username=given["username"],
+        password=given["password"],
+        connection_class=ToNode,
+        dynamic_startup_nodes=False,  # the URL's name outlives the nodes' addresses
+        retry=Retry(NoBackoff(), 1),
+        **_COMMON,
+    )
+
+
+def _is_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdecimal()
+
+
+def is_cluster(client: Any) -> bool:
+    return isinstance(client, redis.RedisCluster)
+
+
 def _client(kind: Any, **settings: Any) -> Any:
     return redis.Redis.from_pool(redis.ConnectionPool(kind, **_COMMON, **settings))
 
@@ -124,9 +167,13 @@ def faults(address: Address, login: str = "the user and password in the URL") ->
         yield
     except redis.AuthenticationError:
         raise Untrusted("redis", f"{address} refused the login", f"correct {login}") from None
-    except redis.RedisError as error:
+    except (redis.RedisError, RedisClusterException) as error:
         if found := tls.refusal(error, "redis", address, "ssl_ca_certs", "ssl_certfile and ssl_keyfile"):
             raise found from None
         message = str(error).partition(", with args")[0]  # a server quotes a login that it does not understand
         remedy = "check the URL, that Redis is up, and whether it speaks TLS (rediss://)"
+        if "SELECT is not allowed" in message:
+            remedy = "end the URL in /0, since a cluster has only that database"
+        elif isinstance(error, ClusterCrossSlotError | AskError):
+            remedy = "let this user run CLUSTER SLOTS; behind a proxy that hides its shards, use a Redis with one shard"
         raise Unavailable("redis", f"{address}: {message}", remedy) from None

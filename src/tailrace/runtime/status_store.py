@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from tailrace.config.pipeline import Pipeline
@@ -42,7 +42,12 @@ class StatusStore:
     def __init__(self, pipeline: Pipeline) -> None:
         assert pipeline.redis is not None, "the command line fills in the private server"
         self._prefix = f"tailrace:{pipeline.name}:"
-        self._redis, self._address = redis_login.connect(pipeline.redis)
+        self._first, self._address = redis_login.connect(pipeline.redis)
+
+    @cached_property
+    def _redis(self) -> Any:
+        """The client. Use it inside `_faults`."""
+        return redis_login.follow_cluster(self._first)
 
     def _faults(self) -> AbstractContextManager[None]:
         return redis_login.faults(self._address)
@@ -50,6 +55,21 @@ class StatusStore:
     def ping(self) -> None:
         with self._faults():
             self._redis.ping()
+
+    def try_posting(self) -> None:
+        """Raise what `post` would raise if its two keys cannot be in one transaction, without writing them."""
+        with self._faults():
+            batch = self._redis.pipeline(transaction=True)
+            batch.get(self._report_key("capture", 0)).hlen(self._tables_key("capture", 0)).execute()
+
+    def _report_key(self, service: str, slot: int) -> str:
+        return f"{self._prefix}service:{service}:{slot}"
+
+    def _tables_key(self, service: str, slot: int) -> str:
+        """A cluster places a key by its part in braces, so there the tables go wherever their report is."""
+        if redis_login.is_cluster(self._redis):
+            return f"{self._prefix}tables:{{{self._report_key(service, slot)}}}"
+        return f"{self._prefix}tables:{service}:{slot}"
 
     def join(self, service: str, member: str, seconds: float) -> list[str]:
         """Take or renew a lease. Returns all who have one, the earliest first."""
@@ -86,10 +106,9 @@ class StatusStore:
 
         `tables` are only the changed ones, unless `whole`.
         """
-        key = f"{self._prefix}tables:{service}:{slot}"
         with self._faults():
-            batch = self._redis.pipeline()
-            batch.getset(f"{self._prefix}service:{service}:{slot}", versioned_json.dump(report))
+            key, batch = self._tables_key(service, slot), self._redis.pipeline(transaction=True)
+            batch.getset(self._report_key(service, slot), versioned_json.dump(report))
             if whole:
                 batch.delete(key)
             _change(batch, key, tables)
@@ -103,7 +122,7 @@ class StatusStore:
 
     def _report(self, service: str, slot: int) -> ServiceReport | None:
         with self._faults():
-            text = self._redis.get(f"{self._prefix}service:{service}:{slot}")
+            text = self._redis.get(self._report_key(service, slot))
         return versioned_json.load(ServiceReport, text) if text else None
 
     def tables(self, service: str) -> dict[int, TableReport]:
@@ -116,7 +135,7 @@ class StatusStore:
         first = self._report(service, 0) or ServiceReport()
         for slot in range(max(first.processes, first.facts.processes)):
             with self._faults():
-                texts = self._redis.hgetall(f"{self._prefix}tables:{service}:{slot}")
+                texts = self._redis.hgetall(self._tables_key(service, slot))
             for table_id, text in texts.items():
                 table: TableReport = _parsed(TableReport, text)
                 found[int(table_id)] = max(table, found.get(int(table_id), table), key=lambda each: rank(each.state))
@@ -169,14 +188,14 @@ class StatusStore:
 
     def _post_by_table(self, key: str, entries: Mapping[int, object | None]) -> None:
         with self._faults():
-            batch = self._redis.pipeline()
+            batch = self._redis.pipeline(transaction=True)
             _change(batch, self._prefix + key, entries)
             batch.execute()
 
     def post_schema_changes(self, changes: Sequence[SchemaChange]) -> None:
         key = f"{self._prefix}schema-changes"
         with self._faults():
-            self._redis.pipeline().lpush(key, *map(versioned_json.dump, changes)).ltrim(
+            self._redis.pipeline(transaction=True).lpush(key, *map(versioned_json.dump, changes)).ltrim(
                 key, 0, MOST_CHANGES - 1
             ).execute()
 
@@ -215,7 +234,9 @@ class StatusStore:
         with self._faults():
             if answer := self._redis.get(f"{self._prefix}probe:{token}"):
                 return int(answer)
-            self._redis.pipeline().sadd(f"{self._prefix}probes", token).expire(f"{self._prefix}probes", 10).execute()
+            self._redis.pipeline(transaction=True).sadd(f"{self._prefix}probes", token).expire(
+                f"{self._prefix}probes", 10
+            ).execute()
         return None
 
     def take_probes(self) -> list[str]:

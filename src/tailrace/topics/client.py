@@ -19,12 +19,13 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
-from confluent_kafka.cimpl import NewPartitions, NewTopic
+from confluent_kafka.cimpl import NewPartitions
 
 from tailrace.config.pipeline import Pipeline
 from tailrace.errors import Fenced, TailraceError, Unavailable
 from tailrace.net import kafka_login
 from tailrace.runtime import clock
+from tailrace.topics import creation
 
 TIMEOUT = 30.0
 ASK_SECONDS = 5.0  # for a query, which can be sent again
@@ -40,7 +41,6 @@ _TOO_EARLY = {
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.LEADER_NOT_AVAILABLE,
 }
-_COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(4 << 20), "min.cleanable.dirty.ratio": "0.1"}
 _FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH}
 
 
@@ -60,7 +60,7 @@ class Kafka:
             "socket.timeout.ms": 10_000,  # a silent connection is replaced
             "socket.connection.setup.timeout.ms": 10_000,
             "enable.metrics.push": False,
-            **pipeline.kafka,
+            **kafka_login.client_settings(pipeline.kafka),
         }
         self._doubtful = kafka_login.is_secured(pipeline.kafka)  # until a login has been tried
         self._partitions: dict[str, int] = {}
@@ -115,19 +115,23 @@ class Kafka:
         `among` are all the selected schemas; if they are many, each gets one partition by default.
         """
         if missing := [topic for topic in map(self.changes, schemas) if topic not in self._partitions]:
-            many = "partitions" not in self.topics.model_fields_set and len(set(among)) > MANY_SCHEMAS
-            self._ensure(dict.fromkeys(missing, 1 if many else self.topics.partitions))
+            self._ensure(dict.fromkeys(missing, self.change_partitions(among)))
+
+    def change_partitions(self, schemas: Iterable[str]) -> int:
+        many = "partitions" not in self.topics.model_fields_set and len(set(schemas)) > MANY_SCHEMAS
+        return 1 if many else self.topics.partitions
 
     def create_letters_topic(self) -> None:
         self._ensure({self.letters: 1})
 
     def create_compacted(self, topic: str) -> None:
-        self.create_topic(topic, 1, _COMPACTED)
+        self._partitions.pop(topic, None)
+        self._ensure({topic: 1}, creation.COMPACTED)
 
     def create_topic(self, topic: str, partitions: int, config: dict[str, str]) -> None:
         """Create a topic. One that exists stays as it is."""
         self._partitions.pop(topic, None)
-        self._ensure({topic: partitions}, config)
+        self._ensure({topic: partitions}, creation.Settings(config))
 
     def grow(self, topic: str, partitions: int) -> None:
         """Add partitions until the topic has that many. Partitions cannot be removed."""
@@ -155,7 +159,7 @@ class Kafka:
         """Return the number of partitions of a topic that was created, or found, through this object."""
         return self._partitions[topic]
 
-    def _ensure(self, wanted: dict[str, int], config: dict[str, str] | None = None) -> None:
+    def _ensure(self, wanted: dict[str, int], config: creation.Settings | None = None) -> None:
         deadline = clock.monotonic() + TIMEOUT
         asked: set[str] = set()
         while missing := {name for name in wanted if name not in self._partitions}:
@@ -166,13 +170,7 @@ class Kafka:
                 if topic.partitions and all(partition.leader for partition in topic.partitions):
                     self._partitions[name] = len(topic.partitions)
             if absent := missing - found.keys() - asked:
-                with self.faults():
-                    brokers = self.admin.describe_cluster(request_timeout=TIMEOUT).result().nodes
-                copies = self.topics.replication or min(3, len(brokers))
-                kept = {"cleanup.policy": "delete", **expiry(self.topics.retention)}
-                configs = {name: _COMPACTED if name in (self.state, self.letters) else kept for name in absent}
-                configs = configs if config is None else dict.fromkeys(absent, config)
-                self._create([NewTopic(name, wanted[name], copies, config=configs[name]) for name in absent])
+                self._create({name: wanted[name] for name in absent}, config)
                 asked |= absent
             elif any(name not in self._partitions for name in missing):
                 clock.sleep(0.02)
@@ -226,19 +224,24 @@ class Kafka:
                         raise
         return described
 
-    def _create(self, topics: list[NewTopic]) -> None:
-        for name, created in self.admin.create_topics(topics, request_timeout=TIMEOUT).items():
-            try:
-                created.result()
-            except KafkaException as failure:
-                if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    remedy = "allow this client to create topics, or create it by hand"
-                    raise Unavailable("kafka", f"cannot create {name}: {failure.args[0].str()}", remedy) from None
+    def try_creating(self, wanted: dict[str, int]) -> None:
+        """Raise what creating these topics of the pipeline's would raise, without creating them."""
+        self._create(wanted, None, dry=True)
+
+    def _create(self, wanted: dict[str, int], config: creation.Settings | None, *, dry: bool = False) -> None:
+        with self.faults():
+            brokers = self.admin.describe_cluster(request_timeout=TIMEOUT).result().nodes
+        kept = creation.expiring(self.topics.retention)
+        topics = {
+            name: (partitions, config or (creation.COMPACTED if name in (self.state, self.letters) else kept))
+            for name, partitions in wanted.items()
+        }
+        creation.create(self.admin, topics, TIMEOUT, copies=self.topics.replication or min(3, len(brokers)), dry=dry)
 
     def producer(self, transactional_id: str | None = None) -> Producer:
         """Return a producer. A transactional one has fenced its predecessor by the time that it is returned."""
         tuning = {
-            "compression.type": "lz4",
+            "compression.type": "gzip" if kafka_login.is_event_hubs(self.address) else "lz4",
             "request.timeout.ms": 10_000,
             # Longer than idle marks are apart. Else each stage would find its dead links only once the last had.
             "connections.max.idle.ms": 12_000,
@@ -297,11 +300,6 @@ class Kafka:
                 if kafka_login.is_secured(self._settings) and (refused := kafka_login.refusal(self._settings)):
                     raise refused from None
             raise Unavailable("kafka", f"{self.address}: {error.str()}", remedy) from None
-
-
-def expiry(seconds: int) -> dict[str, str]:
-    """Return a topic's retention settings. Only whole segments expire, so each spans a seventh of the time."""
-    return {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 7)}
 
 
 def _of_the_leader(ask: Callable[[], T]) -> T:

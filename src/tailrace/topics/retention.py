@@ -11,7 +11,8 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 
 from tailrace.errors import TailraceError
 from tailrace.runtime import clock
-from tailrace.topics.client import TIMEOUT, Kafka, expiry
+from tailrace.topics.client import TIMEOUT, Kafka
+from tailrace.topics.creation import REFUSED_SETTING, Settings, expiry
 
 
 def shortest(kafka: Kafka) -> int | None:
@@ -35,18 +36,33 @@ def reach(kafka: Kafka) -> int:
 
 
 def change(kafka: Kafka, seconds: int) -> None:
-    def entries() -> list[ConfigEntry]:
-        return [ConfigEntry(*each, incremental_operation=AlterConfigOpType.SET) for each in expiry(seconds).items()]
-
     with kafka.faults():
-        names = _expiring(kafka)
+        names = list(_expiring(kafka))
+    _alter(kafka, names, expiry(seconds))
+
+
+def _alter(kafka: Kafka, names: list[str], settings: Settings) -> None:
+    def entries() -> list[ConfigEntry]:
+        values = {**settings.tuning, **settings.needed}
+        return [ConfigEntry(*each, incremental_operation=AlterConfigOpType.SET) for each in values.items()]
+
     resources = [ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries()) for name in names]
+    untuned = []
     for resource, altered in kafka.admin.incremental_alter_configs(resources, request_timeout=TIMEOUT).items():
         try:
             altered.result()
         except KafkaException as failure:
+            refused = failure.args[0].code() in REFUSED_SETTING
+            if refused and settings.tuning:
+                untuned.append(resource.name)
+                continue
             cause = f"cannot change the retention of {resource.name}: {failure.args[0].str()}"
-            raise TailraceError("kafka", cause, "allow this client to alter the topics' configs") from None
+            remedy = (
+                "choose one that the cluster allows" if refused else "allow this client to alter the topics' configs"
+            )
+            raise TailraceError("kafka", cause, remedy) from None
+    if untuned:
+        _alter(kafka, untuned, Settings(settings.needed))
 
 
 def _expiring(kafka: Kafka) -> dict[str, int]:

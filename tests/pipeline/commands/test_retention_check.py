@@ -39,6 +39,7 @@ def test_each_fault_of_a_topic_made_beforehand_is_named(source, schema, deploy):
     found = {
         (finding.error.cause.split()[0].partition(".")[2], finding.error.remedy.split()[-1], finding.severity)
         for finding in Preflight(deployment.pipeline, first=True).findings
+        if finding.error.side == "kafka"
     }
     assert found == {
         ("state", "4", Severity.PROBLEM),
@@ -59,7 +60,7 @@ def test_a_pipeline_runs_on_topics_made_beforehand(source, schema, deploy):
     least = WEEK | {"max.message.bytes": "1000000"}
     topics = {"routed": (3, least), "marks": (2, least), f"changes.{schema}": (7, least)}
     make_topics(deployment, topics | {"state": (4, {"cleanup.policy": "compact"})})
-    assert Preflight(deployment.pipeline, first=True).findings == []
+    assert [each for each in Preflight(deployment.pipeline, first=True).findings if each.error.side == "kafka"] == []
     deployment.start().catch_up()
     source.run(f"INSERT INTO t SELECT i + 1, RANDOM_BYTES(1000) FROM {numbers(3000)}")
     deployment.assert_equal(schema)

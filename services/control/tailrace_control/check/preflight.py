@@ -25,7 +25,8 @@ class Preflight:
 
     `pipeline` is as its file has it, so private servers are left out. `first` says that it has never run.
 
-    With `folder`, where private servers would keep their data, it also estimates the disk that the topics need.
+    With `folder`, where private servers would keep their data, it also estimates the disk that the topics need, and
+    tries Kafka's transactions.
     """
 
     def __init__(self, pipeline: Pipeline, *, first: bool, folder: Path | None = None, targets: bool = True) -> None:
@@ -44,7 +45,7 @@ class Preflight:
             found = target_findings(pipeline, name, shaped, source.fingerprints, target_hops(pipeline, name, hops))
             self.findings += [_about(name, finding) for finding in (*unfit, *found)]
         self._brokers = 1
-        self.findings += self._servers(pipeline)
+        self.findings += self._servers(pipeline, thoroughly=folder is not None)
         if folder:
             self.findings += self._disk(pipeline, None if pipeline.kafka else folder)
 
@@ -57,17 +58,19 @@ class Preflight:
         self.findings += found
         return found
 
-    def _servers(self, pipeline: Pipeline) -> Iterator[Finding]:
+    def _servers(self, pipeline: Pipeline, *, thoroughly: bool) -> Iterator[Finding]:
         try:
             if pipeline.kafka:
                 topics = TopicCheck(pipeline)
                 self._brokers = topics.brokers
                 yield from topics.findings()
+                yield from topics.cluster_findings({table.name.schema for table in self.tables})
+                yield from topics.transaction_findings() if thoroughly else ()
         except TailraceError as error:
             yield _unreachable(error)
         try:
             if pipeline.redis:
-                StatusStore(pipeline).ping()
+                StatusStore(pipeline).try_posting()
         except TailraceError as error:
             yield _unreachable(error)
 

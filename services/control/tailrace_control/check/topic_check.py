@@ -1,6 +1,6 @@
-"""Checks the pipeline's topics that exist, since somebody else may have made them."""
+"""Checks the pipeline's topics, since somebody else may have made them, and that the cluster allows what is needed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 
 from confluent_kafka import KafkaException
@@ -8,8 +8,9 @@ from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[a
 
 from tailrace.config.pipeline import Pipeline
 from tailrace.config.plan import PLAN, Plan
-from tailrace.errors import TailraceError
+from tailrace.errors import Fenced, TailraceError
 from tailrace.findings import Finding, Severity
+from tailrace.net.kafka_login import is_event_hubs
 from tailrace.topics.client import STATE_PARTITIONS, TIMEOUT, Kafka
 from tailrace.topics.scan import Scanner
 from tailrace.topics.state_topic import Part
@@ -47,6 +48,38 @@ class TopicCheck:
             for cause, setting, severity in self._faults(resource.name, settings, in_effect.topics.retention):
                 remedy = f"kafka-configs.sh --alter --topic {resource.name} --add-config {setting}"
                 yield _finding(f"{resource.name} {cause}", remedy, severity)
+
+    def cluster_findings(self, schemas: Collection[str]) -> Iterator[Finding]:
+        """Ask whether the missing topics could be created. `schemas` are those of the selected tables."""
+        kafka, pipeline = self._kafka, self._pipeline
+        client = pipeline.kafka or {}
+        codec = client.get("compression.type", client.get("compression.codec", "gzip"))
+        if is_event_hubs(kafka.address) and codec not in ("gzip", "none"):
+            yield _finding(f"Event Hubs does not take {codec}", "remove compression.type from kafka", Severity.PROBLEM)
+        wanted = {kafka.state: STATE_PARTITIONS, kafka.marks: 1, kafka.routed: pipeline.channels}
+        wanted |= dict.fromkeys(map(kafka.changes, schemas), kafka.change_partitions(schemas))
+        if any(target.on_error == "dead-letter" for target in pipeline.targets.values()):
+            wanted[kafka.letters] = 1
+        if missing := {name: count for name, count in wanted.items() if name not in self._partitions}:
+            try:
+                kafka.try_creating(missing)
+            except TailraceError as error:
+                yield Finding(error)
+
+    def transaction_findings(self) -> Iterator[Finding]:
+        """Take a transactional id that no service has, so that none is fenced."""
+        try:
+            self._kafka.producer("check")
+        except Fenced:
+            return  # by another `check`, so transactions work
+        except TailraceError as error:
+            remedy = (
+                f"allow this client the transactional ids that begin with tailrace.{self._pipeline.name}., and check "
+                "that there are as many brokers as transaction.state.log.replication.factor"
+            )
+            if is_event_hubs(self._kafka.address):
+                remedy = "use the Premium or Dedicated tier of Event Hubs, since the others have no transactions"
+            yield _finding(f"transactions do not work: {error.cause}", remedy, Severity.PROBLEM)
 
     def _in_effect(self) -> Pipeline:
         """Return the settings in effect. What the file changes is for `apply` to do, and is no fault of the topics."""

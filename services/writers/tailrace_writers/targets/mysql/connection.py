@@ -158,6 +158,8 @@ class Connection:
                 return any(state not in _ON_THE_LINK for (state,) in cursor.fetchall())
         except mysql.connector.Error as error:
             return error.errno in _TOO_MANY
+        except TailraceError:  # there is no token to log in with
+            return False
 
     def _open(self) -> None:
         port = self.address.port or 3306
@@ -175,6 +177,9 @@ class Connection:
         except mysql.connector.Error as error:
             self._watchdog.close()
             raise connection_error(error, str(self.address)) from None
+        except TailraceError:
+            self._watchdog.close()
+            raise
         ours = sockets()
         self._used = time.monotonic()
         try:

@@ -52,7 +52,7 @@ def log_in(address: Address) -> Any:
         "host": address.host,
         "port": address.port or 3306,
         "user": address.user,
-        "password": address.password,
+        "password": transport.password(address),
         "charset": "utf8mb4",
         "collation": "utf8mb4_general_ci",  # every server has this collation
         "autocommit": True,

@@ -140,7 +140,10 @@ class Connection:
 
         A server with no connection to spare is assumed to be.
         """
-        conninfo = conninfo_of(self.address)
+        try:
+            conninfo = conninfo_of(self.address)
+        except TailraceError:  # there is no token to log in with
+            return False
         try:
             with psycopg.connect(conninfo, autocommit=True) as link:
                 return bool(link.execute(_IS_ACTIVE, [self._session]).rowcount)

@@ -14,7 +14,7 @@ from pymysql.constants import CLIENT, COMMAND
 
 from tailrace.errors import Blocked, Missing, Refused, TailraceError, Unavailable
 from tailrace.model.position import LogPosition
-from tailrace.net import mysql_login
+from tailrace.net import aws_login, mysql_login
 from tailrace.net.urls import Address
 from tailrace_capture.copying.reader import TooSlow
 from tailrace_capture.sources.mysql.binlog_events import ServerError
@@ -181,10 +181,9 @@ class Connection:
             grant = f"GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO {self.account()}"
             return Refused("source", str(error.args[1]), grant)
         if code == 1045:
+            remedy = "check the user and password in source.url, and whether the account needs TLS or a certificate"
             return Unavailable(
-                "source",
-                f"{self.address} refused the login",
-                "check the user and password in source.url, and whether the account needs TLS or a certificate",
+                "source", f"{self.address} refused the login", aws_login.login_remedy(self.address, remedy)
             )
         if code in (0, 1236) or 2000 <= code < 3000:
             detail = error.args[-1] if error.args else type(error).__name__
@@ -204,5 +203,5 @@ def _is_working(address: Address, session: int) -> bool:
         with _log_in(address) as link, link.cursor() as cursor:
             cursor.execute(asked, [session])
             return any(state not in _SENDING for (state,) in cursor)
-    except (pymysql.Error, OSError) as error:
+    except (pymysql.Error, OSError, TailraceError) as error:
         return bool(error.args) and error.args[0] in _TOO_MANY
