@@ -19,6 +19,7 @@ CONDA = {
     "java": ["openjdk=25"],
     "java-17": ["openjdk=17"],
     "kubernetes": ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"],
+    "minio": ["minio-server"],
     "mysql-5.7": ["mysql=5.7"],
     "mysql-8.0": ["mysql-server=8.0", "mysql-client=8.0"],
     "mysql-8.4": ["mysql-server=8.4", "mysql-client=8.4"],
@@ -36,6 +37,8 @@ MAVEN = {
 }
 MAVEN_ARCHIVES = {
     "apicurio": ["io.apicurio:apicurio-registry-app:2.6.13.Final:tar.gz:all"],
+    "elasticsearch": ["org.elasticsearch.distribution.integ-test-zip:elasticsearch:8.19.4:zip"],
+    "s3a": ["org.apache.hadoop:hadoop-aws:3.4.1:jar", "software.amazon.awssdk:bundle:2.24.6:jar"],
     "hudi": ["org.apache.hudi:hudi-spark4.0-bundle_2.13:1.2.1:jar"],
     "debezium": [
         f"io.debezium:debezium-connector-{name}:3.6.0.Final:tar.gz:plugin" for name in ("mysql", "postgres", "jdbc")
