@@ -6,7 +6,7 @@ from tailrace_capture.cascading.store import RowStore
 
 
 def rows(store, n):
-    return [found.row for found in store.find(n, 0, b"p", 0, store.last_id, 1 << 20)]
+    return [found.row for found in store.find(n, 0, b"p", 0, 1 << 20)]
 
 
 @pytest.fixture

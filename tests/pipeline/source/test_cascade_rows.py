@@ -173,3 +173,19 @@ def test_what_a_rule_hides_is_not_in_the_index(source, schema, deploy, tmp_path)
     assert_equal(deployment, schema, copies=1)
     files = [*(deployment.file.parent / ".tailrace").glob("*/rows/*")]
     assert b"twice" in (kept := b"".join(file.read_bytes() for file in files)) and b"hush" not in kept
+
+
+@pytest.mark.slow
+def test_a_key_that_returns_and_a_cascade_that_updates_its_own_rows(source, schema, both):
+    key = "ALTER TABLE c ADD CONSTRAINT f FOREIGN KEY (p) REFERENCES p (id) ON DELETE SET NULL"
+    source.run(
+        "CREATE TABLE p (id INT PRIMARY KEY) SELECT 1 id UNION SELECT 2",
+        "CREATE TABLE c (id INT PRIMARY KEY, p INT) SELECT 1 id, 1 p UNION SELECT 2, 2",
+        key,
+        "CREATE TABLE reply (id INT PRIMARY KEY, p INT, up INT, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE,"
+        " FOREIGN KEY (up) REFERENCES reply (id) ON DELETE SET NULL)",
+        f"INSERT INTO reply SELECT i, 1, NULLIF(1, i) FROM {numbers(1500)} ORDER BY i",
+    )
+    deployment = both().start().catch_up()
+    source.run("ALTER TABLE c DROP FOREIGN KEY f", "UPDATE c SET p = 3 - p", key, "DELETE FROM p WHERE id = 1")
+    assert_equal(deployment, schema)

@@ -98,13 +98,14 @@ class KeptRows:
         return key, len(self.stored.layouts) - 1, marshal.dumps(row, _MARSHAL_VERSION), *links
 
     def children(self, values: dict[int, bytes]) -> Iterator[list[Row]]:
-        """Yield, in pages, the rows that now have these values in a foreign key. Each page is read when it is due."""
+        """Yield, in pages, the rows that have these values in a foreign key.
+
+        Each page is read when it is due, so a row that changes meanwhile comes again if it still has the values.
+        """
         link = self.stored.links.index(tuple(sorted(values)))
         wanted = self._links[link]([values.get(column.id) for column in self.table.columns])
-        after, last = 0, self._store.last_id
-        while wanted is not None and (
-            page := self._store.find(self.stored.number, link, wanted, after, last, PAGE_BYTES)
-        ):
+        after = 0
+        while wanted is not None and (page := self._store.find(self.stored.number, link, wanted, after, PAGE_BYTES)):
             after = page[-1].id
             yield [self._row(layout, row) for _, layout, row in page]
 

@@ -104,7 +104,8 @@ class RowIndex:
             self._touch()
             shape, table = self._tables.ruling(tracked).shape, self._tables.published(tracked).table
             altered = shape.altered if shape else frozenset()
-            linked = set(links_of(self._tables.table(tracked))) <= set(kept[tracked.id].stored.links)
+            links = set(links_of(self._tables.table(tracked)))  # without any, its events no longer come here
+            linked = links and links <= set(kept[tracked.id].stored.links)
             if not (tracked.flowing and linked and kept[tracked.id].follow(table, tracked.version, altered)):
                 del kept[tracked.id]
 

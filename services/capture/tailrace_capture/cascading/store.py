@@ -127,12 +127,12 @@ class RowStore:
         one = f"SELECT id FROM rows_{n} WHERE key = ? LIMIT 1"
         self._sql.executemany(f"DELETE FROM rows_{n} WHERE id = ({one})", zip(removed))
 
-    def find(self, n: int, link: int, value: bytes, after: int, last: int, most_bytes: int) -> list[Found]:
-        """Return the next page of the rows that have this link, and ids in the range. It is empty after the last."""
-        where = f"link_{link} = ? AND id > ? AND id <= ? ORDER BY id LIMIT {PAGE_ROWS}"
+    def find(self, n: int, link: int, value: bytes, after: int, most_bytes: int) -> list[Found]:
+        """Return the next page of the rows that have this link, and higher ids. It is empty after the last."""
+        where = f"link_{link} = ? AND id > ? ORDER BY id LIMIT {PAGE_ROWS}"
         page, cursor = (
             [],
-            self._sql.execute(f"SELECT id, layout, row FROM rows_{n} WHERE {where}", (value, after, last)),
+            self._sql.execute(f"SELECT id, layout, row FROM rows_{n} WHERE {where}", (value, after)),
         )
         for found in map(Found._make, cursor):
             page.append(found)
