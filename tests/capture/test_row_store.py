@@ -43,3 +43,8 @@ def test_it_begins_empty_beside_a_process_that_still_has_the_file(tmp_path, comm
 def test_it_begins_empty_if_the_file_is_damaged(tmp_path, committed):
     next(tmp_path.iterdir()).write_bytes(b"no database" * 1000)
     assert RowStore(tmp_path, committed[1][2]).state == ""
+
+
+def test_a_file_of_another_label_is_removed(tmp_path, committed):
+    assert RowStore(tmp_path, committed[1][2], "other").state == ""
+    assert all("other" in path.name for path in tmp_path.iterdir())

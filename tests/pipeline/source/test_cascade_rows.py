@@ -189,3 +189,17 @@ def test_a_key_that_returns_and_a_cascade_that_updates_its_own_rows(source, sche
     deployment = both().start().catch_up()
     source.run("ALTER TABLE c DROP FOREIGN KEY f", "UPDATE c SET p = 3 - p", key, "DELETE FROM p WHERE id = 1")
     assert_equal(deployment, schema)
+
+
+@pytest.mark.slow
+def test_a_row_that_has_moved_by_a_partial_image_is_not_deleted(source, postgres, schema, both):
+    source.run(
+        "CREATE TABLE p (id INT PRIMARY KEY) SELECT 1 id UNION SELECT 2",
+        f"CREATE TABLE c (id INT PRIMARY KEY, p INT, n INT, FOREIGN KEY (p) REFERENCES p (id) {CASCADE})",
+        "INSERT INTO c VALUES (1, 1, 0), (2, 1, 0)",
+    )
+    deployment = both().start().catch_up()
+    source.run("SET binlog_row_image = MINIMAL", "BEGIN", "UPDATE c SET p = 2 WHERE id = 1")
+    source.run("DELETE FROM p WHERE id = 1", "COMMIT")
+    assert_equal(deployment, schema, copies=1)
+    assert postgres.run(f"SELECT row_key FROM {schema}.c WHERE op = 'delete'") == [({"id": 2},)]

@@ -32,7 +32,7 @@ class CascadeRows:
         self, folder: Path, tables: TableTracker, rulebook: Rulebook, publisher: Publisher, wanted: list[Patterns]
     ) -> None:
         self._folder, self._tables, self._publisher = folder, tables, publisher
-        self._store = RowStore(folder, publisher.progress.row_index)
+        self._store = RowStore(folder, publisher.progress.row_index, rulebook.hiding_digest)
         self.index = RowIndex(self._store, tables, rulebook, wanted)
         self._is_ahead = False  # the index has rows that are yet to be given to the publisher
         self._codecs: dict[int, tuple[int, TableCodec]] = {}  # with their versions

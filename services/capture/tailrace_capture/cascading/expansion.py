@@ -76,7 +76,11 @@ class Expansion:
         references = [] if self._copy else [*filter(self._can_follow, self._tables.cascading(cascade.child.name))]
         for page in rows.children(cascade.old):
             pairs = _changed(rows.table, page, cascade.assigned)
-            yield self.indexed(_changes(cascade, rows.table, pairs))
+            changes = self.indexed(_changes(cascade, rows.table, pairs))
+            if pending := cascade.child.pending:  # these rows may have another parent by now, and will be read again
+                known = [pair for pair in pairs if pair[1] or rows.key_of(pair[0]).hex() not in pending]
+                changes = _changes(cascade, rows.table, known)
+            yield changes
             for before, after in pairs if references else ():
                 for reference in references:
                     if further := _further(cascade, reference, rows.table, before, after):

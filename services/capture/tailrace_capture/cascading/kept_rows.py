@@ -82,7 +82,7 @@ class KeptRows:
     def apply(self, changes: Sequence[Change]) -> None:
         """Apply row changes, in their order."""
         if self._key:
-            last = {self._key_of(change.after or change.before or []): change.after for change in changes}
+            last = {self.key_of(change.after or change.before or []): change.after for change in changes}
             added = [self._stored(key, row) for key, row in last.items() if row]
             removed = [key for key, row in last.items() if not row]
         else:
@@ -90,7 +90,7 @@ class KeptRows:
             removed = [_digest(change.before) for change in changes if change.before and change.op != Op.INSERT]
         self._store.change(self.stored.number, added, removed)
 
-    def _key_of(self, row: Row) -> bytes:
+    def key_of(self, row: Row) -> bytes:
         return b"".join(map(row.__getitem__, self._key))  # type: ignore[arg-type]
 
     def _stored(self, key: bytes, row: Row) -> Stored:

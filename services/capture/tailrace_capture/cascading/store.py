@@ -32,16 +32,18 @@ class RowStore:
     """Every version of a row has a higher id than the one before, and a trigger keeps those that a commit removes.
 
     `token` names a file and one of its last two commits. If there is no such commit, the store begins empty.
+    So it does if the file was made under another `label`, and that file is removed with all that it has ever held.
     """
 
-    def __init__(self, folder: Path, token: str) -> None:
+    def __init__(self, folder: Path, token: str, label: str = "") -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.state, self.last_id = "", 0
         self._folder, self._file = folder, token.partition("/")[0]
         self._in_use: Collection[int] | None = None  # the sets that the last commit needs, until the others are dropped
         self._changed: set[int] = set()  # the sets that may have removed rows to forget
-        if not self._reopen(token):
-            self._file = f"{FORMAT}-{chance.randbits(64):016x}"
+        prefix = f"{FORMAT}-{label}-"
+        if not (token.startswith(prefix) and self._reopen(token)):
+            self._file = f"{prefix}{chance.randbits(64):016x}"
             self._connect()
         for path in folder.iterdir():
             if not path.name.startswith(self._file):
@@ -57,7 +59,7 @@ class RowStore:
 
     def _reopen(self, token: str) -> bool:
         """Open the token's file. It may be damaged, or locked by a process that has been replaced."""
-        if not (token.startswith(f"{FORMAT}-") and (self._folder / f"{self._file}.sqlite").exists()):
+        if not (self._folder / f"{self._file}.sqlite").exists():
             return False
         with suppress(sqlite3.Error):
             self._connect()

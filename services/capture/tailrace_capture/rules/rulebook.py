@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from hashlib import sha256
 
 from tailrace.config.pipeline import Pipeline
 from tailrace.config.routing import Routing, capture_rule
@@ -100,6 +101,12 @@ class Rulebook:
     @property
     def hides(self) -> bool:
         return bool(self._hiding)
+
+    @property
+    def hiding_digest(self) -> str:
+        """Return a short text that changes with the top-level rules that hide something."""
+        rules = [(glob, rule.spelled(without=["channel"])) for glob, rule in self._pipeline.rules.items() if rule.hides]
+        return sha256(json.dumps(rules).encode()).hexdigest()[:8]
 
     def spelled(self, name: TableName) -> str:
         rule = self._rule(name)
