@@ -168,3 +168,15 @@ def test_a_recopy_deletes_the_rows_that_it_finds_gone(source, schema, audit):
     deleted = [before for op, before, _ in read("t") if op == "delete"]
     expected = [{"a": a, "b": "x", "n": int(a == 2)} for a in (-1, *range(2, 1201))]
     assert sorted(deleted, key=lambda row: row["a"]) == expected
+
+
+@pytest.mark.slow
+def test_a_pipeline_that_starts_without_a_copy_deletes_nothing(source, schema, audit):
+    deployment, read = audit
+    source.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    deployment.start().catch_up().kill()
+    eventually(lambda: deployment.command("destroy", "--yes").returncode == 0)
+    deployment.settings["source"]["start"] = "now"
+    deployment.save()
+    deployment.start()
+    assert sorted(op for op, _, _ in read("t")) == ["copy", *["copy_begun"] * 2, *["copy_done"] * 2]

@@ -109,7 +109,7 @@ class Audit(api.HistoryWriter):
         was = _described(notice.was_named, notice.was) if op in ("alter", "rename", "drop") else None
         now = _described(notice.name, notice.table) if op not in ("drop", "truncate", "copy_done") else None
         if notice.kind is NoticeKind.COPY_BEGUN:
-            self._note_past(notice.name, has_past=notice.name not in self._created)
+            self._note_past(notice.name, has_past=not (notice.kept or notice.name in self._created))
         elif notice.kind is NoticeKind.COPY_DONE and self._note_past(notice.name, has_past=False):
             self._delete_vanished(notice)
         self._created.discard(notice.name)
