@@ -132,3 +132,19 @@ def test_a_message_that_the_broker_refuses_holds_only_its_table(source, schema, 
     assert deployment.command("resume", "out").returncode == 0
     eventually(lambda: deployment.wait().equal)
     assert len(list(read_topic(consumer.address, f"ours.{schema}.big"))) == 1
+
+
+def test_a_cascade_sends_only_its_own_deletes(source, publish, consumer):
+    source.run(
+        "CREATE TABLE p (id INT PRIMARY KEY) SELECT 0 id UNION SELECT 1",
+        "CREATE TABLE t (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)",
+        f"INSERT INTO t VALUES {', '.join(f'({id}, {int(id < 3)})' for id in range(1000))}",
+    )
+    deployment = publish().start().catch_up()
+    source.run("DELETE FROM p WHERE id = 1")
+    deployment.catch_up()
+    assert consumer.read() == sorted(source.run("SELECT * FROM t"))
+    sent = [
+        json.loads(m.value())["payload"] for m in list(read_topic(consumer.address, consumer.topic))[1000:] if m.value()
+    ]
+    assert [(each["op"], each["before"]) for each in sent] == [("d", {"id": id, "p": 1}) for id in range(3)]
