@@ -128,10 +128,12 @@ class Kafka:
         self._partitions.pop(topic, None)
         self._ensure({topic: 1}, creation.COMPACTED)
 
-    def create_topic(self, topic: str, partitions: int, config: dict[str, str]) -> None:
-        """Create a topic. One that exists stays as it is."""
+    def create_topic(
+        self, topic: str, partitions: int, config: dict[str, str], tuning: dict[str, str] | None = None
+    ) -> None:
+        """Create a topic. One that exists stays as it is. `tuning` is left out if the cluster refuses it."""
         self._partitions.pop(topic, None)
-        self._ensure({topic: partitions}, creation.Settings(config))
+        self._ensure({topic: partitions}, creation.Settings(config, tuning or {}))
 
     def grow(self, topic: str, partitions: int) -> None:
         """Add partitions until the topic has that many. Partitions cannot be removed."""

@@ -76,7 +76,9 @@ def client(settings):
 
 def test_a_pipeline_runs_with_an_iam_login_under_a_topic_policy(source, schema, deploy, iam):
     source.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
-    deployment = deploy(f"{schema}.*", targets=["postgres"], kafka=iam)
+    login = {name: value for name, value in iam.items() if name != "bootstrap.servers"}
+    events = {"url": f"kafka://{iam['bootstrap.servers']}/{schema}", "options": {"client": login}}
+    deployment = deploy(f"{schema}.*", targets=["postgres"], others={"events": events}, kafka=iam)
     kafka = Kafka(deployment.pipeline)
     assert (checked := deployment.command("check")).returncode == 0, checked.stdout + checked.stderr
     assert kafka.topic_ids([kafka.state]) == {kafka.state: None}

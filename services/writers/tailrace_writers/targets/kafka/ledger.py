@@ -20,7 +20,7 @@ from tailrace_writers.targets.kafka.messages import Message
 
 FORMAT = 1
 _PARTITIONS = 8  # part of the format: a topic's keys are all in one
-_SETTINGS = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
+_SETTINGS, _TUNING = {"cleanup.policy": "compact"}, {"segment.bytes": str(64 << 20)}
 _LIVE = bytes([FORMAT])
 
 
@@ -30,7 +30,7 @@ class Ledger:
         self._kafka = kafka
 
     def create(self) -> None:
-        self._kafka.create_topic(self.topic, _PARTITIONS, _SETTINGS)
+        self._kafka.create_topic(self.topic, _PARTITIONS, _SETTINGS, _TUNING)
 
     def identity(self) -> str:
         """Return what tells this ledger from one that was deleted."""

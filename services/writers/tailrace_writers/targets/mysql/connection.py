@@ -176,7 +176,7 @@ class Connection:
                 self._link: Any = log_in(self.address)
         except mysql.connector.Error as error:
             self._watchdog.close()
-            raise connection_error(error, str(self.address)) from None
+            raise connection_error(error, self.address) from None
         except TailraceError:
             self._watchdog.close()
             raise

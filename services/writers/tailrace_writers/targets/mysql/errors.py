@@ -6,7 +6,9 @@ A server's message is passed on only if it cannot quote a row.
 from mysql.connector import Error, errorcode
 
 from tailrace.errors import Blocked, Missing, Refused, RefusedRow, TailraceError, Unavailable
+from tailrace.net.aws_login import login_remedy
 from tailrace.net.mysql_login import FILE_REQUEST, refusal
+from tailrace.net.urls import Address
 from tailrace_writers.sql.remedies import CORRECT_ROW_OR_TABLE, CORRECT_THE_TABLE, DROP_THE_INDEX, GRANT_IT
 from tailrace_writers.sql.state import IS_IT_UP
 
@@ -134,11 +136,13 @@ def translated(error: Error, server: str) -> TailraceError:
     return rejected
 
 
-def connection_error(error: Error, server: str) -> TailraceError:
+def connection_error(error: Error, address: Address) -> TailraceError:
+    server = str(address)
     if refused := refusal(error, error.errno, "target", server):
         return refused
     found = translated(error, server)
     if isinstance(found, Unavailable):
         return Unavailable("target", found.cause, IS_IT_UP)
     remedy = "create the database, or leave it out of the URL" if error.errno == 1049 else "correct the target's URL"
+    remedy = login_remedy(address, remedy) if error.errno == 1045 else remedy
     return TailraceError("target", f"{server} refused the connection: {error.msg}", remedy)
