@@ -41,15 +41,6 @@ class Registry(Child):
         """Return where it speaks Confluent's API."""
         return f"http://{HOST}:{self._port}/apis/ccompat/v7"
 
-    def confluent_worker_settings(self) -> dict[str, object]:
-        """Return settings under which the converter reads and writes Confluent's framing and ids."""
-        settings = {"as-confluent": "true", "use-id": "contentId", "headers.enabled": "false", "find-latest": "false"}
-        return self.worker_settings() | {
-            f"{part}.converter.apicurio.registry.{name}": value
-            for part in ("key", "value")
-            for name, value in settings.items()
-        }
-
     def _listens(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex((HOST, self._port)) == 0

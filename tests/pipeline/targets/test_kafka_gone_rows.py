@@ -94,6 +94,28 @@ def test_copies_truncates_and_new_keys_delete_what_is_gone(source, schema, publi
     assert_equal()
 
 
+def test_a_kill_among_the_deletes_and_then_another_topic(source, schema, publish, consumer):
+    def end():
+        return Kafka(deployment.pipeline).true_ends([TopicPartition(consumer.topic, 0)], committed=True)[0]
+
+    source.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (0)")
+    source.run(*(f"INSERT INTO t SELECT id + {1 << power} FROM t" for power in range(14)))
+    deployment = publish().start().catch_up()
+    copied = end()
+    source.run("TRUNCATE t", "INSERT INTO t VALUES (7)")
+    eventually(lambda: end() > copied)
+    deployment.kill("out")
+    deployment.start().catch_up()
+    assert consumer.read() == [(7,)]
+
+    deployment.settings["targets"]["out"]["options"]["topics"] = {"*.t": "{schema}-moved"}
+    deployment.apply()
+    deployment.kill("out")
+    source.run("INSERT INTO t VALUES (8)")
+    deployment.start().catch_up()
+    assert Consumer(consumer.address, f"{schema}-moved").read() == [(7,), (8,)]
+
+
 def test_a_topic_that_was_written_without_a_ledger(source, schema, publish, consumer, kafka_server):
     """Taking it over at a position deletes nothing, and the first copy deletes only what is gone."""
     source.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
