@@ -203,3 +203,15 @@ def test_a_row_that_has_moved_by_a_partial_image_is_not_deleted(source, postgres
     source.run("DELETE FROM p WHERE id = 1", "COMMIT")
     assert_equal(deployment, schema, copies=1)
     assert postgres.run(f"SELECT row_key FROM {schema}.c WHERE op = 'delete'") == [({"id": 2},)]
+
+
+@pytest.mark.slow
+def test_a_cascade_that_sets_a_rules_key_to_null_holds_the_table(source, schema, both):
+    source.run(
+        "CREATE TABLE p (id INT PRIMARY KEY) SELECT 1 id",
+        "CREATE TABLE c (p INT, n INT, UNIQUE (p, n), FOREIGN KEY (p) REFERENCES p (id) ON DELETE SET NULL)",
+        "INSERT INTO c VALUES (1, 1)",
+    )
+    deployment = both(rules={f"{schema}.c": {"key": ["p", "n"]}}).start().catch_up()
+    source.run("DELETE FROM p")
+    eventually(lambda: "a row has NULL in the key" in deployment.log)

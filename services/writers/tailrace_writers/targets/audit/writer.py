@@ -11,6 +11,7 @@ from msgspec.json import encode
 from pydantic import ConfigDict
 
 from tailrace.model.table import Index, IndexPart
+from tailrace.wire import versioned_json
 from tailrace.wire.envelope import Origin
 from tailrace.wire.marks import NoticeKind
 from tailrace_writers import api
@@ -108,21 +109,29 @@ class Audit(api.HistoryWriter):
         op = "recopy_begun" if notice.again else _NOTICES[notice.kind]
         was = _described(notice.was_named, notice.was) if op in ("alter", "rename", "drop") else None
         now = _described(notice.name, notice.table) if op not in ("drop", "truncate", "copy_done") else None
-        if notice.kind is NoticeKind.COPY_BEGUN:
-            self._note_past(notice.name, has_past=not (notice.kept or notice.name in self._created))
-        elif notice.kind is NoticeKind.COPY_DONE and self._note_past(notice.name, has_past=False):
+        if notice.kind is NoticeKind.COPY_DONE and self._note_past(notice.name, has_past=False):
             self._delete_vanished(notice)
-        self._created.discard(notice.name)
         for name in {notice.name, *filter(self.exists, [notice.was_named])}:
             self._insert(name, [(notice.seq, op, notice.origin, None, was, now)])
+        if notice.kind is NoticeKind.COPY_BEGUN:
+            self._note_past(notice.name, has_past=not (notice.kept or notice.name in self._created))
+        self._created.discard(notice.name)
 
     def _note_past(self, name: TableName, *, has_past: bool) -> bool:
-        """Store whether the copy under way began in a history that had rows, and return what was stored before."""
+        """Store whether the copy under way began in a history that had rows, and when. Return the earlier answer."""
         self._begin()
         key = _PAST + digest(*name) + digest(*reversed(name))
-        if bool(found := self._target.load(key).get(key)) != has_past:
-            self._target.store(key, "1" if has_past else None, found.revision if found else 0)
+        if (found := self._target.load(key).get(key)) or has_past:
+            body = versioned_json.dump(self._recorded_at) if has_past else None
+            self._target.store(key, body, found.revision if found else 0)
         return bool(found)
+
+    def _next_time(self) -> datetime:
+        """Return a time that is later than the start of every copy under way, whatever this machine's clock says."""
+        if self._recorded_at == _EPOCH:
+            starts = (versioned_json.load(datetime, entry.body) for entry in self._target.load(_PAST).values())
+            self._recorded_at = max(starts, default=_EPOCH)
+        return max(self._recorded_at + _TICK, datetime.now(UTC).replace(tzinfo=None))
 
     def _delete_vanished(self, notice: Notice) -> None:
         """These deletes share the notice's seq, so each has a time of its own."""
@@ -136,7 +145,8 @@ class Audit(api.HistoryWriter):
             self._insert(notice.name, page, apart=_TICK)
 
     def _insert(self, name: TableName, changes: Iterable[_Change], apart: timedelta = timedelta()) -> None:
-        self._recorded_at = max(self._recorded_at + _TICK, datetime.now(UTC).replace(tzinfo=None))
+        self._begin()
+        self._recorded_at = self._next_time()
 
         def rows() -> Iterator[tuple[Any, ...]]:
             for seq, op, origin, *images in changes:
@@ -144,7 +154,6 @@ class Audit(api.HistoryWriter):
                 texts = (None if each is None else encode(each).decode() for each in images)
                 yield self._recorded_at, seq, op, *_placed(origin), *texts
 
-        self._begin()
         self._target.write(name, batch_of_inserts(self._layout, rows()))
 
     def _begin(self) -> None:

@@ -105,7 +105,7 @@ class Cascades:
                 self._recopy(self._tables.descendants(table.name), f"a cascade passed through {table.name}")
             if moves and (table.copy or table.pending) and _key_can_move(self._tables.table(table)):
                 self._recopy([table], "a cascade moved its keys while it was being read")
-            if table.copy and table.copy.snapshot and table is not child:
+            if table.copy and table.copy.snapshot and table in below:
                 self._recopy([table], "a cascade reached it while it was being read")
 
     def _obstacle(self, tracked: Tracked, *, updated: bool) -> str:
@@ -114,6 +114,8 @@ class Cascades:
         table, keys = ruling.keyed, [key for key in ruling.keyed.foreign_keys if key.cascades]
         setting = [key for key in keys if key.on_delete == "set null" or (updated and key.on_update != "restrict")]
         changed = {column for key in setting for column in key.columns}
+        if any("set null" in (key.on_delete, key.on_update) and set(key.columns) & set(table.key) for key in setting):
+            return f"the key that a rule gives {table.name}"
         expressions = " ".join(column.generated for column in table.columns).lower()
         if any(table.column(column).name.lower() in expressions for column in changed):
             return f"a generated column of {table.name}"
