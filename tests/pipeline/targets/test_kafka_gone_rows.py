@@ -170,3 +170,12 @@ def test_a_cascade_sends_only_its_own_deletes(source, publish, consumer):
         json.loads(m.value())["payload"] for m in list(read_topic(consumer.address, consumer.topic))[1000:] if m.value()
     ]
     assert [(each["op"], each["before"]) for each in sent] == [("d", {"id": id, "p": 1}) for id in range(3)]
+
+
+def test_a_delete_leaves_nothing_under_the_keys_earlier_schema(source, publish, consumer):
+    source.run("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    deployment = publish(partitions=3).start().catch_up()
+    source.run("ALTER TABLE t MODIFY id BIGINT", "DELETE FROM t")
+    deployment.catch_up()
+    compacted = {message.key(): message.value() for message in read_topic(consumer.address, consumer.topic)}
+    assert list(compacted.values()) == [None, None]

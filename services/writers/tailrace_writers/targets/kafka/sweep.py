@@ -65,6 +65,11 @@ class Sweep:
         count = len(partitions_of(self._kafka, topic)) if len(heads) > 1 else 1
         return Partitions(heads, count) if count > 1 else None
 
+    def earlier_heads(self, name: TableName, head: bytes) -> list[bytes]:
+        """Return the other heads that the table's keys have had in this format."""
+        heads = map(bytes.fromhex, (self.record(name) or TopicRecord("")).heads)
+        return [each for each in heads if head and each != head and each[0] == head[0]]
+
     def knows_start(self, name: TableName, topic: str) -> bool:
         return self._current(name, topic).start is not None
 
@@ -78,8 +83,17 @@ class Sweep:
             payload = self._converter.record_in(key, topic)
             return encode(payload, order="sorted") if payload else None
 
-        yield from gone_keys(self._history(record, None if truncated else record.start), identity, DELETES_PER_COMMIT)
-        self.save(name, replace(record, complete=True))
+        ours, foreign = tuple(map(bytes.fromhex, record.heads)) or (b"",), False
+
+        def history() -> Iterator[tuple[bytes, bool, bool]]:
+            nonlocal foreign
+            for entry in self._history(record, None if truncated else record.start):
+                foreign |= not entry[0].startswith(ours)
+                yield entry
+
+        yield from gone_keys(history(), identity, DELETES_PER_COMMIT)
+        # A copy puts no key of another spelling into the ledger, so the topic must be read again while it has one.
+        self.save(name, replace(record, complete=record.complete or not foreign))
 
     def _history(self, record: TopicRecord, start: int | None) -> Iterator[tuple[bytes, bool, bool]]:
         """Yield what the topic says, which Debezium or an earlier release may have written, and then the ledger."""

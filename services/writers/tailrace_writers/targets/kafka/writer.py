@@ -1,6 +1,7 @@
 """Buffers messages, and sends them in the Kafka transaction that stores their position."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from confluent_kafka import Producer
 
@@ -69,6 +70,7 @@ class DebeziumWriter(HistoryWriter):
         self._transactions = Transactions()
         self._messages: dict[TableName, Messages] = {}
         self._partitions: dict[str, Partitions | None] = {}
+        self._earlier_heads: dict[TableName, list[bytes]] = {}
         self._outboxes: dict[TableName, Outbox] = {}
         self._waiting: Spool[tuple[str, list[Message], bool]] = Spool()
         self._waiting_topics: set[str] = set()
@@ -140,7 +142,19 @@ class DebeziumWriter(HistoryWriter):
         messages = self._messages_of(name, table)
         if messages.topic in self._probe.suspects and not self.exists(name):
             raise Missing("target", f"the topic {messages.topic} is gone")
-        self._accept(name, messages.topic, messages.of_events(events, counted), keyed=True)
+        encoded = messages.of_events(events, counted)
+        if self._earlier_heads[name] and self.options.tombstones:
+            encoded = self._with_earlier_keys(name, messages, encoded)
+        self._accept(name, messages.topic, encoded, keyed=True)
+
+    def _with_earlier_keys(self, name: TableName, messages: Messages, encoded: Iterable[Message]) -> Iterator[Message]:
+        """Repeat each tombstone under the key's earlier schemas, since compaction compares bytes."""
+        payload = partial(self._converter.record_in, topic=messages.topic)
+        for message in encoded:
+            yield message
+            if (key := message.key) and not message.live and message.value is None:
+                spellings = (head + key[len(messages.key_head) :] for head in self._earlier_heads[name])
+                yield from (message._replace(key=each) for each in spellings if payload(each) == payload(key))
 
     def notice(self, notice: Notice) -> None:
         name, topic = notice.name, self._names.of(notice.name)
@@ -189,6 +203,7 @@ class DebeziumWriter(HistoryWriter):
             rows = RowFormat(table, self.options)
             messages = Messages(self._names, name, rows, self.options, self._converter)
             self._partitions[messages.topic] = self._sweep.partitions(name, messages.topic, messages.key_head)
+            self._earlier_heads[name] = self._sweep.earlier_heads(name, messages.key_head)
             self._messages[name] = messages
         return self._messages[name]
 
