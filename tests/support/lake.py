@@ -10,6 +10,7 @@ OPTIONS = {
     "master": "local[2]",
     "spark": {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"},
 }
+REGION = "us-east-1"
 
 
 def read(folder):
@@ -18,6 +19,26 @@ def read(folder):
     if not Path(folder, ".hoodie/hoodie.properties").exists():
         return None
     return [row for batch in HudiTable(str(folder)).read() for row in batch.to_pylist()]
+
+
+def read_s3(server, folder):
+    from hudi import HudiTable
+    from pyarrow.fs import FileType, S3FileSystem
+
+    files = S3FileSystem(
+        access_key=server.user, secret_key=server.password, endpoint_override=server.url, region=REGION
+    )
+    if files.get_file_info(f"{server.bucket}/{folder}/.hoodie/hoodie.properties").type is FileType.NotFound:
+        return None
+    storage = {
+        "aws_endpoint": server.url,
+        "aws_allow_http": "true",
+        "aws_region": REGION,
+        "aws_access_key_id": server.user,
+        "aws_secret_access_key": server.password,
+    }
+    table = HudiTable(f"s3://{server.bucket}/{folder}", storage)
+    return [row for batch in table.read() for row in batch.to_pylist()]
 
 
 def commits(folder):
