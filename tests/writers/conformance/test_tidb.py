@@ -5,9 +5,10 @@ from contextlib import closing
 import pymysql
 import pytest
 
-from support.tidb import REAL, TiDB
+from support.tidb import REAL, RealTiDB, TiDB
 from tailrace.net.urls import Address
 from tailrace_control.conformance import Conformance
+from tailrace_control.conformance.rig import Rig, eventually
 from tailrace_writers.targets.mysql.names import qualified, quoted
 
 
@@ -49,3 +50,42 @@ class TestTiDB(Conformance):
         if not REAL:
             assert not self.stand_in.faults
             assert sum(size > 1 << 20 for size in self.stand_in.committed) > 2
+
+    def test_the_scrub_repairs_and_promote_takes_over(self, rig, origin):
+        schema = f"{origin.schema}_shop"
+        origin.run(
+            f"CREATE DATABASE {schema}",
+            f"CREATE TABLE {schema}.clients (id INT AUTO_INCREMENT PRIMARY KEY, flags BIT(64), about JSON)",
+            f"CREATE TABLE {schema}.orders (id INT PRIMARY KEY, client INT, n INT CHECK (n > 0),"
+            " FOREIGN KEY (client) REFERENCES clients (id) ON DELETE CASCADE)",
+            f"CREATE VIEW {schema}.totals AS SELECT COUNT(*) AS n FROM {schema}.orders",
+            f"CREATE TRIGGER {schema}.audit BEFORE INSERT ON {schema}.orders FOR EACH ROW SET @seen = 1",
+            f"CREATE PROCEDURE {schema}.tidy() DO 1",
+            f"INSERT INTO {schema}.clients VALUES (1, ~0, JSON_ARRAY(1.50)), (2, 1, NULL), (70, 0, NULL)",
+            f"DELETE FROM {schema}.clients WHERE id = 70",
+            f"INSERT INTO {schema}.orders VALUES (1, 1, 1), (2, 2, 1)",
+        )
+        target = {"url": rig.settings["targets"]["target"]["url"]}
+        source = rig.settings["source"] | {"tables": [f"{schema}.*"]}
+        settings = {key: value for key, value in rig.settings.items() if key != "name"}
+        settings |= {"source": source, "targets": {"target": target}, "scrub": {"every": "2s", "share": 0.5}}
+        shop = Rig(rig.folder, **settings)
+        with self._running(shop), closing(RealTiDB(target["url"]).connect()) as link, link.cursor() as cursor:
+
+            def rows(sql):
+                cursor.execute(sql)
+                return list(cursor.fetchall())
+
+            shop.catch_up()
+            rows(f"USE {schema}")
+            rows("UPDATE clients SET flags = 7 WHERE id = 1")
+            eventually(lambda: rows("SELECT HEX(flags) FROM clients WHERE id = 1") == [("F" * 16,)], self.patience, 0.5)
+            shop.catch_up()
+            promoted = shop.command("promote", "target", "--yes")
+            assert promoted.returncode == 1, promoted.stdout + promoted.stderr  # it lacks the trigger and the check
+            for said in ("audit: TiDB has no triggers", "accept the check", f"{schema}.clients.about", "is promoted"):
+                assert said in promoted.stdout
+            rows("INSERT INTO clients () VALUES ()")
+            assert cursor.lastrowid > 70
+            rows("DELETE FROM clients WHERE id = 1")
+            assert rows("SELECT n FROM totals") == [(1,)]
