@@ -32,8 +32,12 @@ def check(deployment):
 def test_check_passes_and_changes_nothing(mysql, schema, deploy, table):
     deployment = deploy(f"{schema}.*")
     code, printed = check(deployment)
-    assert (code, printed.splitlines()[1:]) == (0, [f"{deployment.name} is ready: 1 tables to mysql, postgres"])
-    assert printed.startswith("note: kafka: 7d of topics take roughly ")
+    *places, size, verdict = printed.splitlines()
+    assert (code, verdict) == (0, f"{deployment.name} is ready: 1 tables to mysql, postgres")
+    assert places == [
+        f"note: target: {name}: it will have 1 table in the schema {schema}" for name in deployment.targets
+    ]
+    assert size.startswith("note: kafka: 7d of topics take roughly ")
     assert mysql.tables(schema) == {}
 
 

@@ -71,7 +71,7 @@ def test_promote_with_the_source_up_and_then_with_all_down(source, schema, deplo
             f"foreign key {schema}.orders.broken: some of its rows have no parent",
             f"foreign key {schema}.orders.outside: its parent {schema}.unselected is not in the target",
             f"view {schema}.totals: the inventory has only its name",
-            "The source has cdc@127.0.0.1",
+            " cdc@127.0.0.1",
             "triggers that its user cannot see",
             "lacks 2 of the source's guards",
         ):

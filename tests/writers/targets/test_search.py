@@ -21,6 +21,7 @@ from tailrace_control.local.server import HOST
 from tailrace_writers.api import Handover
 from tailrace_writers.connection.memory_store import MemoryStore
 from tailrace_writers.connection.target import Target
+from tailrace_writers.targets.http import Unauthorized
 from tailrace_writers.targets.search import SearchWriter, client
 from tailrace_writers.targets.search.documents import document_id
 from tailrace_writers.targets.search.indexes import alias_of
@@ -135,7 +136,7 @@ def test_a_request_that_is_too_large_is_halved(scripted):
         ([items(201, 429, type="cluster_block_exception")], Blocked),
         ([items(403, 403, type="security_exception")], Refused),
         ([items(201, 409, type="version_conflict_engine_exception")], Missing),
-        ([(401, {})], TailraceError),
+        ([(401, {})], Unauthorized),
     ],
 )
 def test_every_item_is_checked(scripted, script, error):
