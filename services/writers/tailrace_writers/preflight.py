@@ -46,10 +46,10 @@ def target_findings(
 
 
 def _cascades(name: str, tables: Sequence[Table]) -> Iterator[Finding]:
-    for table in tables:
-        if any(key.cascades for key in table.foreign_keys):
-            cause = f"{name} cannot carry out a foreign key's cascade, so one that reaches {table.name} copies it again"
-            yield Finding(TailraceError("target", cause, "MySQL 9.6 and later log the rows of cascades"), Severity.NOTE)
+    if children := [t.name for t in tables if t.engine == "innodb" and any(key.cascades for key in t.foreign_keys)]:
+        which = f"{children[0]}" + f" and of {len(children) - 1} more" * (len(children) > 1)
+        cause = f"{name} gets cascades as rows, so before MySQL 9.6 capture keeps the rows of {which} on its disk"
+        yield Finding(TailraceError("target", cause), Severity.NOTE)
 
 
 def _new_tables(target: Target, pipeline: Pipeline, name: str, tables: Sequence[Table]) -> Iterator[Finding]:

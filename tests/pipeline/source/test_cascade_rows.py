@@ -84,7 +84,9 @@ def last_rows(postgres, schema, table):
 
 def test_each_changed_row_is_sent_in_its_parents_transaction(source, postgres, schema, both):
     shops(source, 40)
-    deployment = both().start().catch_up()
+    deployment = both()
+    assert f"keeps the rows of {schema}.item and of 4 more on its disk" in deployment.command("check").stdout
+    deployment.start().catch_up()
     source.run("DELETE FROM shop WHERE code = 'se1'")
     deployment.catch_up()
     changed = "SELECT op, row_before, row_after, source_position FROM {} WHERE op IN ('delete', 'update') ORDER BY seq"
