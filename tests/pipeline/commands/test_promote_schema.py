@@ -184,7 +184,7 @@ def test_a_missing_guard_is_listed_once_until_it_is_added(source, postgres, sche
     assert "is ready" in promote(deployment, "postgres")
 
 
-def test_an_adopted_table_gets_only_its_counters(source, postgres, schema, deploy, tmp_path):
+def test_an_adopted_table_gets_only_its_counters_and_defaults(source, postgres, schema, deploy, tmp_path):
     if source.value("SELECT VERSION()").startswith("5."):
         pytest.skip("MySQL 5.7 has no checks")
     source.run(
@@ -207,7 +207,7 @@ def test_an_adopted_table_gets_only_its_counters(source, postgres, schema, deplo
     ]
     assert listed == [f"check constraint {schema}.t.small", f"unique key {schema}.t.one_label"]
     assert "set aside: foreign key (1)" in printed
-    assert postgres.run(f"INSERT INTO {schema}.t (n) VALUES (2) RETURNING id, label") == [(8, None)]
+    assert postgres.run(f"INSERT INTO {schema}.t (n) VALUES (2) RETURNING id, label") == [(8, "x")]
     with pytest.raises(REFUSED):
         postgres.run(f"INSERT INTO {schema}.t (parent) VALUES (404)")
     postgres.run(*script.read_text().split(";\n"))

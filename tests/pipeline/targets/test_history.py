@@ -79,8 +79,9 @@ def test_a_gap_is_a_row_and_a_strangers_table_is_left_alone(source, mysql, schem
     deployment.kill()
     expire(deployment)
     deployment.start().catch_up()
-    ops = [op for (op,) in mysql.run(f"SELECT op FROM {schema}.t ORDER BY seq")]
-    assert ops[:3] == ["copy_begun", "copy", "copy_done"] and ops[-3:] == ["recopy_begun", "copy", "copy_done"]
+    ops = [op for (op,) in mysql.run(f"SELECT op FROM {schema}.t ORDER BY seq, recorded_at")]
+    assert ops[:3] == ["copy_begun", "copy", "copy_done"]
+    assert ops[-4:] == ["recopy_begun", "copy", "delete", "copy_done"]
 
     mysql.run(f"CREATE TABLE {schema}.theirs (id INT)")
     source.run("CREATE TABLE theirs (id INT)")
