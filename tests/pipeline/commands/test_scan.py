@@ -6,6 +6,7 @@ from itertools import islice
 import pytest
 
 from support.load import numbers
+from support.waiting import eventually
 from tailrace.compare.readers import WHOLE, Expected, Wanted
 from tailrace.model.table import Column, Kind, Table, TableName, Type
 from tailrace.runtime.status_store import StatusStore
@@ -126,8 +127,11 @@ def check_steps(comparer, schema, table, source, mysql, postgres):
         return scanning.steps()
 
     def assert_idle():
-        for server in (source, mysql):
-            assert server.run(f"SELECT 1 FROM performance_schema.metadata_locks WHERE object_schema = '{schema}'") == []
+        locks = (  # InnoDB's own threads take such locks too, to purge rows and renew statistics
+            "SELECT lock_type FROM performance_schema.metadata_locks JOIN performance_schema.threads"
+            f" ON thread_id = owner_thread_id WHERE object_schema = '{schema}' AND type = 'FOREGROUND'"
+        )
+        eventually(lambda: source.run(locks) == mysql.run(locks) == [], 5)
         busy = "state IN ('active', 'idle in transaction') AND query LIKE ANY (ARRAY['%FETCH%', '%DECLARE%'])"
         assert postgres.run(f"SELECT 1 FROM pg_stat_activity WHERE {busy} AND pid <> pg_backend_pid()") == []
 
