@@ -35,7 +35,7 @@ class CascadeRows:
         self._store = RowStore(folder, publisher.progress.row_index, rulebook.hiding_digest)
         self.index = RowIndex(self._store, tables, rulebook, wanted)
         self._is_ahead = False  # the index has rows that are yet to be given to the publisher
-        self._codecs: dict[int, tuple[int, TableCodec]] = {}  # with their versions
+        self._codecs: dict[int, TableCodec] = {}
         publisher.on_notice, publisher.on_publish = self._note, self._commit
 
     @classmethod
@@ -94,9 +94,9 @@ class CascadeRows:
 
     def _codec(self, table_id: int) -> TableCodec:
         tracked = self._tables.by_id[table_id]
-        if self._codecs.get(table_id, (0,))[0] != tracked.version:
-            self._codecs[table_id] = tracked.version, self._tables.codecs.of(self._tables.published(tracked))
-        return self._codecs[table_id][1]
+        if table_id not in self._codecs or self._codecs[table_id].definition.version != tracked.version:
+            self._codecs[table_id] = self._tables.codecs.of(self._tables.published(tracked))
+        return self._codecs[table_id]
 
     def _note(self, notice: Notice) -> None:
         for subject in notice.subjects:

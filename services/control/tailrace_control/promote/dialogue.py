@@ -71,7 +71,7 @@ class Dialogue:
             promotion.seal(reach)
         self._complete()
         if choices.way_back:
-            say(*choices.way_back.prepare(promotion.tables()))
+            say(*choices.way_back.prepare())
         completion.apply("during", events=True)
         self._list_gaps()
         self._announce(reach, time.monotonic() - began)

@@ -46,7 +46,7 @@ class WayBack:
         self._file, self._pipeline, self._target, self._path = file, pipeline, target_name, path
         self._name = f"{pipeline.name[:43]}-back"
         self._content: dict[str, Any] = {}
-        self._was_sealed, self._rounds_no_times = True, False
+        self._was_sealed = True
         self._tables: list[ReplicatedTable] = []
 
     def check(self, tables: list[ReplicatedTable], shortfalls: list[str]) -> None:
@@ -57,7 +57,6 @@ class WayBack:
             cause = f"a way back would delete the rows that the target lacks: {shortfalls[0]}"
             raise TailraceError("tailrace", cause, "leave out --way-back")
         self._tables = tables
-        self._rounds_no_times = self._pipeline.targets[self._target].url.lower().startswith("postgres")
         refuse_lossy_rules(self._pipeline, self._target, tables)
         with closing(connect(self._pipeline, self._target)) as target:
             self._was_sealed = is_sealed(target)
@@ -82,12 +81,12 @@ class WayBack:
         for event in (item for item in inventory.items if item.kind == EVENT):
             name = backticked(event.schema, event.name)
             yield f"the old primary must not write by itself. In the pause, run there: ALTER EVENT {name} DISABLE"
-        routing = Routing(self._pipeline, self._target)
+        routing, settings = Routing(self._pipeline, self._target), self._pipeline.targets[self._target]
         own = [routing.rule(table.source.name).options or {} for table in self._tables]
         for option in _LOSSY_OPTIONS:
-            if any(each.get(option, "hold") != "hold" for each in (self._pipeline.targets[self._target].options, *own)):
+            if any(each.get(option, "hold") != "hold" for each in (settings.options, *own)):
                 yield f"the values that the option `{option}` has changed will be changed in the old primary too."
-        if (coarse := [*_coarse_times(self._tables)]) and self._rounds_no_times:
+        if settings.url.lower().startswith("postgres") and (coarse := [*_coarse_times(self._tables)]):
             yield (
                 f"a time with more digits than its old column has, such as now(), will hold its table. To be safe, "
                 f"give these 6 digits in the old primary first: {', '.join(coarse[:20])}{', ...' * (len(coarse) > 20)}"
@@ -106,7 +105,7 @@ class WayBack:
             return source_of(everything.model_copy(update={"source": source})).check(first=False).tables
         return []
 
-    def prepare(self, tables: list[ReplicatedTable]) -> list[str]:
+    def prepare(self) -> list[str]:
         """Write the file. Call it after `check`, when the target is sealed and the application has yet to write."""
         start = self._content["source"]["start"] = self._start()
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self._path.parent, delete=False) as file:
