@@ -5,13 +5,14 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
+from confluent_kafka import murmur2
+
 from tailrace.errors import TailraceError
 from tailrace.model.table import Definition
 from tailrace.topics.scan import Head, Scanner, whole_events
 from tailrace.topics.state_topic import Part
 from tailrace.wire import versioned_json
 from tailrace.wire.marks import Mark, Notice
-from tailrace_control.trace.keys import murmur2
 
 
 class Archive:
@@ -53,7 +54,7 @@ class Archive:
         for schema, key in keys:
             if count := scanner.partitions.get(topic := scanner.kafka.changes(schema)):
                 for among in {count, 1, min(count, scanner.kafka.topics.partitions)}:  # it may have been grown
-                    places.setdefault((topic, murmur2(key) % among), set()).add(key)
+                    places.setdefault((topic, murmur2(key, among)), set()).add(key)
         for place, wanted in places.items():
             values = (message.value() or b"" for message in scanner.messages(*place) if message.key() in wanted)
             yield from whole_events(values, self._counts)

@@ -139,16 +139,3 @@ def kafka_key(definition: Definition, row: values.Image | None) -> bytes:
     name = values.encode([_NAME], [str(table.name)])[1:]  # without its union's branch
     keyed = b"\2" + key if 0 < len(key) <= MAX_KEY_BYTES else b"\0"
     return b"\0" + definition.key_schema_id.to_bytes(4) + name + keyed
-
-
-def murmur2(key: bytes) -> int:
-    """Return the hash of Kafka's Java partitioner, made positive."""
-    factor, mask, whole = 0x5BD1E995, 0xFFFFFFFF, len(key) & ~3
-    state = 0x9747B28C ^ len(key)
-    for (word,) in struct.iter_unpack("<I", key[:whole]):
-        mixed = word * factor & mask
-        state = (state * factor ^ (mixed ^ mixed >> 24) * factor) & mask
-    if key[whole:]:
-        state = (state ^ int.from_bytes(key[whole:], "little")) * factor & mask
-    state = (state ^ state >> 13) * factor & mask
-    return int(state ^ state >> 15) & 0x7FFFFFFF

@@ -5,7 +5,7 @@ A key begins with a head that has the schema or its id, and Kafka's partitioner 
 
 from collections.abc import Sequence
 
-from aiokafka.partitioner import murmur2  # type: ignore[import-untyped]  # Faust's client
+from confluent_kafka import murmur2
 
 BY_KEY = -1  # leaves the choice to the client
 
@@ -18,5 +18,5 @@ class Partitions:
     def of(self, key: bytes | None) -> int:
         for head in self._later:
             if key and key.startswith(head):
-                return int(murmur2(self._first + key[len(head) :]) & 0x7FFFFFFF) % self._count
+                return murmur2(self._first + key[len(head) :], self._count)
         return BY_KEY
