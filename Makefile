@@ -25,16 +25,16 @@ test: setup
 test-fast: setup
 	$(PYTEST) -m "not server and not slow and not toolkit and not smoke" $(ARGS)
 
-smoke: setup .venv/.hudi
+smoke: setup .venv/.hudi .venv/.engines
 	$(PYTEST) -m smoke $(ARGS)
 
-test-all: setup .venv/.hudi .venv/.django
+test-all: setup .venv/.hudi .venv/.engines .venv/.django
 	$(BIN)/pytest $(ARGS)
 
 test-matrix: setup
 	$(WITH_TESTS) $(BIN)/python -m matrix $(ARGS)
 
-bench: setup $(if $(filter hudi all,$(ARGS)),.venv/.hudi)
+bench: setup $(if $(filter hudi all,$(ARGS)),.venv/.hudi) $(if $(filter clickhouse all,$(ARGS)),.venv/.engines)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 simulate: setup
@@ -56,6 +56,7 @@ lock: build/uv/bin/uv
 	$(COMPILE) --extra dev --output-file requirements.lock $(ARGS)
 	$(COMPILE) --extra fuzz $(BEYOND_DEV) --output-file requirements-fuzz.lock $(ARGS)
 	$(COMPILE) --extra dev-hudi $(BEYOND_DEV) --output-file requirements-hudi.lock $(ARGS)
+	$(COMPILE) --extra dev-engines $(BEYOND_DEV) --output-file requirements-engines.lock $(ARGS)
 	$(COMPILE) --extra dev-django $(BEYOND_DEV) --output-file requirements-django.lock $(ARGS)
 
 $(BIN)/pip:
@@ -72,6 +73,10 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.django: requirements-django.lock .venv/.packages
+	$(INSTALL) --no-compile --require-hashes --requirement $<
+	@touch $@
+
+.venv/.engines: requirements-engines.lock .venv/.packages
 	$(INSTALL) --no-compile --require-hashes --requirement $<
 	@touch $@
 
