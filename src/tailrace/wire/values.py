@@ -23,7 +23,7 @@ _NULL, _VALUE, _RAW = range(3)
 _EXACT = Context(prec=MAX_PREC)
 _MICROSECOND = timedelta(microseconds=1)
 # Each temporal kind's origin and unit.
-_SCALES: dict[Kind, tuple[Any, timedelta]] = {
+SCALES: dict[Kind, tuple[Any, timedelta]] = {
     Kind.DATE: (date(1970, 1, 1), timedelta(days=1)),
     Kind.DATETIME: (datetime(1970, 1, 1), _MICROSECOND),
     Kind.TIMESTAMP: (datetime(1970, 1, 1, tzinfo=UTC), _MICROSECOND),
@@ -94,15 +94,15 @@ def _read(avro: Any, column: Column) -> Any:
         return RawText(avro.read_bytes(), avro.read_utf8() if avro.read_long() else None)
     if branch == _RAW and kind is Kind.DECIMAL and (avro.read_bytes(), avro.read_long()) == (_NAN.data, 0):
         return Decimal("NaN")
-    if branch == _RAW and kind in _SCALES:
+    if branch == _RAW and kind in SCALES:
         return avro.read_utf8()
     if branch != _VALUE:
         raise Corrupt()
     if is_decimal(column.type):
         unscaled = int.from_bytes(avro.read_bytes(), signed=True)
         return Decimal(unscaled).scaleb(-column.type.scale, _EXACT) if kind is Kind.DECIMAL else unscaled
-    if kind in _SCALES:
-        origin, unit = _SCALES[kind]
+    if kind in SCALES:
+        origin, unit = SCALES[kind]
         return origin + unit * avro.read_long()
     match kind:
         case Kind.INTEGER | Kind.YEAR:
@@ -124,7 +124,7 @@ def _write(avro: Any, column: Column, value: Any) -> None:
     kind = column.type.kind
     if kind is Kind.DECIMAL and isinstance(value, Decimal) and value.is_nan():
         value = _NAN
-    raw = isinstance(value, RawText) or (kind in _SCALES and isinstance(value, str))
+    raw = isinstance(value, RawText) or (kind in SCALES and isinstance(value, str))
     avro.write_long(_NULL if value is None else _RAW if raw else _VALUE)
     if value is None:
         return
@@ -136,8 +136,8 @@ def _write(avro: Any, column: Column, value: Any) -> None:
     elif is_decimal(column.type):
         unscaled = int(Decimal(value).scaleb(column.type.scale, _EXACT))
         avro.write_bytes(unscaled.to_bytes(max(unscaled, ~unscaled).bit_length() // 8 + 1, signed=True))  # as keys are
-    elif kind in _SCALES and not raw:
-        origin, unit = _SCALES[kind]
+    elif kind in SCALES and not raw:
+        origin, unit = SCALES[kind]
         avro.write_long((value - origin) // unit)
     elif kind in (Kind.INTEGER, Kind.YEAR):
         avro.write_long(value)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from tailrace.errors import TailraceError
@@ -10,8 +12,9 @@ from tailrace.wire.envelope import Origin
 from tailrace.wire.events import Op
 from tailrace.wire.marks import NoticeKind
 from tailrace_writers.api.spelling import Irregular, refuse_irregular
+from tailrace_writers.kernel.columns import seq_column
 from tailrace_writers.kernel.fold import Batch
-from tailrace_writers.kernel.objects import Decoder, seqs
+from tailrace_writers.kernel.objects import Decoder
 
 
 class Drift(NamedTuple):
@@ -41,10 +44,14 @@ class Rows:
     @cached_property
     def seqs(self) -> list[int]:
         """Return the seq of each row's last change. For one key it never falls, except in a replay."""
-        return seqs(self.batch, **self._which)
+        return memoryview(self._seq_column).cast("q").tolist()
+
+    @cached_property
+    def _seq_column(self) -> bytes:
+        return seq_column(self.batch, **self._which)
 
     def __len__(self) -> int:
-        return len(self.seqs)
+        return len(self._seq_column) // 8
 
     def tuples(self, **how: Any) -> list[tuple[Any, ...]]:
         return Decoder(self.batch.layout.table, **how).rows(self.batch, **self._which)
@@ -61,15 +68,27 @@ class Rows:
         return list(zip(*(columns[table.positions[column]] for column in table.key), strict=True))
 
     def arrow(self, irregular: Irregular = refuse_irregular) -> Any:
-        """Return a `pyarrow.Table` with the types of `api.arrow.arrow_type`.
+        """Return a `pyarrow.Table` with the types of `api.arrow.arrow_type`. No Python runs for each value.
 
-        Raise RefusedRow for a value they cannot hold.
+        Raise RefusedRow for a value they cannot hold, or a key that could be taken for another.
         """
-        try:
-            from tailrace_writers.api.arrow import arrow_table
-        except ModuleNotFoundError:
-            raise TailraceError("tailrace", "pyarrow is not installed", "pip install 'tailrace[arrow]'") from None
-        return arrow_table(self.batch.layout.table, self, irregular)
+        return _arrow().arrow_table(self.batch, self.batch.layout.table.columns, irregular, **self._which)
+
+    def arrow_keys(self, irregular: Irregular = refuse_irregular) -> Any:
+        """Return what `keys` does, as a `pyarrow.Table`."""
+        table = self.batch.layout.table
+        return _arrow().arrow_table(self.batch, table.key_columns or table.columns, irregular, **self._which)
+
+    def arrow_seqs(self) -> Any:
+        """Return `seqs` as an Arrow array of int64."""
+        return _arrow().arrow_seqs(self._seq_column)
+
+
+def _arrow() -> ModuleType:
+    try:
+        return import_module("tailrace_writers.api.arrow")
+    except ModuleNotFoundError:
+        raise TailraceError("tailrace", "pyarrow is not installed", "pip install 'tailrace[arrow]'") from None
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,3 @@ class Decoder:
 
     def events(self, batch: Batch, make: type[_Event]) -> list[_Event]:
         """Return all events that were added to the batch, unfolded. `make` has the fields of `api.Event`."""
-
-def seqs(batch: Batch, *, removed: bool, present: bool) -> list[int]:
-    """Return the seq of the last event of each row of `Decoder.rows`."""

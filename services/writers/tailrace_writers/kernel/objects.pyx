@@ -227,16 +227,3 @@ cdef class Decoder:
             return Decimal(text(r))
         whole = int.from_bytes(blob(r), "big", signed=codec != BITS)
         return Decimal(whole).scaleb(-self.columns[place].type.scale, EXACT) if codec == DECIMAL else whole
-
-
-def seqs(Batch batch not None, *, bint removed, bint present):
-    cdef Change* change
-    cdef Reader event
-    cdef size_t i
-    cdef list found = []
-    for i in range(batch.size):
-        change = &batch.changes[i]
-        if present if change.row.count > 0 else removed:
-            event = change.event
-            found += [read_head(&event).seq] * max(change.row.count, -change.row.count)
-    return found
