@@ -1,0 +1,157 @@
+"""One connection to ClickHouse, over HTTP."""
+
+import json
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import clickhouse_connect
+import pyarrow as pa  # type: ignore[import-untyped]
+import urllib3
+from clickhouse_connect.driver.exceptions import ClickHouseError
+from clickhouse_connect.driver.external import ExternalData
+
+from tailrace.net.tls import is_loopback
+from tailrace.net.urls import Address
+from tailrace_writers.api import TailraceError
+from tailrace_writers.targets.clickhouse.errors import translated
+from tailrace_writers.targets.clickhouse.names import quoted
+from tailrace_writers.targets.clickhouse.options import ClickHouseOptions
+
+KEYS = "_tailrace_keys"  # the temporary table that a query's `Keys` are in
+OLDEST = (24, 8)
+
+_PLAIN_PORT, _TLS_PORT = 8123, 8443
+_SECONDS = 600
+
+# These are sent with every statement, since a user's profile could otherwise cut results short or lose rows.
+_SETTINGS = {
+    "async_insert": 0,
+    "final": 0,
+    "input_format_null_as_default": 1,  # for the columns that a tombstone lacks
+    "limit": 0,
+    "max_partitions_per_insert_block": 0,
+    "output_format_arrow_string_as_string": 0,
+    "output_format_json_quote_64bit_integers": 0,
+    "read_overflow_mode": "throw",
+    "result_overflow_mode": "throw",
+    "set_overflow_mode": "throw",
+    "timeout_overflow_mode": "throw",
+    "use_query_cache": 0,
+    "wait_end_of_query": 1,  # so that an error never follows part of a result
+}
+
+logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)  # it repeats what we report
+
+
+class Keys(NamedTuple):
+    """Rows that are sent along with a query."""
+
+    rows: Any
+    structure: str
+
+
+class _Pool(urllib3.PoolManager):
+    def urlopen(self, method: str, url: str, redirect: bool = True, **how: Any) -> Any:  # type: ignore[override]
+        """Follow no redirect, which could take rows to another host, and repeat no statement."""
+        return super().urlopen(method, url, redirect=False, **how | {"retries": False})
+
+
+class Client:
+    def __init__(self, url: str, options: ClickHouseOptions) -> None:
+        self._address = address = Address.parse(url)
+        if address.query or address.database or not address.host:
+            remedy = "write it as clickhouse://user:password@host:8443; a `rename` rule chooses the database"
+            raise TailraceError("pipeline file", f"{address} has a database or parameters, or no host", remedy)
+        self.options = options
+        plain = address.port == _PLAIN_PORT or (address.port != _TLS_PORT and is_loopback(address.host))
+        self._context = options.context(by_default=not plain)
+        self._pool = _Pool(ssl_context=self._context)
+        self.on_cluster = f" ON CLUSTER {quoted(options.cluster)}" if options.cluster else ""
+
+    @cached_property
+    def _driver(self) -> Any:
+        user, password = self.options.login(self._address)
+        settings = dict(_SETTINGS)
+        if self.options.replicates:  # a read then fails on a replica that lacks an acknowledged insert
+            settings |= {"insert_quorum": self.options.quorum, "insert_quorum_parallel": 0}
+            settings |= {"select_sequential_consistency": 1}
+        driver = clickhouse_connect.get_client(
+            interface="https" if self._context else "http",
+            host=self._address.host,
+            port=self._address.port or (_TLS_PORT if self._context else _PLAIN_PORT),
+            username=user or "default",
+            password=password,
+            pool_mgr=self._pool,
+            compress=False,
+            autogenerate_session_id=False,
+            send_receive_timeout=_SECONDS,
+            client_name="tailrace",
+        )
+        if tuple(map(int, driver.server_version.split(".")[:2])) < OLDEST:
+            cause = f"{self._address} is ClickHouse {driver.server_version}"
+            raise TailraceError("target", cause, "upgrade it to {}.{} or later".format(*OLDEST))
+        for name, value in settings.items():
+            if (known := driver.server_settings.get(name)) and known.readonly:
+                if known.value != str(value):
+                    cause = f"the user's profile does not let the writer set {name} to {value}"
+                    raise TailraceError("target", cause, "give the user a profile without that constraint")
+            else:
+                driver.set_client_setting(name, value)
+        return driver
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def run(self, sql: str, subject: str) -> None:
+        with self._faults(subject):
+            self._driver.raw_query(sql)
+
+    def rows(self, sql: str, subject: str = "a query of its catalog") -> list[list[Any]]:
+        with self._faults(subject):
+            found: list[list[Any]] = json.loads(self._driver.raw_query(sql, fmt="JSONCompact"))["data"]
+        return found
+
+    def arrow(self, sql: str, subject: str, keys: Keys | None = None) -> Any:
+        with self._faults(subject):
+            sent = keys and ExternalData(
+                file_name=KEYS, data=to_stream(keys.rows), fmt="ArrowStream", structure=keys.structure
+            )
+            return from_stream(self._driver.raw_query(sql, fmt="ArrowStream", external_data=sent))
+
+    def batches(self, sql: str, subject: str, rows: int) -> Iterator[Any]:
+        """Yield a result of any size. It goes by way of a file, since the server gives up on a slow reader."""
+        with tempfile.TemporaryFile() as file:
+            with self._faults(subject):
+                reply = self._driver.raw_stream(sql, fmt="ArrowStream", settings={"max_block_size": rows})
+                with closing(reply):
+                    shutil.copyfileobj(reply, file)
+            file.seek(0)
+            yield from (pa.Table.from_batches([batch]) for batch in pa.ipc.open_stream(file))
+
+    def insert(self, table: str, rows: Any, subject: str, query_id: str) -> None:
+        with self._faults(subject):
+            self._driver.raw_insert(table, rows.column_names, to_stream(rows), {"query_id": query_id}, "ArrowStream")
+
+    @contextmanager
+    def _faults(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except (ClickHouseError, urllib3.exceptions.HTTPError, json.JSONDecodeError, pa.ArrowInvalid) as error:
+            raise translated(error, str(self._address), subject) from None
+
+
+def to_stream(rows: Any) -> bytes:
+    """Return the rows as one batch, which the server makes one block of."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as stream:
+        stream.write_table(rows.combine_chunks())
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def from_stream(data: bytes) -> Any:
+    return pa.ipc.open_stream(data).read_all()
