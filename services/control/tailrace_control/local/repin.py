@@ -33,6 +33,15 @@ CONDA = {
 MAVEN = {
     "kafka": ["org.apache.kafka:kafka_2.13:4.4.0", "org.slf4j:slf4j-simple:1.7.36"],
     "connect": ["org.apache.kafka:connect-runtime:4.4.0", "org.slf4j:slf4j-simple:1.7.36"],
+    "iceberg-rest": [
+        "org.apache.iceberg:iceberg-core:1.10.1",
+        "org.apache.iceberg:iceberg-core:1.10.1:tests",
+        "org.apache.hadoop:hadoop-client-api:3.4.1",
+        "org.apache.hadoop:hadoop-client-runtime:3.4.1",
+        "org.eclipse.jetty:jetty-servlet:11.0.26",
+        "org.slf4j:slf4j-simple:2.0.17",
+        "org.xerial:sqlite-jdbc:3.50.3.0",
+    ],
     "avro-converter": ["io.apicurio:apicurio-registry-utils-converter:2.6.13.Final"],
 }
 MAVEN_ARCHIVES = {
@@ -40,6 +49,7 @@ MAVEN_ARCHIVES = {
     "elasticsearch": ["org.elasticsearch.distribution.integ-test-zip:elasticsearch:8.19.4:zip"],
     "s3a": ["org.apache.hadoop:hadoop-aws:3.4.1:jar", "software.amazon.awssdk:bundle:2.24.6:jar"],
     "hudi": ["org.apache.hudi:hudi-spark4.0-bundle_2.13:1.2.1:jar"],
+    "iceberg-spark": ["org.apache.iceberg:iceberg-spark-runtime-4.0_2.13:1.10.1:jar"],
     "debezium": [
         f"io.debezium:debezium-connector-{name}:3.6.0.Final:tar.gz:plugin" for name in ("mysql", "postgres", "jdbc")
     ],
@@ -63,7 +73,8 @@ def solve_conda(name: str, platform: str) -> list[Pin]:
 
 def solve_maven(name: str) -> list[Pin]:
     artifact = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
-    dependencies = "".join(f"<dependency>{artifact.format(*spec.split(':'))}</dependency>" for spec in MAVEN[name])
+    dependency = f"<dependency>{artifact}<classifier>{{}}</classifier></dependency>"
+    dependencies = "".join(dependency.format(*spec.split(":"), "") for spec in MAVEN[name])
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "pom.xml").write_text(
             f"<project><modelVersion>4.0.0</modelVersion>{artifact.format('tailrace', 'pins', '1')}"

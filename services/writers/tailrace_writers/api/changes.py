@@ -31,6 +31,15 @@ class Drift(NamedTuple):
         return Drift(self.missing + other.missing, self.surplus + other.surplus)
 
 
+class Progress(NamedTuple):
+    """How far a connection's changes reach in the stream."""
+
+    pipeline: str = ""  # its id, which changes when seqs begin again
+    seq: int = 0
+    position: str = ""  # a binlog file and offset, or an LSN; empty for a feed, and until a mark has been read
+    gtids: str = ""
+
+
 class Rows:
     """A set of rows. Every method gives them in the same order.
 

@@ -11,7 +11,7 @@ from tailrace.errors import Refused, TailraceError
 from tailrace.model.table import POSTGRESQL_ENGINE, Table, TableName, double_quoted
 from tailrace.sections import Section
 from tailrace_writers.api.additions import Addition, Handover, would_lose
-from tailrace_writers.api.changes import Changes, Drift, Events, Notice
+from tailrace_writers.api.changes import Changes, Drift, Events, Notice, Progress
 from tailrace_writers.api.store import Intents, Store
 
 
@@ -48,6 +48,9 @@ class BaseWriter(ABC):
 
     intents: Intents
     """The runtime sets this before `start`. It lets a writer without a `store` finish what its predecessor began."""
+
+    progress = Progress()
+    """The runtime sets this before it flushes rows or changes a schema, for a target that records it with them."""
 
     ahead = 0
     """For a target that refuses a write older than what it has: the highest stored seq that has blocked a write.

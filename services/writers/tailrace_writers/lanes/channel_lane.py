@@ -220,6 +220,7 @@ class ChannelLane(Lane):
 
     def _change_schema(self, notice: Notice, records: dict[int, TableRecord]) -> Changes:
         target, self._second = self._second or self.context.connect(), None
+        target.writer.progress = self.progress(notice.seq)
         proof, number = self.context.state_store.proof(self._key), self.position.number
         outcome = in_background(lambda: carry_out(self.context, target, notice, number, records, proof))
         self._sync.schema_change = f"{notice.kind} {', '.join(str(record.name) for record in records.values())}"

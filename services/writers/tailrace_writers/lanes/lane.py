@@ -162,6 +162,7 @@ class Lane(LaneProgress):
         if item.barrier and relation is not Relation.SAME:
             self.pass_barrier(item)
         self.finished, self._inside_mark, self.transaction.letters.mark = mark.finished, True, mark.number
+        self.mark = mark
         self.position = replace(self.position, offset=offset, mark_id=mark.id, number=mark.number, time=mark.time)
         if relation is not Relation.SAME:
             opening = item.opens and (not was.mark_id or was.offset is None)

@@ -4,8 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from tailrace.model.position import LogPosition
 from tailrace.runtime import clock
 from tailrace.topics.requests import Request
+from tailrace.wire.marks import Mark
+from tailrace_writers.api.changes import Progress
 from tailrace_writers.lanes.commit_timer import CommitTimer
 from tailrace_writers.rows.transaction import Transaction
 from tailrace_writers.state.context import Context
@@ -20,6 +23,7 @@ class LaneProgress(ABC):
         self.context = context
         self.position = position  # includes what is not yet committed
         self.safe = position  # the last committed position
+        self.mark: Mark | None = None  # the one that `position` lies in
         self.rows = 0
         self.target = context.connect()
         self.transaction = Transaction(context, self.target, lambda r: self.has(r, self.position.seq), self.recopy)
@@ -42,6 +46,11 @@ class LaneProgress(ABC):
     @abstractmethod
     def reached(self, *, stored: bool) -> None:
         """React to a new safe position. `stored` means that its whole mark is applied, and the target records that."""
+
+    def progress(self, seq: int) -> Progress:
+        mark = self.mark if self.mark and self.mark.id == self.position.mark_id else None
+        place = str(LogPosition(mark.log, mark.offset)) if mark and mark.log else ""
+        return Progress(self.position.pipeline, seq, place, mark.gtids if mark else "")
 
     def record(self, table_id: int) -> TableRecord | None:
         """Return the table's record, including staged changes."""
@@ -83,7 +92,7 @@ class LaneProgress(ABC):
             if self._requests:  # requests must be durable before the position that depends on them
                 self.context.send(*self._requests.values())
             self.position = self.context.state_store.pruned(self.position)
-            rows = self.transaction.rows
+            rows, self.target.writer.progress = self.transaction.rows, self.progress(self.position.seq)
             self.transaction.commit(self.with_position(self._changes), end)
             self.rows += rows
             self._changes, self._requests, self._stored = {}, {}, self.position
