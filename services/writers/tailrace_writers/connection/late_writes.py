@@ -5,11 +5,13 @@ It learns that it is a zombie at its next commit, and then asks for new copies o
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 
 from tailrace.topics.client import Kafka
 from tailrace.topics.requests import Request, Requester
-from tailrace_writers.api.table_comment import Stamp
+from tailrace.topics.schema_history import SchemaHistory
+from tailrace_writers.api.table_comment import UNFINISHED, Stamp
 
 REASON = "a writer that had been replaced may have written to it"
 
@@ -17,6 +19,12 @@ log = logging.getLogger(__name__)
 
 
 def ask_for_copies(kafka: Kafka, owner: str, stamps: Iterable[str]) -> None:
-    table_ids = sorted({stamp.table_id for stamp in map(Stamp.parse, stamps) if stamp})
-    log.warning("this writer was replaced during a write, so %d tables will be copied again", len(table_ids))
+    """If the pipeline has begun again meanwhile, the stamps' table ids mean nothing, so every table is copied."""
+    parsed = [stamp for stamp in map(Stamp.parse, stamps) if stamp]
+    with closing(SchemaHistory(kafka)) as history:
+        current = history.identity().pipeline
+    known = all(stamp.pipeline in (current, UNFINISHED) for stamp in parsed)
+    table_ids: Sequence[int | None] = sorted({stamp.table_id for stamp in parsed}) if known else [None]
+    count = len(table_ids) if known else "all"
+    log.warning("this writer was replaced during a write, so %s tables will be copied again", count)
     Requester(kafka).send(*(Request("recopy", owner.partition("/")[2], i, reason=REASON) for i in table_ids))
