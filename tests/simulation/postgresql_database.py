@@ -12,10 +12,10 @@ KEPT = 2  # the place of the text that is stored out of line
 class PostgreSQLDatabase(SourceDatabase):
     """A transaction's id is its place in the log, from 1. Reads see every transaction but those in `unseen`."""
 
-    def __init__(self, scheduler, *, keyless):
+    def __init__(self, scheduler):
         self.unseen = {}
         self.sorts_keys = scheduler.random.random() < 0.8  # otherwise every table is copied in one snapshot
-        super().__init__(scheduler, keyless=keyless)
+        super().__init__(scheduler)
 
     def snapshot(self):
         """No later commit has touched the rows of an unseen one, so it can be taken out of the latest state."""

@@ -35,8 +35,8 @@ class Commit:
 class SourceDatabase:
     """`states[n]` has the tables after the first n commits of `log`, and reads see `states[visible]`."""
 
-    def __init__(self, scheduler, *, keyless):
-        self.scheduler, self._random, self._keyless = scheduler, scheduler.random, keyless
+    def __init__(self, scheduler):
+        self.scheduler, self._random = scheduler, scheduler.random
         self._numbers = count(100)  # no value is used twice, so a lost change cannot be hidden by a later one
         self.log, self.visible = [], 0
         self.changed = Waiters(scheduler)
@@ -59,7 +59,7 @@ class SourceDatabase:
     def _new_table(self, name, *, keyed):
         columns = Column(1, "id", INTEGER, nullable=False), Column(2, "value", INTEGER), Column(3, "kept", INTEGER)
         key = {"key": (1,), "indexes": (Index("PRIMARY", (IndexPart(1),), "primary"),)}
-        return Table(name, columns, **(key if keyed or not self._keyless else {}))
+        return Table(name, columns, **(key if keyed else {}))
 
     def _row(self, table, key):
         return key, *(next(self._numbers) for _ in table.columns[1:])

@@ -13,6 +13,8 @@ class TargetTable:
     table: Table
     stamp: str = ""
     rows: list = field(default_factory=list)
+    last_seq: int = 0
+    fenced_at: float = 0  # writers that started before this may not write
 
     @property
     def comparable(self):
@@ -39,6 +41,7 @@ class TargetDatabase:
         self.scheduler = scheduler
         self.tables = {}
         self.entries = {}
+        self.starts = {}  # when each process last took the target over
         self.sessions = {}  # by their labels
         self.locks = {}  # the session that holds each
         self.unlocked = Waiters(scheduler)

@@ -41,7 +41,7 @@ class World:
         }
         self.file = Pipeline.model_validate(self.settings)
         self.promises = Promises(self)
-        self.source = (PostgreSQLDatabase if postgresql else SourceDatabase)(scheduler, keyless=self.transactional)
+        self.source = (PostgreSQLDatabase if postgresql else SourceDatabase)(scheduler)
         self.target = TargetDatabase(scheduler, self.promises.check_commit)
         self.broker, self.redis = Broker(scheduler, self.promises.note_marks), Redis(scheduler)
         self.kafka, self.status_store = MemoryKafka(self.broker, self.file), MemoryStatusStore(self.redis, self.file)

@@ -10,11 +10,20 @@ from tailrace_writers import api
 class PlainWriter(api.Writer):
     """Its writes are durable at once, and its position is kept in Kafka."""
 
+    keyless = True
+
     def __init__(self, url, options, owner):
         super().__init__(url, options, owner)
         self.database = world.current.target
         self.process = self.database.scheduler.process
         self.ended = False
+
+    def start(self):
+        self.database.starts[self.process] = self.database.scheduler.now
+
+    @property
+    def began(self):
+        return self.database.starts[self.process]
 
     def call(self):
         if self.database.scheduler.call() or self.ended:
@@ -37,7 +46,17 @@ class PlainWriter(api.Writer):
 
     def write(self, changes):
         with self.statement() as database:
-            database.open(changes.name).apply(changes.deletes.keys(), changes.upserts.tuples())
+            table = database.open(changes.name)
+            if table.fenced_at > self.began:
+                raise api.Unavailable("target", "a later writer has fenced the table")
+            table.apply(changes.deletes.keys(), changes.upserts.tuples())
+            table.last_seq = max(table.last_seq, *changes.deletes.seqs, *changes.upserts.seqs)
+
+    def last_seq(self, name):
+        with self.statement() as database:
+            table = database.open(name)
+            table.fenced_at = max(table.fenced_at, self.began)
+            return table.last_seq
 
     def read(self, name, table, keys):
         with self.statement() as database:
@@ -73,8 +92,6 @@ class PlainWriter(api.Writer):
 
 
 class TransactionalWriter(PlainWriter, api.Fencing, api.Stamping):
-    keyless = True
-
     def __init__(self, url, options, owner):
         super().__init__(url, options, owner)
         self.store = self

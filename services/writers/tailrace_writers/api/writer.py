@@ -128,7 +128,7 @@ class Writer(BaseWriter):
     """
 
     updates: ClassVar[bool] = True  # if not, each of a batch's upserts is among its deletes too
-    keyless: ClassVar[bool] = False  # whether it takes tables with no key, which only one with a `store` can
+    keyless: ClassVar[bool] = False  # whether it takes tables with no key, which needs a `store` or `last_seq`
 
     @abstractmethod
     def write(self, changes: Changes) -> Drift | None:
@@ -184,6 +184,14 @@ class Writer(BaseWriter):
         Return False to inherit and swap instead.
         """
         return False
+
+    def last_seq(self, name: TableName) -> int:
+        """Return the highest seq that a table with no key has durably been given, or 0.
+
+        Once this returns, no earlier write may still reach the table, not even a zombie's. Such a table cannot take a
+        change twice, so it is copied again if this is beyond the stored position.
+        """
+        raise NotImplementedError
 
     def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         """Return the whole rows that have these keys, accepted ones included.

@@ -118,9 +118,13 @@ class StoredStamps:
         self._session.set_stamps({name: stamp})
 
 
+def takes_keyless(writer: Writer) -> bool:
+    return writer.keyless and bool(writer.store or type(writer).last_seq is not Writer.last_seq)
+
+
 def obstacle(writer: BaseWriter, table: Table) -> Refused | None:
     """Return why the writer cannot take such a table, if it cannot."""
-    if isinstance(writer, Writer) and not (table.key or (writer.keyless and writer.store)):
+    if isinstance(writer, Writer) and not (table.key or takes_keyless(writer)):
         cause = f"{table.name} has no key, and this target needs one"
         remedy = (
             "give it a primary key in the source; or give it a `key` rule or leave it out of the target's tables, "

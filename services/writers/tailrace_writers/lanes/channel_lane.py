@@ -47,6 +47,7 @@ class ChannelLane(Lane):
                 ParallelCopy(context, position.channel) if context.settings.on_error == "hold" else None
             )
         self.renew(self.own(context.state_store.tables), "its rules have changed")
+        self.checks.inspect_keyless()
         self.commit()
 
     def has(self, record: TableRecord, seq: int) -> bool:

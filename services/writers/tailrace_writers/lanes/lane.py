@@ -96,6 +96,7 @@ class Lane(LaneProgress):
 
     def between_marks(self) -> None:
         """Retry dead letters and inspect tables. Call it with no transaction open."""
+        self.checks.inspect_keyless()
         if self._retrying:
             self.checks.inspect(self.context.state_store.tables, certain=False)
             for record in self.own(self.context.state_store.letters):
@@ -118,7 +119,7 @@ class Lane(LaneProgress):
             self.handle_trouble(left)
 
     def rewind(self) -> None:
-        self.finished, self.ended = True, False
+        self.finished, self.ended, self.checks.may_repeat = True, False, True
         self._reader.seek(self.position)
 
     def _is_current(self, item: ChannelMark) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from tailrace.errors import Blocked, Missing
+from tailrace.errors import Blocked, Missing, Refused
+from tailrace_writers.api.writer import Writer
 from tailrace_writers.lanes.progress import LaneProgress
 from tailrace_writers.schema.names import Names
 from tailrace_writers.state.context import TableTrouble
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 class TableChecks:
     def __init__(self, lane: LaneProgress) -> None:
+        self.may_repeat = True  # the lane has gone back to its stored position
         self._lane = lane
         self._inspector = Inspector(lane.context, lane.target)
         self._schedule = InspectionSchedule()
@@ -127,6 +129,27 @@ class TableChecks:
         if missing:
             self._lane.commit()
         return missing
+
+    def inspect_keyless(self) -> None:
+        """Ask for copies of the tables with no key that have rows which are about to come again.
+
+        That happens only where rows and position do not commit together. No transaction may be open.
+        """
+        lane, writer, may_repeat, self.may_repeat = self._lane, self._lane.target.writer, self.may_repeat, False
+        if not (may_repeat and isinstance(writer, Writer) and writer.keyless) or lane.target.keeps_state:
+            return
+        for record in lane.own(lane.context.state_store.tables):
+            latest = record.shadow or record.table
+            if not latest or (record.baseline and not record.copy):  # a replay is about to replace it
+                continue
+            try:
+                has_key = lane.context.mappings.of(record.id, latest).table.key
+                repeats = not has_key and writer.last_seq(latest.name) > max(record.seq, lane.position.seq)
+            except (Blocked, Missing, Refused):
+                repeats = not lane.context.table(record.id, latest.version).key
+            if repeats:
+                self._copy_again(record, "has no key to tell the changes that may come twice")
+                lane.commit()
 
     def _copy_again(self, record: TableRecord, why: str) -> None:
         log.warning("%s %s, and will be copied again", record.name, why)
