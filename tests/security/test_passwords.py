@@ -22,7 +22,16 @@ TARGET = "targets: {t: {url: 'mysql://127.0.0.1'}}\n"
 MISTAKES = [
     *(
         f"targets: {{t: {{url: '{scheme}://{rest}'}}}}"
-        for scheme in ("mysql", "postgresql", "postgresql+psycopg", "kafka", "opensearch", "starrocks", "nothing")
+        for scheme in (
+            "mysql",
+            "postgresql",
+            "postgresql+psycopg",
+            "kafka",
+            "opensearch",
+            "starrocks",
+            "iceberg",
+            "nothing",
+        )
         for rest in ("u:SECRET/SECRET@HERE", "u:SECRET@SECRET@HERE/x?y=1", "HERE/x?password=SECRET&SECRET")
         if (scheme, rest[0]) != ("postgresql+psycopg", "H")
     ),

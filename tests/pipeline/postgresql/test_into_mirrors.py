@@ -63,6 +63,8 @@ def section(request, tmp_path):
         case "hudi":
             pytest.importorskip("pyspark")
             yield {"url": f"hudi://{tmp_path}/lake", "flush": "1s", "options": lake.OPTIONS}
+        case "iceberg":
+            yield {"url": f"iceberg://{tmp_path}/lake", "flush": "1s"}
         case "starrocks":
             with closing(StandIn((3, 5, 0))) as cluster:
                 yield cluster.target | {"flush": "1s"}
@@ -77,7 +79,9 @@ def others(*names):
     return [pytest.param(name, marks=slow) for name in names]
 
 
-@pytest.mark.parametrize("section", ["mysql", *others("sqlite", "search", "starrocks", "hudi")], indirect=True)
+@pytest.mark.parametrize(
+    "section", ["mysql", *others("sqlite", "search", "starrocks", "hudi", "iceberg")], indirect=True
+)
 def test_unchanged_values_of_every_type_are_kept(source, deploy, section):
     columns = {f"c{place}": type for place, type in enumerate(TYPES)}
     external = (f"ALTER {name} SET STORAGE EXTERNAL" for name, type in columns.items() if type in OUT_OF_LINE)
@@ -103,6 +107,7 @@ def test_unchanged_values_of_every_type_are_kept(source, deploy, section):
         ("mysql", {"real", "float8", "numeric(5,2)", "date"}),
         ("sqlite", {"real", "numeric(5,2)", "date"}),
         ("search", {"date"}),
+        ("iceberg", {"numeric(5,2)", "date"}),
         ("starrocks", {"real", "float8", "numeric(5,2)", "date"}),
     ],
     indirect=["section"],

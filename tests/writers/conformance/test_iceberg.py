@@ -18,7 +18,7 @@ class TestIceberg(Conformance):
     @classmethod
     def target(cls, tmp_path_factory):
         cls.folder = tmp_path_factory.mktemp("lake")
-        return {"url": f"iceberg://{cls.folder}"}
+        return {"url": f"iceberg://{cls.folder}", "flush": "2s"}
 
     def read(self, target, name):
         return iceberg.read(self.folder, name, minio=self.minio)
@@ -39,7 +39,11 @@ class TestIcebergOnS3(TestIceberg):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
             for cls.minio in serve(MinIOServer(tmp_path_factory.mktemp("minio"))):
-                yield {"url": f"iceberg://{cls.folder}", "options": {"catalog": iceberg.s3_options(cls.minio)}}
+                yield {
+                    "url": f"iceberg://{cls.folder}",
+                    "flush": "2s",
+                    "options": {"catalog": iceberg.s3_options(cls.minio)},
+                }
 
 
 class TestIcebergByRest(TestIceberg):
@@ -48,4 +52,4 @@ class TestIcebergByRest(TestIceberg):
     def target(cls, tmp_path_factory):
         cls.folder = tmp_path_factory.mktemp("lake")
         with iceberg.rest_catalog(cls.folder) as port:
-            yield {"url": f"iceberg://127.0.0.1:{port}"}
+            yield {"url": f"iceberg://127.0.0.1:{port}", "flush": "2s"}

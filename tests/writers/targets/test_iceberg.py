@@ -12,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from pyiceberg.exceptions import CommitStateUnknownException
+from pyiceberg.types import StringType
 
 from support.iceberg import NAME, Driver
 from support.tables import BIGINT, EVERY_TYPE, INT, VARCHAR, table_of, values_of
@@ -310,6 +311,16 @@ def test_a_swap_is_one_commit_on_the_same_table(driver, tmp_path):
     assert lake.scanned() == [(7, 2)] and not lake.writer.exists(shadow.name)
     lake.commit([(8, 2)])
     assert lake.rows() == [(8, 2)] and len(list((tmp_path / "shop").iterdir())) == 1
+
+
+def test_a_column_that_a_user_added_takes_rows_and_is_not_replaced(driver):
+    lake = driver().create()
+    lake.stored.update_schema().add_column("mine", StringType()).commit()
+    lake.commit([(1, "a"), (2, "b")])
+    lake.commit([], [2])
+    assert lake.scanned() == [(1, "a", None)]
+    assert list(map(str, lake.writer.additions(NAME, TABLE))) == ["column mine"]
+    assert not lake.alter(replace(TABLE, columns=TABLE.columns[:1]))
 
 
 def test_odd_names_stay_apart_and_a_renamed_table_shares_no_folder(driver, tmp_path):

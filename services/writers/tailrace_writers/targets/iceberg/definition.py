@@ -17,6 +17,8 @@ from tailrace_writers.api import Column, Kind, Refused, Table, TableName
 from tailrace_writers.api.row_forms import no_column, unfit_column
 from tailrace_writers.targets.iceberg.types import iceberg_type, promotes
 
+FIELDS = "tailrace.fields"  # the ids of the fields that are the source's
+
 _PARTITION = re.compile(r"(?P<unit>year|month|day|hour)\((.+)\)|(?P<sized>bucket|truncate)\(([1-9]\d{0,8}), *(.+)\)")
 _UNPARTITIONED = (Kind.FLOAT, Kind.DOUBLE)
 _ALIKE = (TEXTUAL, BINARY, {Kind.FLOAT, Kind.DOUBLE}, {Kind.INTEGER, Kind.DECIMAL})
@@ -32,6 +34,16 @@ def schema_of(table: Table, kept: Mapping[int, NestedField], last_id: int = 0) -
         fields[column.id] = NestedField(id, column.name, type, required, doc=column.comment or None)
     exact = not any(column.type.kind in (Kind.FLOAT, Kind.DOUBLE) for column in table.key_columns)
     return Schema(*fields.values(), identifier_field_ids=[fields[id].field_id for id in table.key if exact])
+
+
+def ownership(schema: Schema) -> dict[str, str]:
+    return {FIELDS: " ".join(str(field.field_id) for field in schema.fields)}
+
+
+def added_columns(metadata: TableMetadata) -> list[str]:
+    """Return the names of the columns that somebody else has added to a table of ours."""
+    ours = metadata.properties.get(FIELDS, "").split()
+    return [field.name for field in metadata.schema().fields if ours and str(field.field_id) not in ours]
 
 
 def check_columns(name: TableName, schema: Schema, table: Table) -> None:
@@ -93,7 +105,7 @@ def redefinition(metadata: TableMetadata, schema: Schema, spec: PartitionSpec) -
 
     A REST catalog assigns the ids of what is added, in the same way as this does.
     """
-    updates: list[Any] = []
+    updates: list[Any] = [update.SetPropertiesUpdate(updates=ownership(schema))]
     known = next((each for each in metadata.schemas if _same_schema(each, schema)), None)
     if known is None:
         id = max(each.schema_id for each in metadata.schemas) + 1

@@ -31,7 +31,7 @@ from tailrace_writers.targets.iceberg import alteration, expiry, parquet
 from tailrace_writers.targets.iceberg.commit import NewSnapshot, progress_of, remove_files
 from tailrace_writers.targets.iceberg.compaction import compacted
 from tailrace_writers.targets.iceberg.contents import Contents
-from tailrace_writers.targets.iceberg.definition import schema_of, spec_of
+from tailrace_writers.targets.iceberg.definition import added_columns, ownership, schema_of, spec_of
 from tailrace_writers.targets.iceberg.faults import faults
 from tailrace_writers.targets.iceberg.keys import encoded
 from tailrace_writers.targets.iceberg.lake import Lake, without_nulls
@@ -136,7 +136,8 @@ class IcebergWriter(api.Writer, api.Verifiable):
     def _flush(self, name: TableName, pending: Pending) -> Contents:
         """Commit the deletes and the new rows together. Only the deletes depend on the snapshot that they follow."""
         first, files = pending.base.metadata, None
-        progress = self.progress._replace(seq=max(self.progress.seq, pending.highest))
+        progress = self._progress_or(pending.base)
+        progress = progress._replace(seq=max(progress.seq, pending.highest))
 
         def attempt(contents: Contents) -> tuple[NewSnapshot, Progress] | None:
             nonlocal files
@@ -234,7 +235,7 @@ class IcebergWriter(api.Writer, api.Verifiable):
         schema = schema_of(table, {})
         properties = self.options.properties | options.properties
         properties[alteration.GIVEN] = " ".join(properties)
-        self._lake.create(name, schema, spec_of(table, schema, options.partition_by), properties)
+        self._lake.create(name, schema, spec_of(table, schema, options.partition_by), properties | ownership(schema))
 
     def alter(self, name: TableName, old: Table, new: Table, options: Any) -> bool:
         irregular = api.irregular_for(self.options.zero_dates)
@@ -248,6 +249,11 @@ class IcebergWriter(api.Writer, api.Verifiable):
         source = self._lake.load(shadow)
         self._commit(name, lambda now: (alteration.replaced(now, source), self._progress_or(source)))
         self._lake.drop(shadow)
+
+    def additions(self, name: TableName, table: Table | None) -> list[api.Addition]:
+        if table is None or not self.exists(name):
+            return []
+        return [api.Addition("column", column) for column in added_columns(self._lake.load(name).metadata)]
 
     def truncate(self, name: TableName) -> None:
         self._commit(name, lambda now: (alteration.emptied(now), self._progress_or(now)))
