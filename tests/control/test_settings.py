@@ -22,6 +22,7 @@ SOURCES = {
 }
 TARGETS = {
     **{name: {"url": f"{name}://127.0.0.1"} for name in ("mysql", "postgresql", "opensearch", "starrocks", "kafka")},
+    "clickhouse": {"url": "clickhouse://127.0.0.1"},
     **{name: {"url": f"{name}:///d"} for name in ("sqlite", "oracle")},
     **{f"{name} history": {"url": f"{name}://127.0.0.1", "mode": "history"} for name in ("postgresql", "sqlite")},
 }
@@ -95,6 +96,7 @@ def test_a_setting_is_refused_wherever_it_has_no_effect(setting, settings, appli
         ({"lossy_values": "accept"}, ("mysql", "kafka"), ("postgresql", "kafka")),
         ({"text_types": ["interval"]}, ("debezium", "kafka"), ("postgresql", "kafka")),
         ({"tls": False, "ca_file": "ca.pem"}, ("mysql", "starrocks"), None),
+        ({"quorum": 2}, ("mysql", "clickhouse"), None),
         ({"key_file": "key.pem"}, ("mysql", "opensearch"), None),
         ({"api_key": "k", "user": "u"}, ("mysql", "opensearch"), None),
     ],

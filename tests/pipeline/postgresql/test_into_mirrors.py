@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from support import lake
+from support import clickhouse, lake
 from support.databases import MySQL
 from support.postgresql import differences
 from support.starrocks import StandIn
@@ -65,6 +65,9 @@ def section(request, tmp_path):
             yield {"url": f"hudi://{tmp_path}/lake", "flush": "1s", "options": lake.OPTIONS}
         case "iceberg":
             yield {"url": f"iceberg://{tmp_path}/lake", "flush": "1s"}
+        case "clickhouse":
+            with closing(clickhouse.Front(tmp_path / "clickhouse")) as front:
+                yield front.target | {"flush": "1s", "rules": {"public.t": {"options": {"order_by": ["n"]}}}}
         case "starrocks":
             with closing(StandIn((3, 5, 0))) as cluster:
                 yield cluster.target | {"flush": "1s"}
@@ -80,7 +83,7 @@ def others(*names):
 
 
 @pytest.mark.parametrize(
-    "section", ["mysql", *others("sqlite", "search", "starrocks", "hudi", "iceberg")], indirect=True
+    "section", ["mysql", *others("sqlite", "search", "starrocks", "clickhouse", "hudi", "iceberg")], indirect=True
 )
 def test_unchanged_values_of_every_type_are_kept(source, deploy, section):
     columns = {f"c{place}": type for place, type in enumerate(TYPES)}
@@ -108,6 +111,7 @@ def test_unchanged_values_of_every_type_are_kept(source, deploy, section):
         ("sqlite", {"real", "numeric(5,2)", "date"}),
         ("search", {"date"}),
         ("iceberg", {"numeric(5,2)", "date"}),
+        ("clickhouse", {"numeric(5,2)", "date"}),
         ("starrocks", {"real", "float8", "numeric(5,2)", "date"}),
     ],
     indirect=["section"],

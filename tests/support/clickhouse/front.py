@@ -16,6 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 import chdb
 
 _OF_HTTP = {"query", "query_id", "database", "wait_end_of_query", "client_protocol_version", "session_id"}
+_OF_HTTP |= {"session_check"}
 _INSERT = re.compile(rb"(INSERT INTO .*?) FORMAT (\w+)\n", re.DOTALL)
 _FORMAT = re.compile(r"\s+FORMAT (\w+)\s*$")
 
@@ -50,6 +51,9 @@ class Handler(BaseHTTPRequestHandler):
             file.write(data)
             session.query(f"{insert} FROM INFILE {text(file.name)} FORMAT {format}")
 
+        if "session_check" in parameters and parameters["session_id"] not in self.server.sessions:
+            raise LookupError("Code: 372. DB::Exception: Session not found. (SESSION_NOT_FOUND)")
+        self.server.sessions.add(parameters.get("session_id"))
         external = {}
         if (type := self.headers.get("Content-Type", "")).startswith("multipart/"):
             form, body = BytesParser().parsebytes(f"Content-Type: {type}\r\n\r\n".encode() + body), b""
@@ -86,7 +90,7 @@ def main():
     engine = given.folder + (f"?config-file={given.config}" if given.config else "")
     with closing(chdb.connect(engine)):  # the engine lives for as long as a connection does
         server = ThreadingHTTPServer(("127.0.0.1", int(given.port)), Handler)
-        server.engine = engine
+        server.engine, server.sessions = engine, set()
         server.login = given.password and "Basic " + b64encode(f"default:{given.password}".encode()).decode()
         if given.certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

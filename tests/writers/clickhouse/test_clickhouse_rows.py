@@ -10,7 +10,18 @@ import pytest
 from support.clickhouse.driving import Driver
 from support.tables import INT, VARCHAR, table_of, text
 from tailrace.wire.values import RawText
-from tailrace_writers.api import Blocked, Column, Fenced, Kind, Missing, Refused, RefusedRow, TableName, Type
+from tailrace_writers.api import (
+    Blocked,
+    Column,
+    Fenced,
+    Kind,
+    Missing,
+    Refused,
+    RefusedRow,
+    TableName,
+    Type,
+    Unavailable,
+)
 from tailrace_writers.targets.clickhouse.client import Client
 from tailrace_writers.targets.clickhouse.types import years_of
 
@@ -132,6 +143,43 @@ def test_a_late_insert_of_the_same_writer_leaves_no_row_behind(driver, monkeypat
     with pytest.raises(RefusedRow):
         client.insert(*sent[0])
     assert driver.select() == [(1, "new")]
+
+
+@EITHER_ORDER
+def test_changes_that_come_again_wait_until_they_have_passed_the_table(driver, layout):
+    driver.create(PLAIN, **layout).write([(1, "b")], [2], seq=20)
+    (heir := driver.successor()).write([(1, "a"), (2, "a"), (3, "a")], seq=10)
+    assert heir.select() == [(1, "b")] and heir.writer.ahead == 20
+    heir.write([(1, "b")], [2], seq=20)
+    assert heir.select() == [(1, "b"), (3, "a")] and not heir.writer.ahead
+
+
+@EITHER_ORDER
+def test_seqs_that_have_gone_back_are_written_by_a_flush_or_before_a_read(driver, layout):
+    driver.create(PLAIN, **layout).write([(1, "old")], seq=1000)
+    (heir := driver.successor()).write([(1, "new")], seq=20)
+    heir.writer.flush()
+    assert heir.select() == [(1, "new")] and not heir.writer.ahead
+    (heir := heir.successor()).write([(1, "newer")], seq=10)
+    assert heir.writer.read(heir.name, PLAIN, [(1,)]) == [(1, "newer")]
+
+
+def test_a_refusal_of_rows_that_have_waited_comes_from_their_next_write(driver):
+    driver.create(PLAIN).write([(1, "a")], seq=20)
+    driver.reader.run(f"ALTER TABLE {driver.data} ADD CONSTRAINT small CHECK id < 2")
+    (heir := driver.successor()).write([(2, "a")], seq=10)
+    with pytest.raises(Unavailable):
+        heir.writer.flush()
+    with pytest.raises(RefusedRow):
+        heir.successor().write([(2, "a")], seq=10)
+
+
+def test_the_deduplication_of_blocks_drops_no_row_that_returns_to_an_earlier_value(driver):
+    """The setting gives a plain table the deduplication that a replicated one has."""
+    driver.create(PLAIN, settings={"non_replicated_deduplication_window": 100})
+    for value in "abab":
+        driver.write([(1, value)])
+        assert driver.select() == [(1, value)]
 
 
 def test_too_many_parts_block_the_table_until_it_is_merged(driver):

@@ -101,7 +101,7 @@ def test_a_swap_is_at_once_and_leaves_nothing_over(driver):
     assert len(driver.tables()) == 2
 
 
-@pytest.mark.parametrize("statements", range(1, 12))
+@pytest.mark.parametrize("statements", range(1, 13))
 def test_a_kill_after_any_statement_leaves_a_table_that_a_copy_can_replace(driver, statements):
     name, left = driver.create(TABLE, [ROW]).name, iter(range(statements - 1))
 

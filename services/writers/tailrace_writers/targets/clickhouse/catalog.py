@@ -80,6 +80,22 @@ class Catalog:
         others = (name for name in self.types(layout.data) if name not in ours and name not in layout.retired)
         return found + [Addition("column", name) for name in others]
 
+    def has_database(self, schema: str) -> bool:
+        """Whether the database exists. Raise Refused if tables cannot be kept right in it, or in a new one."""
+        options, name = self._client.options, placed(TableName(schema, "")).schema
+        found = self._client.rows(f"SELECT engine FROM system.databases WHERE name = {literal(name)}")
+        engine, apply = found[0][0] if found else "Atomic", "then run: tailrace apply FILE"
+        if engine not in ("Atomic", "Replicated", "Shared"):
+            cause = f"the database {name} has the engine {engine}, which cannot exchange tables"
+            raise Refused("target", cause, f"choose an Atomic one by a `rename` rule, {apply}")
+        if engine != "Atomic" and (options.cluster or options.replica_path or not options.replicated):
+            cause = f"the database {name} has the engine {engine}, which replicates definitions by itself, but not rows"
+            raise Refused("pipeline file", cause, f"set `replicated: true`, and no cluster or replica_path, {apply}")
+        if engine == "Atomic" and options.replicated and not (options.cluster or options.replica_path):
+            cause = f"the database {name} is not Replicated, so its tables would have no other replicas"
+            raise Refused("pipeline file", cause, f"set the option cluster, {apply}")
+        return bool(found)
+
     def check_cluster(self) -> None:
         """Raise Refused unless every server that the tables are created on will have all their rows."""
         if not (cluster := self._client.options.cluster):

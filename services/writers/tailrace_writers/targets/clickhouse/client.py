@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from secrets import token_hex
 from typing import Any, NamedTuple
 
 import clickhouse_connect
@@ -17,9 +18,9 @@ from clickhouse_connect.driver.external import ExternalData
 
 from tailrace.net.tls import is_loopback
 from tailrace.net.urls import Address
-from tailrace_writers.api import TailraceError
+from tailrace_writers.api import TableName, TailraceError
 from tailrace_writers.targets.clickhouse.errors import translated
-from tailrace_writers.targets.clickhouse.names import quoted
+from tailrace_writers.targets.clickhouse.names import qualified, quoted
 from tailrace_writers.targets.clickhouse.options import ClickHouseOptions
 
 KEYS = "_tailrace_keys"  # the temporary table that a query's `Keys` are in
@@ -33,6 +34,7 @@ _SETTINGS = {
     "async_insert": 0,
     "final": 0,
     "input_format_null_as_default": 1,  # for the columns that a tombstone lacks
+    "kill_throw_if_noop": 0,
     "limit": 0,
     "max_partitions_per_insert_block": 0,
     "output_format_arrow_string_as_string": 0,
@@ -68,8 +70,7 @@ class Client:
             remedy = "write it as clickhouse://user:password@host:8443; a `rename` rule chooses the database"
             raise TailraceError("pipeline file", f"{address} has a database or parameters, or no host", remedy)
         self.options = options
-        plain = address.port == _PLAIN_PORT or (address.port != _TLS_PORT and is_loopback(address.host))
-        self._context = options.context(by_default=not plain)
+        self._context = options.context(by_default=not is_loopback(address.host))
         self._pool = _Pool(ssl_context=self._context)
         self.on_cluster = f" ON CLUSTER {quoted(options.cluster)}" if options.cluster else ""
 
@@ -77,9 +78,8 @@ class Client:
     def _driver(self) -> Any:
         user, password = self.options.login(self._address)
         settings = dict(_SETTINGS)
-        if self.options.replicates:  # a read then fails on a replica that lacks an acknowledged insert
-            settings |= {"insert_quorum": self.options.quorum, "insert_quorum_parallel": 0}
-            settings |= {"select_sequential_consistency": 1}
+        if self.options.replicates:
+            settings |= {"insert_quorum": self.options.quorum, "alter_sync": 2}
         driver = clickhouse_connect.get_client(
             interface="https" if self._context else "http",
             host=self._address.host,
@@ -92,16 +92,17 @@ class Client:
             send_receive_timeout=_SECONDS,
             client_name="tailrace",
         )
-        if tuple(map(int, driver.server_version.split(".")[:2])) < OLDEST:
+        if tuple(map(int, str(driver.server_version).split(".")[:2])) < OLDEST:
             cause = f"{self._address} is ClickHouse {driver.server_version}"
             raise TailraceError("target", cause, "upgrade it to {}.{} or later".format(*OLDEST))
         for name, value in settings.items():
-            if (known := driver.server_settings.get(name)) and known.readonly:
-                if known.value != str(value):
-                    cause = f"the user's profile does not let the writer set {name} to {value}"
-                    raise TailraceError("target", cause, "give the user a profile without that constraint")
-            else:
+            if (known := driver.server_settings.get(name)) is None:
+                continue  # an older server, which behaves as we want
+            if not known.readonly:
                 driver.set_client_setting(name, value)
+            elif known.value != str(value):
+                cause = f"the user's profile does not let the writer set {name} to {value}"
+                raise TailraceError("target", cause, "give the user a profile without that constraint")
         return driver
 
     def close(self) -> None:
@@ -116,22 +117,35 @@ class Client:
             found: list[list[Any]] = json.loads(self._driver.raw_query(sql, fmt="JSONCompact"))["data"]
         return found
 
-    def arrow(self, sql: str, subject: str, keys: Keys | None = None) -> Any:
+    def arrow(self, data: TableName, sql: str, subject: str, keys: Keys | None = None) -> Any:
+        """Run a query of a data table."""
         with self._faults(subject):
             sent = keys and ExternalData(
                 file_name=KEYS, data=to_stream(keys.rows), fmt="ArrowStream", structure=keys.structure
             )
-            return from_stream(self._driver.raw_query(sql, fmt="ArrowStream", external_data=sent))
+            settings = self._caught_up(data)
+            return from_stream(self._driver.raw_query(sql, settings=settings, fmt="ArrowStream", external_data=sent))
 
-    def batches(self, sql: str, subject: str, rows: int) -> Iterator[Any]:
+    def batches(self, data: TableName, sql: str, subject: str, rows: int) -> Iterator[Any]:
         """Yield a result of any size. It goes by way of a file, since the server gives up on a slow reader."""
         with tempfile.TemporaryFile() as file:
             with self._faults(subject):
-                reply = self._driver.raw_stream(sql, fmt="ArrowStream", settings={"max_block_size": rows})
-                with closing(reply):
+                settings = self._caught_up(data) | {"max_block_size": rows}
+                with closing(self._driver.raw_stream(sql, fmt="ArrowStream", settings=settings)) as reply:
                     shutil.copyfileobj(reply, file)
             file.seek(0)
             yield from (pa.Table.from_batches([batch]) for batch in pa.ipc.open_stream(file))
+
+    def _caught_up(self, data: TableName) -> dict[str, Any]:
+        """Wait until this replica has what the others have, and return the settings for the query that follows.
+
+        They make that query fail if a load balancer sends it to another replica, which lacks the session.
+        """
+        if not self.options.replicates:
+            return {}
+        session = {"session_id": token_hex(16)}
+        self._driver.raw_query(f"SYSTEM SYNC REPLICA {qualified(data)} LIGHTWEIGHT", settings=session)
+        return session | {"session_check": 1}
 
     def insert(self, table: str, rows: Any, subject: str, query_id: str) -> None:
         with self._faults(subject):

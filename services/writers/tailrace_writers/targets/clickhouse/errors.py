@@ -10,18 +10,14 @@ from tailrace_writers.sql.state import IS_IT_UP
 
 RESUME = "then run: tailrace resume FILE TARGET"
 
-_TOO_MANY_PARTS, _VIOLATED_CONSTRAINT, _ACCESS_DENIED, _NOTHING_TO_KILL = 252, 469, 497, 785
+_TOO_MANY_PARTS, _VIOLATED_CONSTRAINT, _ACCESS_DENIED, _SESSION_NOT_FOUND = 252, 469, 497, 372
 _LOGIN = frozenset({192, 193, 194, 195, 516})
 _GONE = frozenset({16, 60, 81, 218})  # a column, a table, a database, and a table that was dropped meanwhile
 _OF_ONE_TABLE = frozenset({242, 286, 289, 473, 517, 692})  # read-only, quorums, a lock, ALTERs that are still running
 _PASSING = frozenset(
     {3, 23, 24, 32, 33, 74, 75, 76, 159, 173, 201, 202, 203, 209, 210, 216, 225, 236, 241, 243, 244, 254, 279, 285}
-    | {319, 341, 369, 394, 415, 425, 439, 499, 519, 529, 571, 574, 667, 700, 722, 733, 735, 745, 762, 999, 1000}
+    | {319, 341, 369, 373, 394, 415, 425, 439, 499, 519, 529, 571, 574, 667, 700, 722, 733, 735, 745, 762, 999, 1000}
 )  # networks, disks, timeouts, memory, quotas, Keeper, replicas that are down, and cancelled queries
-
-
-class NothingToKill(Refused):
-    """KILL QUERY matched nothing, which newer servers take for an error."""
 
 
 class ViolatedConstraint(RefusedRow):
@@ -52,8 +48,9 @@ def translated(error: Exception, server: str, subject: str) -> TailraceError:
         return Unavailable("target", cause, "see the server's log if it lasts")
     if code in _GONE:
         return Missing("target", cause)
-    if code == _NOTHING_TO_KILL:
-        return NothingToKill("target", cause)
+    if code == _SESSION_NOT_FOUND:
+        remedy = "name one replica in the URL, or make the load balancer keep a client on one"
+        return Unavailable("target", f"{cause}: two requests have reached different replicas", remedy)
     if code == _VIOLATED_CONSTRAINT:
         return ViolatedConstraint("target", cause, "correct the row in the source, or drop the target's constraint")
     if code == _ACCESS_DENIED:

@@ -19,6 +19,7 @@ FORMAT = 1
 _MARK = "tailrace:"
 _PERIODS = {"day": "toYYYYMMDD", "month": "toYYYYMM", "year": "toYear", "value": ""}
 _DURABLE = {"fsync_after_insert": 1, "fsync_part_directory": 1}  # the position moves once an insert has returned
+_SHARED_PATH = "/clickhouse/tables/{uuid}/all"  # without {shard}, whose value may differ among the servers
 _APPLY = "then run: tailrace apply FILE"
 
 
@@ -92,8 +93,9 @@ class Layout(msgspec.Struct, frozen=True):
         parts.append(f"INDEX _tailrace_versions {VERSION} TYPE minmax GRANULARITY 1")
         if not self.sorted_by_key:
             parts.append(f"INDEX _tailrace_keys ({', '.join(map(quoted, self.key))}) TYPE minmax GRANULARITY 1")
-        replica = f"{literal(shared.replica_path)}, '{{replica}}', " if shared.replica_path else ""
-        engine = f"{'Replicated' * shared.replicates}ReplacingMergeTree({replica * shared.replicates}{VERSION})"
+        path = shared.replica_path or (_SHARED_PATH if shared.cluster else None)
+        replica = f"{literal(path)}, '{{replica}}', " if path and shared.replicates else ""
+        engine = f"{'Replicated' * shared.replicates}ReplacingMergeTree({replica}{VERSION})"
         sql = f"({', '.join(parts)}) ENGINE = {engine}"
         if own.partition:
             column = self.columns[_sorting(table, own.partition.column, "partition").name]

@@ -24,49 +24,41 @@ class Lookup:
         self._subject = f"a read of {found.name}"
         self._key = ", ".join(map(quoted, found.layout.key))
 
-    def _sync(self) -> None:
-        """Wait until this replica has what the others have."""
-        if self._client.options.replicates:
-            self._client.run(f"SYSTEM SYNC REPLICA {qualified(self._layout.data)} LIGHTWEIGHT", self._subject)
-
     def _among(self, keys: Any) -> Keys:
         structure = ", ".join(f"{quoted(name)} {unwrapped(self._found.types[name])}" for name in self._layout.key)
         return Keys(pa.table(list(map(as_sent, keys.columns)), self._layout.key), structure)
 
     def places(self, keys: Any) -> Any:
         """Return the sort key of each live row that has one of these keys, whatever the source has said of it."""
-        self._sync()
         order = ", ".join(map(quoted, self._layout.order))
         sql = (
             f"SELECT {order} FROM {qualified(self._layout.data)} WHERE ({self._key}) IN {KEYS} "
             f"GROUP BY {order} HAVING argMax({DELETED}, {VERSION}) = 0"
         )
-        return self._client.arrow(sql, self._subject, self._among(keys))
+        return self._client.arrow(self._layout.data, sql, self._subject, self._among(keys))
 
     def find(self, keys: Sequence[Row], years: Years) -> list[Row]:
         columns = enumerate(self._table.key_columns)
         arrays = [array_of(column, [_regular(column, key[place]) for key in keys]) for place, column in columns]
         if not len(wanted := storable_keys(pa.table(arrays, self._layout.key), years)):
             return []
-        self._sync()
         sql = f"SELECT {self._selected} {self._layout.live_rows} AND ({self._key}) IN {KEYS}"
-        return self._rows(self._client.arrow(sql, self._subject, self._among(wanted)))
+        return self._rows(self._client.arrow(self._layout.data, sql, self._subject, self._among(wanted)))
 
     def every_row(self, at_once: int) -> Iterator[Row]:
-        self._sync()
-        for rows in self._client.batches(f"SELECT {self._selected} {self._layout.live_rows}", self._subject, at_once):
+        sql = f"SELECT {self._selected} {self._layout.live_rows}"
+        for rows in self._client.batches(self._layout.data, sql, self._subject, at_once):
             yield from self._rows(rows)
 
     def page(self, place: str, limit: int) -> tuple[list[Row], str | None]:
         """Return the rows that follow a place, in the order of their keys, and the place of any further page."""
-        self._sync()
         after = ""
         if place:
             values = map(constant, self._table.key_columns, from_stream(b64decode(place)).columns)
             parts = [(quoted(name), False, value) for name, value in zip(self._layout.key, values, strict=True)]
             after = f" AND {beyond(parts, after=True)}"
         sql = f"SELECT {self._selected}, {self._key} {self._layout.live_rows}{after} ORDER BY {self._key} LIMIT {limit}"
-        rows = self._client.arrow(sql, self._subject)
+        rows = self._client.arrow(self._layout.data, sql, self._subject)
         last = rows.select(range(len(self._table.columns), rows.num_columns)).slice(limit - 1)
         return self._rows(rows), b64encode(to_stream(last)).decode() if len(last) else None
 

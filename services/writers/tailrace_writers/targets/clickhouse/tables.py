@@ -12,7 +12,7 @@ from tailrace_writers.api import Blocked, Column, Intents, Missing, Refused, Tab
 from tailrace_writers.targets.clickhouse.catalog import Catalog, Found
 from tailrace_writers.targets.clickhouse.client import Client
 from tailrace_writers.targets.clickhouse.layout import Layout, check_types, with_columns
-from tailrace_writers.targets.clickhouse.names import literal, placed, qualified, quoted
+from tailrace_writers.targets.clickhouse.names import placed, qualified, quoted
 from tailrace_writers.targets.clickhouse.options import LayoutOptions
 from tailrace_writers.targets.clickhouse.types import column_type, is_nullable, unwrapped, widens
 
@@ -34,7 +34,7 @@ class Tables:
     def _create_database(self, name: TableName) -> None:
         """Create the database, without needing the grant for that if it exists."""
         schema = placed(name).schema
-        if not self._client.rows(f"SELECT 1 FROM system.databases WHERE name = {literal(schema)}"):
+        if not self._catalog.has_database(name.schema):
             sql = f"CREATE DATABASE IF NOT EXISTS {quoted(schema)}{self._client.on_cluster}"
             self._client.run(sql, f"CREATE DATABASE {schema}")
 
@@ -45,6 +45,10 @@ class Tables:
         intents.record(_LOOSE + layout.data.table, msgspec.json.encode(layout.data).decode())
         try:
             self._run("CREATE TABLE", layout.data, layout.data_table(table, self._client.options, options))
+            if self._client.on_cluster and self._catalog.comment(layout.data) is None:
+                self._run("DROP TABLE IF EXISTS", layout.data)
+                cause = f"the URL's server is not in the cluster {self._client.options.cluster}"
+                raise Refused("pipeline file", cause, "name one of the cluster's servers in the URL")
             self._run("CREATE VIEW", name, layout.view())
         except (Blocked, Refused):
             self._discard(layout.data, intents)
@@ -120,15 +124,13 @@ class Tables:
         if clauses or list(columns.items()) != list(was.columns.items()):
             with _begun():
                 self._show(found.name, replace(was, columns=columns, retired=tuple(dropped)))
-                self._drop_columns(was.data, dropped)
+                if dropped:
+                    self._run("ALTER TABLE", was.data, ", ".join(f"DROP COLUMN {quoted(each)}" for each in dropped))
+                    self._show(found.name, replace(was, columns=columns, retired=()))
         return True
 
     def _has_rows(self, layout: Layout) -> bool:
         return bool(self._client.rows(f"SELECT 1 FROM {qualified(layout.data)} LIMIT 1", f"a read of {layout.data}"))
-
-    def _drop_columns(self, data: TableName, columns: list[str]) -> None:
-        if columns:
-            self._run("ALTER TABLE", data, ", ".join(f"DROP COLUMN {quoted(column)}" for column in columns))
 
 
 @contextmanager

@@ -22,6 +22,7 @@ class Versions:
         self.next = 0
         self._end = 0
         self._lock = threads.Lock()
+        self.reached: dict[TableName, int] = {}  # each data table's highest seq, until the changes have passed it
         self.fenced: set[TableName] = set()  # the data tables that no earlier insert can still reach
         self.turns: defaultdict[TableName, threads.Lock] = defaultdict(threads.Lock)
 

@@ -1,8 +1,8 @@
-"""Keeps each table as a view over a ReplacingMergeTree. Every write is one insert, and is durable when it returns."""
+"""Keeps each table as a view over a ReplacingMergeTree. A write is one insert."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 from tailrace.model.table import DATES
@@ -21,12 +21,14 @@ from tailrace_writers.api import (
     irregular_for,
 )
 from tailrace_writers.api.row_forms import RowForms
+from tailrace_writers.targets.clickhouse.blocks import Block, block_rows
 from tailrace_writers.targets.clickhouse.catalog import Catalog
 from tailrace_writers.targets.clickhouse.client import Client
 from tailrace_writers.targets.clickhouse.inserts import Inserts
 from tailrace_writers.targets.clickhouse.layout import check_types
 from tailrace_writers.targets.clickhouse.lookup import Lookup
 from tailrace_writers.targets.clickhouse.options import ClickHouseOptions, LayoutOptions
+from tailrace_writers.targets.clickhouse.repeats import Repeats
 from tailrace_writers.targets.clickhouse.tables import Tables
 from tailrace_writers.targets.clickhouse.types import Years, array_of, check_values, constant, years_of
 from tailrace_writers.targets.clickhouse.verify import ClickHouseReader
@@ -46,6 +48,7 @@ class ClickHouseWriter(Writer, Verifiable):
         self._client = Client(url, options)
         self._catalog = Catalog(self._client)
         self._tables = Tables(self._client, self._catalog)
+        self._repeats = Repeats()
 
     def start(self) -> None:
         self._versions = versions_of(self.url, self.owner, anew=True)
@@ -61,7 +64,7 @@ class ClickHouseWriter(Writer, Verifiable):
 
     @property
     def _inserts(self) -> Inserts:
-        return Inserts(self._client, self._catalog, self._versions, self.intents, self._years)
+        return Inserts(self._client, self._catalog, self._versions, self.intents)
 
     @classmethod
     def verifier(cls, url: str, options: Mapping[str, Any]) -> ClickHouseReader:
@@ -71,11 +74,13 @@ class ClickHouseWriter(Writer, Verifiable):
         self._client.close()
 
     def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
-        found: list[TailraceError] = []
         self._client.rows("SELECT 1")
-        for table in (None, *tables):
+        checks: list[Callable[[], object]] = [self._catalog.check_cluster]
+        checks += [partial(self._catalog.has_database, schema) for schema in sorted({t.name.schema for t in tables})]
+        found: list[TailraceError] = []
+        for check in (*checks, *(partial(check_types, table) for table in tables)):
             try:
-                check_types(table) if table else self._catalog.check_cluster()
+                check()
             except Refused as refusal:
                 found.append(refusal)
         return found
@@ -83,9 +88,24 @@ class ClickHouseWriter(Writer, Verifiable):
     # Rows
 
     def write(self, changes: Changes) -> None:
-        self._inserts.write(changes)
+        found = self._catalog.find(changes.name, changes.table)
+        block = Block(found, changes.table, block_rows(found, changes, self.options.zero_dates, self._years))
+        try:
+            self._repeats.write(block, self._inserts)
+        finally:
+            self.ahead = self._repeats.ahead
+
+    def flush(self) -> None:
+        for name in self._repeats.tables:
+            self._repeats.release(name, self._inserts)
+        self.ahead = 0
+
+    def discard(self) -> None:
+        self._repeats, self.ahead = Repeats(), 0
 
     def _lookup(self, name: TableName, table: Table) -> Lookup:
+        if name in self._repeats.tables:
+            self._repeats.release(name, self._inserts)
         return Lookup(self._client, self._catalog.find(name, table), table)
 
     def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
