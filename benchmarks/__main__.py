@@ -9,7 +9,19 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks import adding, channels, feeds, hudi, iceberg, scaling, schemas, selection, tables, verifying
+from benchmarks import (
+    adding,
+    channels,
+    clickhouse,
+    feeds,
+    hudi,
+    iceberg,
+    scaling,
+    schemas,
+    selection,
+    tables,
+    verifying,
+)
 from benchmarks.peers import lag, postgresql, postgresql_tools, throughput
 from benchmarks.peers.tools import FOR_A_BACKLOG, FOR_A_COPY
 from benchmarks.peers.workloads import WORKLOADS
@@ -17,7 +29,7 @@ from benchmarks.rig import rig_in
 
 BESIDE_PEERS = {**dict.fromkeys(WORKLOADS, throughput), **dict.fromkeys(lag.LOADS, lag)}
 BESIDE_PEERS |= dict.fromkeys(postgresql.WORKLOADS, postgresql)
-_ALONE = (scaling, selection, channels, tables, schemas, adding, verifying, feeds, hudi, iceberg)
+_ALONE = (scaling, selection, channels, tables, schemas, adding, verifying, feeds, clickhouse, hudi, iceberg)
 BENCHMARKS = BESIDE_PEERS | {each.__name__.rpartition(".")[2]: each for each in _ALONE}
 TOOLS = sorted({tool.name for tool in (*FOR_A_COPY, *FOR_A_BACKLOG)} | {tool.name for tool in postgresql_tools.TOOLS})
 SLOW = ("debezium", "replica")

@@ -7,13 +7,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import clickhouse_connect
+import pyarrow as pa  # type: ignore[import-untyped]
+
 from benchmarks.meter import Reading
 from benchmarks.rig import Replication, Rig
 from benchmarks.rows import create, fill, query
 from tailrace.model.table import TableName
 from tailrace_control.local.process import Child
 from tailrace_control.local.server import HOST, free_port, is_free
-from tailrace_writers.targets.clickhouse.catalog import Catalog
+from tailrace_writers.targets.clickhouse.catalog import FENCE, Catalog
 from tailrace_writers.targets.clickhouse.client import Client, to_stream
 from tailrace_writers.targets.clickhouse.names import qualified
 from tailrace_writers.targets.clickhouse.options import ClickHouseOptions
@@ -83,11 +86,10 @@ def _timed(replication: Replication, *services: str, rows: int) -> Reading:
 
 def _alone(client: Client, url: str, data: TableName) -> float:
     """Return the rate at which a table like this one takes its rows, in batches that are ready to be sent."""
-    import clickhouse_connect
-    import pyarrow as pa  # type: ignore[import-untyped]
-
     twin = qualified(TableName(data.schema, "alone"))
     client.run(f"CREATE TABLE {twin} AS {qualified(data)}", "the benchmark's table")
+    for fence in Catalog(client).fences(data):
+        client.run(f"ALTER TABLE {twin} DROP CONSTRAINT {FENCE}{fence}", "the benchmark's table")
     rows = pa.concat_tables(client.batches(data, f"SELECT * FROM {qualified(data)} ORDER BY id", "a read", BATCH_ROWS))
     batches = [to_stream(rows.slice(first, BATCH_ROWS)) for first in range(0, len(rows), BATCH_ROWS)]
     driver = clickhouse_connect.get_client(dsn=url, settings={"async_insert": 0})

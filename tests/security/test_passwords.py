@@ -30,6 +30,7 @@ MISTAKES = [
             "opensearch",
             "starrocks",
             "iceberg",
+            "clickhouse",
             "nothing",
         )
         for rest in ("u:SECRET/SECRET@HERE", "u:SECRET@SECRET@HERE/x?y=1", "HERE/x?password=SECRET&SECRET")

@@ -20,13 +20,19 @@ from tailrace_writers.state.store import StateStore
 
 
 def target_findings(
-    pipeline: Pipeline, name: str, tables: Sequence[Table], sources: set[str], hops: Mapping[TableName, set[str]] = {}
+    pipeline: Pipeline,
+    name: str,
+    tables: Sequence[Table],
+    sources: set[str],
+    hops: Mapping[TableName, set[str]] = {},
+    origins: Mapping[TableName, TableName] = {},
 ) -> Iterator[Finding]:
     """Yield the target's problems.
 
     `tables` are as this target gets them, and `sources` are their servers' fingerprints.
 
-    `hops` maps each name in the target to the tables that its rows have come through.
+    `hops` maps each name in the target to the tables that its rows have come through, and `origins` to its name
+    in the source.
     """
     try:
         with closing(connect(pipeline, name)) as target:
@@ -35,6 +41,8 @@ def target_findings(
                 return
             yield from (Finding(loop_error(table, name)) for table in hops if hop(server, table) in hops[table])
             yield from map(Finding, target.problems(tables))
+            for table in (table for table in tables if table.name in origins):
+                yield from map(Finding, target.writer.option_problems(table, target.table_options(origins[table.name])))
             if pipeline.targets[name].commit == "two-phase":
                 yield from map(Finding, target.need(TwoPhase).two_phase_problems(pipeline.channels))
             if not isinstance(target.writer, Cascading):

@@ -17,14 +17,10 @@ import pytest
 from tailrace.net.urls import Address
 from tailrace_control.conformance.rig import eventually
 from tailrace_control.local.process import Child
+from tailrace_control.local.server import free_port
 from tailrace_writers.targets.clickhouse.names import literal, placed, qualified
 
 REAL = os.environ.get("TAILRACE_TEST_CLICKHOUSE")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def is_listening(port):

@@ -133,3 +133,11 @@ def test_a_table_with_too_many_parts_catches_up_by_itself_and_an_idle_one_gets_n
     reader.run(f"OPTIMIZE TABLE {data} FINAL")
     rig.catch_up()
     assert rows(reader, source) == [(1, "d"), (2, "d")] and reader.query(f"SELECT _part FROM {idle}") == before
+
+
+@pytest.mark.slow
+def test_check_finds_an_option_that_names_no_column(tmp_path, source, source_server, clickhouse):
+    rules = {f"{source.schema}.t": {"rename": "other.name", "options": {"order_by": ["misspelt"]}}}
+    origin = {"url": source_server.url, "tables": [f"{source.schema}.*"]}
+    checked = Rig(tmp_path, source=origin, targets={"house": clickhouse | {"rules": rules}}).command("check")
+    assert checked.returncode and "order_by names the column misspelt" in checked.stdout

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
@@ -9,12 +10,13 @@ from pathlib import Path
 import pytest
 
 from support.certificates import Authority
-from support.clickhouse import Front, free_port, is_listening
+from support.clickhouse import Front, is_listening
 from support.clickhouse.driving import Driver
-from support.tables import INT, VARCHAR, table_of
+from support.tables import BIGINT, INT, VARCHAR, table_of
 from support.waiting import eventually
 from tailrace.errors import Untrusted
 from tailrace_control.local.process import Child
+from tailrace_control.local.server import free_port
 from tailrace_writers.api import Blocked, Refused, TableName, TailraceError, Unavailable
 from tailrace_writers.targets.clickhouse import ClickHouseWriter
 from tailrace_writers.targets.clickhouse.names import literal
@@ -22,6 +24,7 @@ from tailrace_writers.targets.clickhouse.names import literal
 pytestmark = pytest.mark.slow
 
 PLAIN = table_of({"id": INT, "v": VARCHAR, "n": INT})
+PAGE = Path(__file__).parents[3] / "docs/reference/targets/clickhouse.md"
 NAME = TableName("shop", "t")
 CONFIG = """<clickhouse>
   <zookeeper><node><host>127.0.0.1</host><port>{keeper}</port></node></zookeeper>
@@ -50,6 +53,58 @@ def test_tls_is_verified_and_the_password_is_checked(tmp_path):
         with pytest.raises(TailraceError, match="refused the login") as refused:
             writer_for(url, **trusting | {"password": "a secret"}).exists(NAME)
         assert "secret" not in str(refused.value)
+
+
+def configured(folder, user, profile="", others=""):
+    """Return a front whose user has these elements in users.xml, since chdb can create no users or grants."""
+    users = f"<users><default><password/><profile>default</profile>{user}</default>{others}</users>"
+    profiles = f"<profiles><default>{profile}</default></profiles>"
+    (folder / "users.xml").write_text(f"<clickhouse>{profiles}{users}</clickhouse>")
+    (folder / "config.xml").write_text(f"<clickhouse><users_config>{folder}/users.xml</users_config></clickhouse>")
+    return closing(Front(folder, config=folder / "config.xml"))
+
+
+def test_the_documented_grants_are_enough_and_a_lacking_one_is_named(tmp_path):
+    grants = re.findall(
+        r"^(GRANT .*?) TO tailrace;", PAGE.read_text().partition("On a cluster")[0], re.MULTILINE | re.DOTALL
+    )
+    grants.append("GRANT CREATE TEMPORARY TABLE, CREATE ARBITRARY TEMPORARY TABLE, FILE ON *.*")  # for the front itself
+    with configured(tmp_path, f"<grants>{''.join(f'<query>{each}</query>' for each in grants)}</grants>") as front:
+        driver = Driver(front.target).create(PLAIN, [(1, "a", 1)], NAME, order_by=["v"])
+        assert driver.alter(table_of({"id": INT, "w": VARCHAR, "n": BIGINT, "added": INT}))
+        assert driver.alter(table_of({"id": INT, "w": VARCHAR}))
+        driver.writer.truncate(NAME)
+        assert not driver.writer.additions(NAME, None) and not driver.writer.problems([replace(PLAIN, name=NAME)])
+        driver.recopy([(2, "b")])
+        driver.writer.rename(NAME, TableName("shop", "u"))
+        assert list(driver.writer.read_back(TableName("shop", "u"), driver.table, None)) == [(2, "b")]
+        with pytest.raises(Refused) as refused:
+            driver.create(PLAIN)
+        assert refused.value.remedy.startswith("grant CREATE DATABASE to the user")
+
+
+def test_grants_and_policies_on_the_data_table_are_additions_and_those_on_the_view_are_not(tmp_path):
+    with closing(Front(tmp_path)) as front:
+        data = Driver(front.target).create(PLAIN, name=NAME).data.split("`")[3]
+    for table, found in (
+        (NAME.table, []),
+        (data, ["grant of SELECT to analyst", "row policy analyst", "row policy default"]),
+    ):
+        policy = f"<databases><shop><{table}><filter>id = 1</filter></{table}></shop></databases>"
+        analyst = f"<analyst><password/><grants><query>GRANT SELECT ON shop.{table}</query></grants>{policy}</analyst>"
+        with configured(tmp_path, "<access_management>1</access_management>", others=analyst) as front:
+            assert sorted(map(str, writer_for(front.target["url"]).additions(NAME, PLAIN))) == found
+
+
+def test_a_profile_cannot_make_inserts_asynchronous(tmp_path):
+    with configured(tmp_path, "", "<async_insert>1</async_insert><final>1</final>") as front:
+        settings = "SELECT value FROM system.settings WHERE name IN ('final', 'async_insert')"
+        assert writer_for(front.target["url"])._client.rows(settings) == [["0"], ["0"]]
+
+
+def test_a_profile_that_cuts_results_short_is_refused(tmp_path):
+    with configured(tmp_path, "", "<limit>1</limit>") as front, pytest.raises(TailraceError, match="user's profile"):
+        writer_for(front.target["url"]).exists(NAME)
 
 
 def test_rows_outlive_a_killed_server(tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tailrace.config.pipeline import Pipeline
+from tailrace.config.routing import Routing
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.findings import Finding, Severity
 from tailrace.runtime.status_store import StatusStore
@@ -42,7 +43,9 @@ class Preflight:
         hops = source_hops(pipeline, source.tables) if self._targets and source.fingerprints else {}
         for name in self._targets:
             shaped, unfit = stored_tables(pipeline, name, source.tables, source.shaped.get(name, []))
-            found = target_findings(pipeline, name, shaped, source.fingerprints, target_hops(pipeline, name, hops))
+            routing, through = Routing(pipeline, name), target_hops(pipeline, name, hops)
+            origins = {routing.name(table.name): table.name for table in source.tables}
+            found = target_findings(pipeline, name, shaped, source.fingerprints, through, origins)
             self.findings += [_about(name, finding) for finding in (*unfit, *found)]
         self._brokers = 1
         self.findings += self._servers(pipeline, thoroughly=folder is not None)

@@ -109,6 +109,10 @@ class BaseWriter(ABC):
         """For `check`: return what would stop these tables, which have their names in the target. Change nothing."""
         return []
 
+    def option_problems(self, table: Table, options: Any) -> list[TailraceError]:
+        """For `check`: return what is wrong with a table's options, such as a column that it lacks."""
+        return []
+
     def identity(self) -> str:
         """Identify the target.
 

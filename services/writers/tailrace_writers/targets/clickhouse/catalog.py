@@ -1,9 +1,11 @@
 """Reads what the server has: tables, their columns, and what users have added to them."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from tailrace_writers.api import Addition, Missing, Refused, Table, TableName
+from tailrace_writers.api.additions import GRANT
 from tailrace_writers.api.row_forms import no_column, no_table, unfit_column
 from tailrace_writers.sql.tables import OURS
 from tailrace_writers.targets.clickhouse.client import Client
@@ -78,7 +80,19 @@ class Catalog:
             found += [Addition("TTL")] * (" TTL " in _TEXTS.sub("''", engine))
         ours = {*layout.columns.values(), VERSION, SEQ, DELETED}
         others = (name for name in self.types(layout.data) if name not in ours and name not in layout.retired)
-        return found + [Addition("column", name) for name in others]
+        return found + [Addition("column", name) for name in others] + self._access(layout.data)
+
+    def _access(self, data: TableName) -> list[Addition]:
+        """Return the grants and row policies that name the data table, if the user may see them."""
+        found = []
+        for kind, source, shown in (
+            (GRANT, "grants", "concat(toString(access_type), ' to ', coalesce(user_name, role_name))"),
+            ("row policy", "row_policies", "short_name"),
+        ):
+            with suppress(Refused):
+                sql = f"SELECT DISTINCT {shown} FROM system.{source} WHERE {_is(data, 'table')}"
+                found += [Addition(kind, name) for (name,) in self._client.rows(sql)]
+        return found
 
     def has_database(self, schema: str) -> bool:
         """Whether the database exists. Raise Refused if tables cannot be kept right in it, or in a new one."""

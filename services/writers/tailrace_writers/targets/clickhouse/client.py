@@ -37,6 +37,7 @@ _SETTINGS = {
     "kill_throw_if_noop": 0,
     "limit": 0,
     "max_partitions_per_insert_block": 0,
+    "offset": 0,
     "output_format_arrow_string_as_string": 0,
     "output_format_json_quote_64bit_integers": 0,
     "read_overflow_mode": "throw",
@@ -44,8 +45,8 @@ _SETTINGS = {
     "set_overflow_mode": "throw",
     "timeout_overflow_mode": "throw",
     "use_query_cache": 0,
-    "wait_end_of_query": 1,  # so that an error never follows part of a result
 }
+_NEWER = {"kill_throw_if_noop"}  # a server that lacks it behaves as we want
 
 logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)  # it repeats what we report
 
@@ -96,13 +97,13 @@ class Client:
             cause = f"{self._address} is ClickHouse {driver.server_version}"
             raise TailraceError("target", cause, "upgrade it to {}.{} or later".format(*OLDEST))
         for name, value in settings.items():
-            if (known := driver.server_settings.get(name)) is None:
-                continue  # an older server, which behaves as we want
-            if not known.readonly:
+            known = driver.server_settings.get(name)  # a profile's `limit` cuts this list short too
+            if known and not known.readonly:
                 driver.set_client_setting(name, value)
-            elif known.value != str(value):
+            elif known.value != str(value) if known else name not in _NEWER:
                 cause = f"the user's profile does not let the writer set {name} to {value}"
-                raise TailraceError("target", cause, "give the user a profile without that constraint")
+                raise TailraceError("target", cause, "give the user a profile without that constraint, and no `limit`")
+        driver.set_client_setting("wait_end_of_query", 1)  # so that an error never follows part of a result
         return driver
 
     def close(self) -> None:

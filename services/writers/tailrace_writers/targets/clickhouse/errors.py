@@ -54,6 +54,6 @@ def translated(error: Exception, server: str, subject: str) -> TailraceError:
     if code == _VIOLATED_CONSTRAINT:
         return ViolatedConstraint("target", cause, "correct the row in the source, or drop the target's constraint")
     if code == _ACCESS_DENIED:
-        grant = re.search(r"necessary to have (?:the )?grant ([A-Z][A-Z ]+[A-Z])", str(error))
+        grant = re.search(r"necessary to have (?:the )?grant ([A-Z ]+?)(?: ON |\()", str(error))
         return Refused("target", cause, f"grant {grant[1] if grant else 'what it needs'} to the user, {RESUME}")
     return Refused("target", cause, f"find the reason in the server's system.query_log and correct it, {RESUME}")

@@ -25,7 +25,7 @@ from tailrace_writers.targets.clickhouse.blocks import Block, block_rows
 from tailrace_writers.targets.clickhouse.catalog import Catalog
 from tailrace_writers.targets.clickhouse.client import Client
 from tailrace_writers.targets.clickhouse.inserts import Inserts
-from tailrace_writers.targets.clickhouse.layout import check_types
+from tailrace_writers.targets.clickhouse.layout import Layout
 from tailrace_writers.targets.clickhouse.lookup import Lookup
 from tailrace_writers.targets.clickhouse.options import ClickHouseOptions, LayoutOptions
 from tailrace_writers.targets.clickhouse.repeats import Repeats
@@ -77,13 +77,10 @@ class ClickHouseWriter(Writer, Verifiable):
         self._client.rows("SELECT 1")
         checks: list[Callable[[], object]] = [self._catalog.check_cluster]
         checks += [partial(self._catalog.has_database, schema) for schema in sorted({t.name.schema for t in tables})]
-        found: list[TailraceError] = []
-        for check in (*checks, *(partial(check_types, table) for table in tables)):
-            try:
-                check()
-            except Refused as refusal:
-                found.append(refusal)
-        return found
+        return _refusals(checks)
+
+    def option_problems(self, table: Table, options: LayoutOptions) -> list[TailraceError]:
+        return _refusals([partial(Layout.of, table.name, table, options, 0)])
 
     # Rows
 
@@ -155,3 +152,13 @@ class ClickHouseWriter(Writer, Verifiable):
 
     def drop(self, name: TableName) -> None:
         self._tables.drop(name, self.intents)
+
+
+def _refusals(checks: Sequence[Callable[[], object]]) -> list[TailraceError]:
+    found: list[TailraceError] = []
+    for check in checks:
+        try:
+            check()
+        except Refused as refusal:
+            found.append(refusal)
+    return found
