@@ -8,6 +8,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
@@ -343,13 +344,44 @@ def test_a_bad_partition_is_refused_before_any_change(driver, text):
     assert not driver().writer.exists(NAME)
 
 
-def test_a_removed_file_holds_only_its_table(driver, tmp_path):
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("no Parquet")])
+def test_a_removed_or_damaged_file_holds_only_its_table(driver, tmp_path, harm):
     driver().create().commit([(1, "a")])
-    files(tmp_path, "*.parquet").pop().unlink()
+    harm(files(tmp_path, "*.parquet").pop())
     with pytest.raises(Unavailable):
         driver().commit([(1, "b")])
     with pytest.raises(Refused, match="tailrace recopy"):
         driver().write([(1, "b")])
+
+
+def test_a_table_without_its_metadata_is_held(driver, tmp_path):
+    lake = driver().create()
+    files(tmp_path, "*.json").pop().unlink()
+    assert lake.writer.exists(NAME)
+    with pytest.raises(Refused, match="drop the table in the catalog"):
+        lake.write([(1, "a")])
+
+
+@pytest.mark.parametrize(("type", "values"), [*EDGES, (INT, [-(2**31) + 8, 0, 2**31 - 1])])
+@pytest.mark.parametrize("transform", ["bucket(4, v)", "truncate(2, v)", "year(v)", "day(v)", "hour(v)"])
+def test_a_partition_is_what_the_specification_says_or_is_refused(driver, type, values, transform):
+    lake = driver(table_of({"id": INT, "v": type}))
+    try:
+        lake.create(partition_by=[transform])
+    except Refused as refusal:
+        assert "does not apply" in refusal.cause
+        return
+    if type.kind is Kind.DECIMAL:
+        values = [Decimal(f"{value:.{type.scale}f}") for value in values]
+    lake.commit(enumerate([*values, None]))
+    stored = lake.stored
+    source = stored.schema().find_type("v")
+    divide = stored.spec().fields[0].transform.transform(source)
+    for task in stored.scan().plan_files():
+        found = pq.read_table(task.file.file_path.removeprefix("file://"))["v"]
+        if pa.types.is_temporal(found.type):
+            found = found.cast(pa.int32() if type.kind is Kind.DATE else pa.int64())
+        assert set(map(divide, found.to_pylist())) == {task.file.partition[0]}
 
 
 def test_urls(tmp_path):

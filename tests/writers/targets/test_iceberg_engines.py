@@ -78,8 +78,8 @@ class TestBesideSpark:
         lake.commit([(2, "c", 1)])
         assert lake.alter(replace(lake.table, columns=(*columns, Column(5, "n", INT, fill="7"))))
         self.assert_rows(spark, lake, [(1, "a", None, 7), (2, "c", 1, 7)])
-        shadow = Driver(self.url, table_of({"k": VARCHAR, "b": INT}), TableName("shop", "_tailrace_new"))
-        shadow.create(partition_by=["b"]).commit([("x", 1), ("y", 2)])
+        shadow = Driver(self.url, table_of({"k": VARCHAR, "a": INT}), TableName("shop", "_tailrace_new"))
+        shadow.create(partition_by=["a"]).commit([("x", 1), ("y", 2)])
         lake.writer.swap(shadow.name, lake.name)
         lake.table = shadow.table
         lake.commit([("x", 3)])

@@ -88,7 +88,7 @@ def _partitions(table: Table, partition_by: Sequence[str]) -> Iterator[tuple[Col
         column, transform = table.find(name), parse_transform(spelled)
         if column is None:
             cause = "it has no such column"
-        elif column.type.kind in _UNPARTITIONED or not transform.can_transform(iceberg_type(column.type)):
+        elif not _applies(transform, column):
             cause = f"that does not apply to a column of the type {iceberg_type(column.type)}"
         elif (mark := (column.id, "time" if found and found["unit"] else spelled)) in seen:
             cause = "an earlier partition divides that column in the same way"
@@ -98,6 +98,12 @@ def _partitions(table: Table, partition_by: Sequence[str]) -> Iterator[tuple[Col
             continue
         cause = f"{table.name} cannot be partitioned by {text}: {cause}"
         raise Refused("pipeline file", cause, "correct partition_by, then run: tailrace apply FILE")
+
+
+def _applies(transform: Transform[Any, Any], column: Column) -> bool:
+    type = iceberg_type(column.type)
+    overflows = str(transform).startswith("truncate") and column.type.kind is Kind.DECIMAL  # as for -999.99
+    return column.type.kind not in _UNPARTITIONED and not overflows and transform.can_transform(type)
 
 
 def redefinition(metadata: TableMetadata, schema: Schema, spec: PartitionSpec) -> list[Any]:

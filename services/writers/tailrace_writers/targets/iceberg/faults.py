@@ -4,11 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyarrow as pa  # type: ignore[import-untyped]
 from pyiceberg import exceptions
 
 from tailrace.errors import Untrusted
 from tailrace.net import tls
 from tailrace_writers.api import Missing, Refused, TailraceError, Unavailable
+
+COPY_AGAIN = "run: tailrace recopy FILE TABLE --target TARGET; if that fails, first drop the table in the catalog"
 
 _LOGIN = (exceptions.UnauthorizedError, exceptions.AuthorizationExpiredError, exceptions.OAuthError)
 _GONE = (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError)
@@ -37,6 +40,8 @@ def explained(error: Exception, doing: str) -> TailraceError:
         return Untrusted("target", cause, "correct the catalog's user and password, or its token")
     if isinstance(error, exceptions.ForbiddenError | PermissionError) or "ACCESS_DENIED" in str(error):
         return Refused("target", cause, "let the writer read and write the table and its files")
+    if isinstance(error, pa.ArrowInvalid | pa.ArrowNotImplementedError):
+        return Refused("target", f"{cause}: a file of it may be damaged", COPY_AGAIN)
     if isinstance(error, _REFUSALS):
         return Refused("target", cause, "see the catalog's log, then run: tailrace resume FILE TARGET")
     return Unavailable("target", cause, "check that the catalog and its storage are up, and the options that name them")

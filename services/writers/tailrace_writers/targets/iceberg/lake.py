@@ -18,7 +18,7 @@ from tailrace_writers.targets.iceberg.catalog import CatalogAddress, folder_name
 from tailrace_writers.targets.iceberg.commit import FORMAT, remove_files
 from tailrace_writers.targets.iceberg.contents import Contents, FileCache
 from tailrace_writers.targets.iceberg.definition import check_columns
-from tailrace_writers.targets.iceberg.faults import faults
+from tailrace_writers.targets.iceberg.faults import COPY_AGAIN, faults
 from tailrace_writers.targets.iceberg.options import IcebergOptions
 from tailrace_writers.targets.iceberg.scratch import Scratch
 from tailrace_writers.targets.iceberg.types import columns_of, from_python, to_python
@@ -49,14 +49,20 @@ class Lake:
 
     def exists(self, name: TableName) -> bool:
         with faults(f"look for {name}"):
-            return not self.address.is_unmade and self.catalog.table_exists(identifier(name))
+            try:
+                return not self.address.is_unmade and self.catalog.table_exists(identifier(name))
+            except FileNotFoundError:  # the catalog names it, and `load` holds it
+                return True
 
     def load(self, name: TableName, table: Table | None = None) -> Contents:
         """Return the table as it is now. Raise Missing if it is gone, or cannot hold the columns of `table`."""
         if self.address.is_unmade:
             raise no_table(name)
         with faults(f"load {name}"):
-            found = self.catalog.load_table(identifier(name))
+            try:
+                found = self.catalog.load_table(identifier(name))
+            except FileNotFoundError:
+                raise Refused("target", f"the metadata file of {name} has been removed", COPY_AGAIN) from None
         if found.format_version != 2:
             cause = f"{name} has Iceberg's format version {found.format_version}, and this writer needs version 2"
             raise Refused("target", cause, "drop it in the target, then run: tailrace resume FILE TARGET")

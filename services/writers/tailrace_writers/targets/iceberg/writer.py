@@ -32,7 +32,7 @@ from tailrace_writers.targets.iceberg.commit import NewSnapshot, progress_of, re
 from tailrace_writers.targets.iceberg.compaction import compacted
 from tailrace_writers.targets.iceberg.contents import Contents
 from tailrace_writers.targets.iceberg.definition import added_columns, ownership, schema_of, spec_of
-from tailrace_writers.targets.iceberg.faults import faults
+from tailrace_writers.targets.iceberg.faults import COPY_AGAIN, faults
 from tailrace_writers.targets.iceberg.keys import encoded
 from tailrace_writers.targets.iceberg.lake import Lake, without_nulls
 from tailrace_writers.targets.iceberg.options import IcebergOptions, TableOptions
@@ -186,8 +186,7 @@ class IcebergWriter(api.Writer, api.Verifiable):
                         return contents
                     unchanged = contents.table.metadata_location == before.table.metadata_location
                     if unchanged and isinstance(error, FileNotFoundError):
-                        remedy = "run: tailrace recopy FILE TABLE --target TARGET"
-                        raise Refused("target", f"a file of {name} has been removed", remedy) from None
+                        raise Refused("target", f"a file of {name} has been removed", COPY_AGAIN) from None
                     remove_files(contents.table, snapshot.written if snapshot else ())
         raise Unavailable("target", f"other processes keep committing to {name} first")
 
