@@ -83,11 +83,14 @@ def _change(rig: Rig, replication: Replication, table: str, size: int) -> Iterat
         query(rig.source, f"REPLACE INTO {table} VALUES {', '.join(rows)}")
         began = time.monotonic()
         replication.catch_up()
-        took, written = time.monotonic() - began, sum(path.stat().st_size for path in _files(folder) - before)
+        took, written = (
+            time.monotonic() - began,
+            sum(size for path, size in _files(folder).items() if path not in before),
+        )
         yield _line(
             f"{CHANGED:,} of {size:,} rows" + (", building the index" if turn == 0 else ""),
             took=f"{took:.2f} s",
-            written=f"{written >> 10:,} kB of {sum(path.stat().st_size for path in before) >> 20:,} MB",
+            written=f"{written >> 10:,} kB of {sum(before.values()) >> 20:,} MB",
             memory=f"{peak_megabytes(replication.pids()['writer'])} MB",
         )
     if (found := _apart(_count, folder, TableName(*table.split(".")))) != size:
@@ -107,8 +110,8 @@ def _line(
     }
 
 
-def _files(folder: Path) -> set[Path]:
-    return {path for path in folder.rglob("*") if path.is_file()}
+def _files(folder: Path) -> dict[Path, int]:
+    return {path: path.stat().st_size for path in folder.rglob("*") if path.is_file()}
 
 
 def _apart(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -136,11 +139,11 @@ def _append_alone(folder: Path, name: TableName, count: int) -> float:
 
 
 def _grow(folder: Path, name: TableName, have: int, size: int) -> None:
-    """Append rows directly, which is much quicker than through the source."""
+    """Append rows directly, which is much quicker than through the source, in files too large to be merged."""
     import pyarrow as pa  # type: ignore[import-untyped]
 
     table = _load(folder, name)
-    rows = table.scan(limit=BATCH_ROWS).to_arrow()
+    rows = table.scan(limit=2 * BATCH_ROWS).to_arrow()
     for first in range(have + 1, size + 1, len(rows)):
         ids = pa.array(range(first, min(first + len(rows), size + 1)))
         table.append(rows[: len(ids)].set_column(0, rows.schema.field(0), ids))
