@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from pyiceberg.exceptions import CommitStateUnknownException
 from pyiceberg.types import StringType
 
+from support.bags import BAG, Bag, spelled
 from support.iceberg import NAME, Driver
 from support.tables import BIGINT, EVERY_TYPE, INT, VARCHAR, table_of, values_of
 from tailrace_writers.api import (
@@ -400,3 +401,27 @@ def test_urls(tmp_path):
             properties(url, catalog=options)
     lake = Driver(f"iceberg://{tmp_path}/new", TABLE)
     assert not (lake.writer.problems([TABLE]) or lake.writer.exists(NAME) or (tmp_path / "new").exists())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_a_key_each_delete_removes_one_equal_row(driver, seed):
+    bag, lake = Bag(seed), driver(BAG).create()
+    for writes in (1, 3, 1, 2, 4, 1, 1, 3):
+        for _ in range(writes):
+            lake.writer.write(bag.changes(NAME, None))
+        lake.writer.flush()
+        assert spelled(lake.writer.read_back(NAME, BAG, None)) == spelled(bag.rows)
+    assert spelled(tuple(row.values()) for row in lake.stored.scan().to_arrow().to_pylist()) == spelled(bag.rows)
+
+
+def test_without_a_key_a_zombie_cannot_commit_once_its_successor_has_asked_for_the_last_seq(driver):
+    bag, zombie = Bag(2), driver(BAG).create()
+    zombie.writer.write(bag.changes(NAME, None))
+    zombie.writer.flush()
+    rows = spelled(bag.rows)
+    zombie.writer.write(bag.changes(NAME, None))
+    zombie.writer.intents.replaced = True
+    assert 0 < driver(BAG).writer.last_seq(NAME) < bag.seq
+    with pytest.raises(Fenced):
+        zombie.writer.flush()
+    assert spelled(zombie.writer.read_back(NAME, BAG, None)) == rows

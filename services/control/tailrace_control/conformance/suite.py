@@ -204,6 +204,25 @@ class Conformance(ABC):
         origin.run("DELETE FROM killed WHERE id = 1")
         self.assert_equal(rig, origin, "killed")
 
+    def test_a_table_with_no_key_takes_each_change_once(self, rig: Rig, origin: Source) -> None:
+        if not _takes_keyless(rig.settings["targets"]["target"]):
+            pytest.skip("`check` refuses a table with no key")
+        rows = ", ".join(["(1, 'a', 0.5)"] * 3 + ["(1, NULL, NULL)"] * 2 + ["(1, '', NULL)", "(NULL, NULL, NULL)"])
+        origin.run("CREATE TABLE bag (n INT, t VARCHAR(9), d DOUBLE)", f"INSERT INTO bag VALUES {rows}")
+        self.assert_equal(rig, origin, "bag")
+        origin.run(
+            "DELETE FROM bag WHERE t = 'a' LIMIT 2",
+            "UPDATE bag SET n = 2 WHERE n = 1 AND t IS NULL LIMIT 1",
+            "DELETE FROM bag WHERE n IS NULL",
+        )
+        self.assert_equal(rig, origin, "bag")
+        assert f"{origin.schema}.bag will be copied again" not in rig.log
+        rig.arm(Point.WRITER_AFTER_FLUSH)
+        origin.run("BEGIN", f"INSERT INTO bag VALUES {rows}", "DELETE FROM bag WHERE n = 2", "COMMIT")
+        origin.run("ALTER TABLE bag ADD later INT")  # it ends a flush period
+        rig.await_crash(Point.WRITER_AFTER_FLUSH)
+        self.assert_equal(rig, origin, "bag")
+
     def test_a_row_is_exact_or_a_dead_letter(self, rig: Rig, origin: Source) -> None:
         _create_awkward(origin, "awkward")
         rig.catch_up()
@@ -335,6 +354,11 @@ def _create_awkward(origin: Source, table: str) -> None:
 def _keeps_deleted(target: Settings) -> bool:
     writer = drivers.writer_type(Target.model_validate(target))
     return issubclass(writer, Writer) and not lacks_for_soft_deletes(writer)
+
+
+def _takes_keyless(target: Settings) -> bool:
+    writer = drivers.writer_type(Target.model_validate(target))
+    return issubclass(writer, Writer) and writer.keyless
 
 
 def _verify(rig: Rig, *arguments: str) -> tuple[int, dict[str, Any]]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 
-from tailrace_writers.api import Changes, Column, RawText, Table, ZeroDates, irregular_for
+from tailrace_writers.api import Changes, Column, RawText, Rows, Table, ZeroDates, irregular_for
 from tailrace_writers.targets.clickhouse.catalog import Found
 from tailrace_writers.targets.clickhouse.layout import DELETED, SEQ
 from tailrace_writers.targets.clickhouse.types import Years, as_sent, check_values, storable_keys
@@ -30,16 +30,19 @@ class Block(NamedTuple):
 
 def block_rows(found: Found, changes: Changes, zero_dates: ZeroDates, years: Years) -> Any:
     """Return a `Block`'s rows, or raise RefusedRow for a value that the server would not keep."""
-    arrays = {}
-    for column, values in zip(
-        changes.table.columns, changes.upserts.arrow(irregular_for(zero_dates)).columns, strict=True
-    ):
-        check_values(column, values, found.types[name := found.layout.columns[column.name]], years)
-        arrays[name] = as_sent(values)
-    rows = with_constant(pa.table(arrays | {SEQ: changes.upserts.arrow_seqs()}), DELETED, pa.scalar(0, pa.uint8()))
+    rows = with_constant(checked_rows(found, changes.upserts, zero_dates, years), DELETED, pa.scalar(0, pa.uint8()))
     keys = map(as_sent, changes.deletes.arrow_keys(_unless_unwritten).columns)
     gone = storable_keys(pa.table([*keys, changes.deletes.arrow_seqs()], [*found.layout.key, SEQ]), years)
     return joined(rows, tombstones(gone))
+
+
+def checked_rows(found: Found, rows: Rows, zero_dates: ZeroDates, years: Years) -> Any:
+    """Return whole rows with their seqs, under the data table's names."""
+    arrays, columns = {}, rows.batch.layout.table.columns
+    for column, values in zip(columns, rows.arrow(irregular_for(zero_dates)).columns, strict=True):
+        check_values(column, values, found.types[name := found.layout.columns[column.name]], years)
+        arrays[name] = as_sent(values)
+    return pa.table(arrays | {SEQ: rows.arrow_seqs()})
 
 
 def tombstones(rows: Any) -> Any:

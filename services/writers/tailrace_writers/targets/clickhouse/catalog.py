@@ -9,7 +9,7 @@ from tailrace_writers.api.additions import GRANT
 from tailrace_writers.api.row_forms import no_column, no_table, unfit_column
 from tailrace_writers.sql.tables import OURS
 from tailrace_writers.targets.clickhouse.client import Client
-from tailrace_writers.targets.clickhouse.layout import DELETED, SEQ, VERSION, Layout
+from tailrace_writers.targets.clickhouse.layout import DELETED, SEQ, VERSION, Layout, stored_key
 from tailrace_writers.targets.clickhouse.names import literal, placed
 from tailrace_writers.targets.clickhouse.types import bare_type, column_type, is_nullable, unwrapped
 
@@ -52,7 +52,7 @@ class Catalog:
             wanted = column_type(table, column, self._client.options.zero_dates)
             if unwrapped(type) != bare_type(column.type) or is_nullable(wanted) > is_nullable(type):
                 raise unfit_column(name, column.name, type, wanted)
-        if table and layout.key != tuple(layout.columns[column.name] for column in table.key_columns):
+        if table and layout.key != stored_key(table, layout.columns):
             raise Missing("target", f"{name} has another key")
         if lacking := {VERSION, SEQ, DELETED} - types.keys():
             raise no_column(layout.data, min(lacking))
@@ -78,7 +78,7 @@ class Catalog:
             declared = ((kind.lower(), name.strip("`")) for kind, name in _DECLARED.findall(_TEXTS.sub("''", sql)))
             found += [Addition(kind, name) for kind, name in declared if not name.startswith(OURS)]
             found += [Addition("TTL")] * (" TTL " in _TEXTS.sub("''", engine))
-        ours = {*layout.columns.values(), VERSION, SEQ, DELETED}
+        ours = {*layout.columns.values(), *layout.key, VERSION, SEQ, DELETED}
         others = (name for name in self.types(layout.data) if name not in ours and name not in layout.retired)
         return found + [Addition("column", name) for name in others] + self._access(layout.data)
 

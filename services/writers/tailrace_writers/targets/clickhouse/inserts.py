@@ -1,5 +1,7 @@
 """Writes a block as one insert: new versions of rows, and tombstones."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from secrets import token_hex
 from typing import Any
 
@@ -26,14 +28,34 @@ class Inserts:
         if not len(block.rows):
             return
         if found.layout.moving:
-            with self._versions.turns[data]:
-                self._fence(found, version := self.version_above(found))
-                self._versions.fenced.discard(data)  # an insert that seems to fail may yet arrive
+            with self._alone(found) as version:
                 self._insert(found, self._with_old_places(block), version)
-                self._versions.fenced.add(data)
         else:
             self._insert(found, block.rows, self.version_above(found))
         self._versions.reached[data] = 0
+
+    def append(self, block: Block) -> None:
+        """Write a block whose tombstones have their whole sort key."""
+        with self._alone(block.found) as version:
+            self._insert(block.found, block.rows, version)
+
+    def last_seq(self, found: Found) -> int:
+        """Return the table's highest seq, once no earlier insert can reach it."""
+        with self._alone(found):
+            return self._highest_seq(found)
+
+    @contextmanager
+    def _alone(self, found: Found) -> Iterator[int]:
+        """Keep all other inserts out of the table, and yield the next version."""
+        with self._versions.turns[data := found.layout.data]:
+            self._fence(found, version := self.version_above(found))
+            self._versions.fenced.discard(data)  # an insert that seems to fail may yet arrive
+            yield version
+            self._versions.fenced.add(data)
+
+    def _highest_seq(self, found: Found) -> int:
+        sql = f"SELECT max({SEQ}) FROM {qualified(found.layout.data)}"
+        return int(self._client.rows(sql, f"a read of {found.name}")[0][0])
 
     def _with_old_places(self, block: Block) -> Any:
         """Return the upserts, and a tombstone wherever in the sort order the table has a row of the block's keys."""
@@ -46,8 +68,7 @@ class Inserts:
     def reached(self, found: Found) -> int:
         """Return the highest seq that a predecessor has written, or 0 once this writer has written the table."""
         if (data := found.layout.data) not in self._versions.reached:
-            highest = self._client.rows(f"SELECT max({SEQ}) FROM {qualified(data)}", f"a read of {found.name}")[0][0]
-            self._versions.reached[data] = highest
+            self._versions.reached[data] = self._highest_seq(found)
         return self._versions.reached[data]
 
     def version_above(self, found: Found) -> int:

@@ -14,6 +14,7 @@ from tailrace_writers.targets.clickhouse.options import ClickHouseOptions, Layou
 from tailrace_writers.targets.clickhouse.types import MOST_DIGITS, column_type, is_nullable
 
 VERSION, SEQ, DELETED = "_tailrace_version", "_tailrace_seq", "_tailrace_deleted"
+ROW_ID = ("_tailrace_insert", "_tailrace_place")  # the key in the data table, for a table that has none
 FORMAT = 1
 
 _MARK = "tailrace:"
@@ -57,8 +58,8 @@ class Layout(msgspec.Struct, frozen=True):
                 f"{table.name} is to be partitioned by the {options.partition.by} of {last[0].name}, which is no date"
             )
             raise Refused("pipeline file", cause, f"choose a date, or `by: value`, {_APPLY}")
-        order = dict.fromkeys(columns[column.name] for column in (*first, *table.key_columns, *last))
-        key = tuple(columns[column.name] for column in table.key_columns)
+        key = stored_key(table, columns)
+        order = dict.fromkeys([*(columns[c.name] for c in first), *key, *(columns[c.name] for c in last)])
         return cls(data_table_name(name.schema, table.name.table), columns, key, tuple(order), floor)
 
     @property
@@ -89,6 +90,7 @@ class Layout(msgspec.Struct, frozen=True):
         """
         types = {self.columns[each.name]: column_type(table, each, shared.zero_dates) for each in table.columns}
         parts = [f"{quoted(name)} {type}" for name, type in types.items()]
+        parts += [f"{name} UInt64" for name in ROW_ID if name in self.key]
         parts += [f"{VERSION} UInt64", f"{SEQ} Int64", f"{DELETED} UInt8"]
         parts.append(f"INDEX _tailrace_versions {VERSION} TYPE minmax GRANULARITY 1")
         if not self.sorted_by_key:
@@ -100,7 +102,7 @@ class Layout(msgspec.Struct, frozen=True):
         if own.partition:
             column = self.columns[_sorting(table, own.partition.column, "partition").name]
             sql += f" PARTITION BY {_PERIODS[own.partition.by]}({quoted(column)})"
-        nullable = {"allow_nullable_key": 1} if any(is_nullable(types[column]) for column in self.order) else {}
+        nullable = {"allow_nullable_key": 1} if any(is_nullable(types.get(column, "")) for column in self.order) else {}
         settings = _DURABLE | shared.settings | own.settings | nullable
         pairs = ", ".join(f"{name} = {_setting(value)}" for name, value in settings.items())
         return f"{sql} ORDER BY ({', '.join(map(quoted, self.order))}) SETTINGS {pairs}"
@@ -108,6 +110,10 @@ class Layout(msgspec.Struct, frozen=True):
     @property
     def sorted_by_key(self) -> bool:
         return self.order[: len(self.key)] == self.key
+
+
+def stored_key(table: Table, columns: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(columns[column.name] for column in table.key_columns) or ROW_ID
 
 
 def with_columns(kept: Mapping[str, str], columns: Iterable[Column], taken: Iterable[str]) -> dict[str, str]:

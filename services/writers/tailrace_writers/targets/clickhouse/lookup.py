@@ -1,5 +1,6 @@
 """Reads a table's rows: by their keys, in pages, or all at once."""
 
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,6 +37,20 @@ class Lookup:
             f"GROUP BY {order} HAVING argMax({DELETED}, {VERSION}) = 0"
         )
         return self._client.arrow(self._layout.data, sql, self._subject, self._among(keys))
+
+    def copies(self, rows: Any) -> Any:
+        """Return the sort key of one live copy for each of these whole rows. This reads the whole table."""
+        names, order = list(map(quoted, rows.column_names)), ", ".join(map(quoted, self._layout.order))
+        types = (re.sub(r"^LowCardinality\((.*)\)$", r"\1", self._found.types[name]) for name in rows.column_names)
+        text = f"toString(tuple({', '.join(names)}))"  # unlike the values, it is equal for NULL and NaN, and not for -0
+        stored = (
+            f"SELECT {order}, {text} AS _text, row_number() OVER (PARTITION BY _text) AS _copy "
+            f"{self._layout.live_rows} AND _text IN (SELECT {text} FROM {KEYS})"
+        )
+        wanted = f"SELECT {text} AS _wanted, row_number() OVER (PARTITION BY _wanted) FROM {KEYS}"
+        sql = f"SELECT {order} FROM ({stored}) WHERE (_text, _copy) IN ({wanted})"
+        sent = Keys(rows, ", ".join(map("{} {}".format, names, types)))
+        return self._client.arrow(self._layout.data, sql, self._subject, sent)
 
     def find(self, keys: Sequence[Row], years: Years) -> list[Row]:
         columns = enumerate(self._table.key_columns)

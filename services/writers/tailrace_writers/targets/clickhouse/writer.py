@@ -10,6 +10,7 @@ from tailrace_writers.api import (
     Addition,
     Changes,
     Column,
+    Drift,
     Refused,
     RefusedRow,
     Table,
@@ -25,6 +26,7 @@ from tailrace_writers.targets.clickhouse.blocks import Block, block_rows
 from tailrace_writers.targets.clickhouse.catalog import Catalog
 from tailrace_writers.targets.clickhouse.client import Client
 from tailrace_writers.targets.clickhouse.inserts import Inserts
+from tailrace_writers.targets.clickhouse.keyless import write_keyless
 from tailrace_writers.targets.clickhouse.layout import Layout
 from tailrace_writers.targets.clickhouse.lookup import Lookup
 from tailrace_writers.targets.clickhouse.options import ClickHouseOptions, LayoutOptions
@@ -40,6 +42,7 @@ log = logging.getLogger(__name__)
 class ClickHouseWriter(Writer, Verifiable):
     Options = ClickHouseOptions
     TableOptions = LayoutOptions
+    keyless = True
     harmless_seconds = float("inf")  # a zombie's versions are below its successor's, and tombstones stay
     flush_seconds = 5  # each insert is a part that the server has to merge
 
@@ -84,13 +87,19 @@ class ClickHouseWriter(Writer, Verifiable):
 
     # Rows
 
-    def write(self, changes: Changes) -> None:
+    def write(self, changes: Changes) -> Drift | None:
         found = self._catalog.find(changes.name, changes.table)
+        if not changes.table.key:
+            return write_keyless(self._client, self._inserts, found, changes, self._years)
         block = Block(found, changes.table, block_rows(found, changes, self.options.zero_dates, self._years))
         try:
             self._repeats.write(block, self._inserts)
         finally:
             self.ahead = self._repeats.ahead
+        return None
+
+    def last_seq(self, name: TableName) -> int:
+        return self._inserts.last_seq(self._catalog.find(name))
 
     def flush(self) -> None:
         for name in self._repeats.tables:

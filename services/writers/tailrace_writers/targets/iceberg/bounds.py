@@ -72,7 +72,7 @@ class KeyRange:
     def __init__(self, keys: Any) -> None:
         self._ranges = []
         for field, values in zip(keys.schema, keys.columns, strict=True):
-            if not pa.types.is_floating(field.type):
+            if not (pa.types.is_floating(field.type) or values.null_count):
                 low, high = (_comparable(each) for each in pc.min_max(values).values())
                 self._ranges.append((int(field.metadata[FIELD_ID]), field.type, low, high))
 

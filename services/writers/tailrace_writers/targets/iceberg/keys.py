@@ -12,11 +12,25 @@ _NOTHING, _COLON = pa.scalar(b"", pa.large_binary()), pa.scalar(b":", pa.large_b
 
 def encoded(keys: Any) -> Any:
     """Return one value for each row of a table of key columns."""
-    if keys.num_columns == 1 and (number := _number(keys.column(0))) is not None:
+    if keys.num_columns == 1 and not keys.field(0).nullable and (number := _number(keys.column(0))) is not None:
         return number.combine_chunks()
-    parts = [_bytes(column) for column in keys.columns]
+    parts = [
+        _marked(_bytes(values)) if field.nullable else _bytes(values)
+        for field, values in zip(keys.schema, keys.columns, strict=True)
+    ]
     pieces = [piece for part in parts[:-1] for piece in (_bytes(pc.binary_length(part)), _COLON, part)]
     return (pc.binary_join_element_wise(*pieces, parts[-1], _NOTHING) if pieces else parts[0]).combine_chunks()
+
+
+def distinguished(keys: Any) -> Any:
+    """Return the encoded keys of a table with no key, each with how many equal ones come before it."""
+    earlier = pc.subtract(pc.rank(keys, tiebreaker="first"), pc.rank(keys, tiebreaker="min"))
+    return pc.binary_join_element_wise(_bytes(earlier), keys, _COLON)
+
+
+def _marked(values: Any) -> Any:
+    """Give NULL a value of its own, which is the only empty one."""
+    return pc.binary_join_element_wise(values, _COLON, _NOTHING).fill_null(_NOTHING)
 
 
 def _number(values: Any) -> Any:

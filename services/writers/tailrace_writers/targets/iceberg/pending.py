@@ -9,7 +9,7 @@ from pyroaring import BitMap
 
 from tailrace_writers.api import Table
 from tailrace_writers.targets.iceberg import keys
-from tailrace_writers.targets.iceberg.contents import Contents
+from tailrace_writers.targets.iceberg.contents import Contents, Positions
 from tailrace_writers.targets.iceberg.scratch import Scratch
 from tailrace_writers.targets.iceberg.types import columns_of
 
@@ -23,7 +23,7 @@ class Pending:
         self.base = base  # the table as it was at the first of them
         self.table = table
         self.schema = columns_of(base.metadata.schema(), table.columns)
-        self.key_schema = columns_of(base.metadata.schema(), table.key_columns)
+        self.key_schema = columns_of(base.metadata.schema(), table.key_columns or table.columns)
         self.lowest = self.highest = 0  # of the seqs
         self._keys: list[Any] = []
         self._size = 0
@@ -33,11 +33,24 @@ class Pending:
     def add(self, deletes: Any, upserts: Any, seqs: Any) -> None:
         lowest, highest = (each.as_py() or 0 for each in pc.min_max(seqs).values())
         self.lowest, self.highest = min(self.lowest, lowest) if self._keys else lowest, max(self.highest, highest)
-        self._keys += [deletes, upserts.select(self.key_schema.names)]
-        first, self._size = self._size + len(deletes), self._size + len(deletes) + len(upserts)
+        first = self._keep(deletes, upserts)
+        self._size = first + len(upserts)
         self._upserts[first] = upserts if upserts.nbytes <= HELD_BYTES else None
         if self._upserts[first] is None:
             self._scratch.put((self, first), upserts)
+
+    def _keep(self, deletes: Any, upserts: Any) -> int:
+        """Keep the keys that are to be deleted from the table, and return the number of the first upsert."""
+        self._keys += [deletes, upserts.select(self.key_schema.names)]
+        return self._size + len(deletes)
+
+    def _batches(self) -> Iterator[tuple[int, Any]]:
+        for first, held in self._upserts.items():
+            yield first, self._scratch.get((self, first)) if held is None else held
+
+    def positions(self, contents: Contents) -> Positions:
+        """Return where the rows are that the changes delete or replace."""
+        return contents.locate(self.keys())
 
     def keys(self) -> Any:
         return pa.concat_tables(self._keys)
@@ -49,8 +62,8 @@ class Pending:
         if wanted is not None:
             last &= keys.bitmap(pc.indices_nonzero(pc.is_in(changed, wanted))) if len(changed) else BitMap()
         del changed
-        for first, held in self._upserts.items():
-            yield keys.take(self._scratch.get((self, first)) if held is None else held, first, last)
+        for first, rows in self._batches():
+            yield keys.take(rows, first, last)
 
     def is_in(self, contents: Contents) -> bool:
         """Whether the table has exactly these changes already."""

@@ -33,6 +33,7 @@ from tailrace_writers.targets.iceberg.compaction import compacted
 from tailrace_writers.targets.iceberg.contents import Contents
 from tailrace_writers.targets.iceberg.definition import added_columns, ownership, schema_of, spec_of
 from tailrace_writers.targets.iceberg.faults import COPY_AGAIN, faults
+from tailrace_writers.targets.iceberg.keyless import PendingKeyless
 from tailrace_writers.targets.iceberg.keys import encoded
 from tailrace_writers.targets.iceberg.lake import Lake, without_nulls
 from tailrace_writers.targets.iceberg.options import IcebergOptions, TableOptions
@@ -54,6 +55,7 @@ class IcebergWriter(api.Writer, api.Verifiable):
     Options = IcebergOptions
     TableOptions = TableOptions
     flush_seconds = 60
+    keyless = True
     ignores_column_case = True  # as most engines do
     harmless_seconds = math.inf  # see `_commit`
 
@@ -108,12 +110,16 @@ class IcebergWriter(api.Writer, api.Verifiable):
         def regular(column: Column, value: Any) -> Any:
             return (api.refuse_irregular if column.id in changes.table.key else irregular)(column, value)
 
-        upserts, deletes = changes.upserts.arrow(regular), changes.deletes.arrow_keys(_as_text_or_null)
+        upserts, has_key = changes.upserts.arrow(regular), bool(changes.table.key)
+        deletes = (
+            without_nulls(changes.deletes.arrow_keys(_as_text_or_null)) if has_key else changes.deletes.arrow(regular)
+        )
         seqs = pa.chunked_array([changes.upserts.arrow_seqs(), changes.deletes.arrow_seqs()])
-        pending = self._pending.get(name) or Pending(self._lake.load(name, changes.table), changes.table, self._scratch)
-        self._pending[name] = pending
+        if (pending := self._pending.get(name)) is None:
+            kind = Pending if has_key else PendingKeyless
+            pending = self._pending[name] = kind(self._lake.load(name, changes.table), changes.table, self._scratch)
         with faults(f"hold the rows of {name}"):
-            pending.add(to_stored(without_nulls(deletes), pending.key_schema), to_stored(upserts, pending.schema), seqs)
+            pending.add(to_stored(deletes, pending.key_schema), to_stored(upserts, pending.schema), seqs)
         if pending.lowest <= (reached := progress_of(pending.base.metadata).seq):
             self.ahead = max(self.ahead, reached)
 
@@ -151,7 +157,7 @@ class IcebergWriter(api.Writer, api.Verifiable):
                 files = parquet.write_rows(contents.io, now, pending.rows())
             snapshot = NewSnapshot(contents)  # even an empty one, which stops a zombie's
             snapshot.added += files
-            snapshot.delete(contents.locate(pending.keys()))
+            snapshot.delete(pending.positions(contents))
             return snapshot, reached if seen and reached.seq > progress.seq else progress
 
         return self._commit(name, attempt, pending.base)
@@ -211,6 +217,15 @@ class IcebergWriter(api.Writer, api.Verifiable):
                         remove_files(contents.table, snapshot.written)
         except TailraceError as error:
             log.warning("%s", error)
+
+    def last_seq(self, name: TableName) -> int:
+        """Unless the current snapshot is this connection's, an empty one is committed first, which stops a zombie's."""
+
+        def fence(now: Contents) -> tuple[NewSnapshot, Progress] | None:
+            is_ours = now.snapshot and now.snapshot.snapshot_id == self._heads.get(name)
+            return None if is_ours else (NewSnapshot(now), progress_of(now.metadata))
+
+        return progress_of(self._commit(name, fence).metadata).seq
 
     def read(self, name: TableName, table: Table, keys: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         if (pending := self._pending.get(name)) is None:
