@@ -50,9 +50,9 @@ def _case(rig: Rig, url: str, schema: str, options: dict[str, Any], rows: int) -
     with closing(pipelines[0]) as replication:
         replication.start("capture", "router")
         _await_rest(replication)
-        drained = _timed(replication, "writer", rows=rows)
+        drained = _timed(replication, client, names[0], rows, "writer")
     with closing(pipelines[1]) as replication:
-        whole = _timed(replication, rows=rows)
+        whole = _timed(replication, client, names[1], rows)
     wanted = [int(each) for each in query(rig.source, f"SELECT COUNT(*), SUM(CRC32(email)) FROM {table}")[0]]
     if any(client.rows(f"SELECT count(), sum(CRC32(email)) FROM {qualified(name)}") != [wanted] for name in names):
         raise RuntimeError(f"{table} differs in the target")
@@ -78,10 +78,14 @@ def _await_rest(replication: Replication) -> None:
         busy = used["capture"] + used["router"] > 200_000
 
 
-def _timed(replication: Replication, *services: str, rows: int) -> Reading:
-    meter = replication.start(*services)
+def _timed(replication: Replication, client: Client, name: TableName, rows: int, *services: str) -> Reading:
+    """Time the rows from the first insert to the last, since the engine's own figure has no start either."""
+    count = f"SELECT count() FROM {qualified(Catalog(client).find(name).layout.data)}"
+    replication.start(*services)
+    replication.until(lambda: client.rows(count)[0][0])
+    first, meter = client.rows(count)[0][0], replication.meter()
     replication.catch_up()
-    return meter.read(rows)
+    return meter.read(max(1, rows - first))
 
 
 def _alone(client: Client, url: str, data: TableName) -> float:

@@ -174,6 +174,20 @@ def test_a_refusal_of_rows_that_have_waited_comes_from_their_next_write(driver):
         heir.successor().write([(2, "a")], seq=10)
 
 
+@EITHER_ORDER
+def test_large_batches_are_written_in_order_behind_the_lane_and_a_refusal_comes_again(driver, layout):
+    table, large = table_of({"id": INT, "v": VARCHAR, "body": text(Kind.TEXT, 1 << 24)}), "." * (3 << 20)
+    driver.create(table, [(1, "a", large)], **layout).write([(1, "b", large)])
+    assert driver.writer.read(driver.name, table, [(1,)]) == [(1, "b", large)]
+    driver.reader.run(f"ALTER TABLE {driver.data} ADD CONSTRAINT small CHECK id < 2")
+    driver.write([(2, "a", large)])
+    with pytest.raises(Unavailable):
+        driver.writer.flush()
+    with pytest.raises(RefusedRow):
+        driver.successor().write([(2, "a", large)])
+    assert driver.select(columns="id, v") == [(1, "b")]
+
+
 def test_the_deduplication_of_blocks_drops_no_row_that_returns_to_an_earlier_value(driver):
     """The setting gives a plain table the deduplication that a replicated one has."""
     driver.create(PLAIN, settings={"non_replicated_deduplication_window": 100})

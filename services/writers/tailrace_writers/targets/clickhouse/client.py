@@ -1,5 +1,6 @@
 """One connection to ClickHouse, over HTTP."""
 
+import io
 import json
 import logging
 import shutil
@@ -72,7 +73,7 @@ class Client:
             raise TailraceError("pipeline file", f"{address} has a database or parameters, or no host", remedy)
         self.options = options
         self._context = options.context(by_default=not is_loopback(address.host))
-        self._pool = _Pool(ssl_context=self._context)
+        self._pool = _Pool(ssl_context=self._context, maxsize=2)  # one is for an insert in the background
         self.on_cluster = f" ON CLUSTER {quoted(options.cluster)}" if options.cluster else ""
 
     @cached_property
@@ -162,10 +163,10 @@ class Client:
 
 def to_stream(rows: Any) -> bytes:
     """Return the rows as one batch, which the server makes one block of."""
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     with pa.ipc.new_stream(sink, rows.schema) as stream:
         stream.write_table(rows.combine_chunks())
-    return bytes(sink.getvalue().to_pybytes())
+    return sink.getvalue()
 
 
 def from_stream(data: bytes) -> Any:

@@ -30,6 +30,7 @@ from tailrace_writers.targets.clickhouse.keyless import write_keyless
 from tailrace_writers.targets.clickhouse.layout import Layout
 from tailrace_writers.targets.clickhouse.lookup import Lookup
 from tailrace_writers.targets.clickhouse.options import ClickHouseOptions, LayoutOptions
+from tailrace_writers.targets.clickhouse.overlap import Overlap
 from tailrace_writers.targets.clickhouse.repeats import Repeats
 from tailrace_writers.targets.clickhouse.tables import Tables
 from tailrace_writers.targets.clickhouse.types import Years, array_of, check_values, constant, years_of
@@ -51,7 +52,7 @@ class ClickHouseWriter(Writer, Verifiable):
         self._client = Client(url, options)
         self._catalog = Catalog(self._client)
         self._tables = Tables(self._client, self._catalog)
-        self._repeats = Repeats()
+        self._repeats, self._overlap = Repeats(), Overlap()
 
     def start(self) -> None:
         self._versions = versions_of(self.url, self.owner, anew=True)
@@ -74,6 +75,7 @@ class ClickHouseWriter(Writer, Verifiable):
         return ClickHouseReader(url, options)
 
     def close(self) -> None:
+        self._overlap.discard()
         self._client.close()
 
     def problems(self, tables: Sequence[Table]) -> list[TailraceError]:
@@ -92,6 +94,9 @@ class ClickHouseWriter(Writer, Verifiable):
         if not changes.table.key:
             return write_keyless(self._client, self._inserts, found, changes, self._years)
         block = Block(found, changes.table, block_rows(found, changes, self.options.zero_dates, self._years))
+        self._overlap.finish()
+        if changes.name not in self._repeats.tables and self._overlap.begin(block, self._inserts):
+            return
         try:
             self._repeats.write(block, self._inserts)
         finally:
@@ -102,14 +107,17 @@ class ClickHouseWriter(Writer, Verifiable):
         return self._inserts.last_seq(self._catalog.find(name))
 
     def flush(self) -> None:
+        self._overlap.finish()
         for name in self._repeats.tables:
             self._repeats.release(name, self._inserts)
         self.ahead = 0
 
     def discard(self) -> None:
+        self._overlap.discard()
         self._repeats, self.ahead = Repeats(), 0
 
     def _lookup(self, name: TableName, table: Table) -> Lookup:
+        self._overlap.finish()
         if name in self._repeats.tables:
             self._repeats.release(name, self._inserts)
         return Lookup(self._client, self._catalog.find(name, table), table)
