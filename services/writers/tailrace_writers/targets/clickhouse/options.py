@@ -15,7 +15,7 @@ _REPLICATED = Scope(lambda use: use.options.replicates, "the tables are not repl
 class ClickHouseOptions(WebOptions):
     cluster: str | None = None
     replicated: bool = False
-    replica_path: str | None = Field(None, pattern=r"^/.*\{(uuid|table)\}")
+    replica_path: str | None = Field(default=None, pattern=r"^/.*\{(uuid|table)\}")
     quorum: PositiveInt | Literal["auto"] = "auto"
     settings: Settings = Field(default_factory=dict)
     zero_dates: ZeroDates = "hold"
