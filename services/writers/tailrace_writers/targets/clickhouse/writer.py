@@ -96,7 +96,7 @@ class ClickHouseWriter(Writer, Verifiable):
         block = Block(found, changes.table, block_rows(found, changes, self.options.zero_dates, self._years))
         self._overlap.finish()
         if changes.name not in self._repeats.tables and self._overlap.begin(block, self._inserts):
-            return
+            return None
         try:
             self._repeats.write(block, self._inserts)
         finally:
