@@ -1,8 +1,10 @@
-"""Connects to the catalog that a URL and its options name, and names tables in it."""
+"""Connects to the catalog that a URL and its options name, and to its files, and names tables in it."""
 
 import logging
+import os
 import re
 from functools import partial
+from io import BufferedWriter, FileIO
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -11,12 +13,12 @@ from urllib.parse import unquote
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.exceptions import NoSuchPropertyException, NotInstalledError
+from pyiceberg.io.pyarrow import PyArrowFile, PyArrowFileIO
 
 from tailrace.net.tls import is_loopback
 from tailrace.net.urls import Address
 from tailrace_writers.api import Refused, TableName, TailraceError
 from tailrace_writers.targets.iceberg.faults import faults
-from tailrace_writers.targets.iceberg.local_files import SyncingFileIO
 from tailrace_writers.targets.iceberg.options import IcebergOptions, as_text
 
 DATABASE = "catalog.db"
@@ -106,3 +108,36 @@ class _RestCatalog(RestCatalog):
         super()._config_headers(session)
         ssl: Any = self.properties.get("ssl") or {}
         session.request = partial(session.request, timeout=TIMEOUT, verify=ssl.get("cabundle"))
+
+
+class SyncingFileIO(PyArrowFileIO):
+    """Files on a disk must be durable before a catalog names them."""
+
+    def new_output(self, location: str) -> PyArrowFile:
+        scheme, netloc, path = self.parse_location(location, self.properties)
+        if scheme != "file":
+            return super().new_output(location)
+        return _SyncedFile(location, path, self.fs_by_scheme(scheme, netloc))
+
+
+class _SyncedFile(PyArrowFile):
+    def create(self, overwrite: bool = False) -> Any:
+        path = Path(self._path)
+        made = [folder for folder in path.parents if not folder.exists()]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stream = _SyncedStream(FileIO(path, "w" if overwrite else "x"))
+        for entry in (path, *made):
+            folder = os.open(entry.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+        return stream
+
+
+class _SyncedStream(BufferedWriter):
+    def close(self) -> None:
+        if not self.closed:
+            self.flush()
+            os.fsync(self.fileno())
+        super().close()
