@@ -84,6 +84,11 @@ class TestBesideSpark:
         lake.table = shadow.table
         lake.commit([("x", 3)])
         self.assert_rows(spark, lake, [("x", 3), ("y", 2)])
+        shadow.table = table_of({"k": VARCHAR, "a": VARCHAR})  # the partition's column gets another type
+        shadow.create(partition_by=["a"]).commit([("x", "text")])
+        lake.writer.swap(shadow.name, lake.name)
+        lake.table = shadow.table
+        self.assert_rows(spark, lake, [("x", "text")])
         lake.writer.truncate(lake.name)
         self.assert_rows(spark, lake, [])
 

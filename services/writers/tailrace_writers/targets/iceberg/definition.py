@@ -70,9 +70,9 @@ def spec_of(table: Table, schema: Schema, partition_by: Sequence[str]) -> Partit
     sources = {field.name: field.field_id for field in schema.fields}
     fields: list[PartitionField] = []
     for id, (column, transform) in enumerate(_partitions(table, partition_by), 1000):
-        kind = str(transform).partition("[")[0]
-        name = column.name if kind == "identity" else f"{column.name}_{kind}"
-        taken = (kind != "identity" and name in sources) or name in (field.name for field in fields)
+        # Old specs stay, and Java's catalogs refuse a later column that has the name of one of their fields.
+        name = f"_{column.name}_{str(transform).partition('[')[0]}"
+        taken = name in sources or name in (field.name for field in fields)
         if taken or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):  # it names a field in Avro
             name = f"_tailrace_partition_{id}"
         fields.append(PartitionField(sources[column.name], id, transform, name))
