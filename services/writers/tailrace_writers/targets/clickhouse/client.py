@@ -29,6 +29,7 @@ OLDEST = (24, 8)
 
 _PLAIN_PORT, _TLS_PORT = 8123, 8443
 _SECONDS = 600
+_STATEMENT_BYTES = 16 << 20  # the view of a wide table is longer than the server's default allows
 
 # These are sent with every statement, since a user's profile could otherwise cut results short or lose rows.
 _SETTINGS = {
@@ -104,6 +105,8 @@ class Client:
             elif known.value != str(value) if known else name not in _NEWER:
                 cause = f"the user's profile does not let the writer set {name} to {value}"
                 raise TailraceError("target", cause, "give the user a profile without that constraint, and no `limit`")
+        if (known := driver.server_settings.get("max_query_size")) and not known.readonly:
+            driver.set_client_setting("max_query_size", _STATEMENT_BYTES)
         driver.set_client_setting("wait_end_of_query", 1)  # so that an error never follows part of a result
         return driver
 
