@@ -56,11 +56,18 @@ def altered(contents: Contents, old: Table, new: Table, irregular: Irregular) ->
 
         def converted(rows: Any) -> Any:
             columns = [pa.repeat(fills[c.id], len(rows)) if c.id in fills else rows[kept[c.id].name] for c, _ in pairs]
-            return pa.table([each.cast(type) for each, type in zip(columns, stored.types, strict=True)], schema=stored)
+            return pa.table(list(map(_widened, columns, stored.types)), schema=stored)
 
         snapshot.removed = set(contents.files)
         snapshot.write(map(converted, contents.rows(arrow_schema(list(kept.values())))))
     return snapshot
+
+
+def _widened(values: Any, type: Any) -> Any:
+    """Arrow casts an integer only to a decimal that has room for all of its Arrow type, which may be the wider."""
+    if pa.types.is_integer(values.type) and pa.types.is_decimal(type):
+        values = values.cast(pa.decimal128(19, 0))
+    return values.cast(type)
 
 
 def emptied(contents: Contents) -> NewSnapshot:

@@ -13,7 +13,7 @@ from pyiceberg.transforms import Transform, parse_transform
 from pyiceberg.types import DecimalType, NestedField
 
 from tailrace.model.table import BINARY, TEXTUAL
-from tailrace_writers.api import Column, Kind, Refused, Table, TableName
+from tailrace_writers.api import Column, Kind, Refused, Table, TableName, Type
 from tailrace_writers.api.row_forms import no_column, unfit_column
 from tailrace_writers.targets.iceberg.types import iceberg_type, promotes
 
@@ -63,7 +63,15 @@ def keeps_values(old: Column, new: Column) -> bool:
         return False
     if Kind.DECIMAL in kinds and "string" in (str(before), str(after)):
         return before == after and old.type.scale == new.type.scale
-    return promotes(before, after) or (isinstance(after, DecimalType) and old.type.scale <= new.type.scale)
+    if promotes(before, after) or not isinstance(after, DecimalType):
+        return promotes(before, after)
+    return old.type.scale <= after.scale and _whole_digits(old.type) <= after.precision - after.scale
+
+
+def _whole_digits(type: Type) -> int:
+    if type.kind is Kind.DECIMAL:
+        return type.size - type.scale
+    return len(str(2 ** (type.size if type.kind is Kind.BIT else 8 * type.size - (not type.unsigned))))
 
 
 def spec_of(table: Table, schema: Schema, partition_by: Sequence[str]) -> PartitionSpec:

@@ -10,6 +10,7 @@ from tailrace_writers import api
 from tailrace_writers.targets.http import WebOptions
 
 _RESERVED = re.compile(r"format-version$|tailrace\.|write\.format\.")
+_CODECS = ("zstd", "gzip", "snappy", "brotli", "lz4", "uncompressed")
 
 
 def as_text(value: object) -> object:
@@ -22,6 +23,8 @@ def _checked(properties: dict[str, str]) -> dict[str, str]:
             raise ValueError(f"{key} is set by the writer")
         if key.endswith(("-bytes", "-ms", "-to-keep", "-max")) and not value.isdecimal():
             raise ValueError(f"{key} must be a whole number")
+        if key == "write.parquet.compression-codec" and value not in _CODECS:
+            raise ValueError(f"{key} must be one of {', '.join(_CODECS)}")
     return properties
 
 
