@@ -66,6 +66,11 @@ def encode(columns: Iterable[Column], values: Iterable[Any]) -> bytes:
     return out.getvalue()
 
 
+def number_text(column: Column, number: Decimal) -> str:
+    """Return a NUMBER as rows spell it. `str` would give a small one an exponent."""
+    return f"{number:f}" if column.type.native or abs(number.adjusted()) < 100 else str(number)
+
+
 def time_text(span: timedelta) -> str:
     """Return a TIME as MySQL prints it."""
     seconds, micros = divmod(abs(span) // timedelta(microseconds=1), 10**6)
@@ -152,5 +157,4 @@ def _write(avro: Any, column: Column, value: Any) -> None:
     elif kind in BINARY:
         avro.write_bytes(value)
     else:
-        in_full = isinstance(value, Decimal) and (column.type.native or abs(value.adjusted()) < 100)
-        avro.write_utf8(f"{value:f}" if in_full else str(value))
+        avro.write_utf8(number_text(column, value) if isinstance(value, Decimal) else str(value))

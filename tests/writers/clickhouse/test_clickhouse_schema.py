@@ -187,3 +187,16 @@ def test_a_view_of_a_later_format_is_left_alone(driver):
     driver.reader.run(f"ALTER TABLE {name} MODIFY COMMENT 'tailrace:2 unknown'")
     with pytest.raises(Refused, match="a newer Tailrace"):
         driver.write([ROW])
+
+
+def test_a_small_numeric_has_one_spelling_as_a_key_and_as_a_fill(driver):
+    small, numeric = "0.0000001", Type(Kind.NUMBER, native="numeric")
+    driver.create(table_of({"id": numeric}), [(small,)])
+    assert driver.writer.read(driver.name, driver.table, [(Decimal(small),)]) == [(Decimal(small),)]
+    assert driver.alter(replace(driver.table, columns=(*driver.table.columns, Column(2, "n", numeric, fill=small))))
+    assert len(driver.select(f"id = '{small}' AND n = id")) == 1
+
+
+def test_a_table_may_have_a_thousand_long_names(driver):
+    table = table_of({"id": INT} | {f"é{number:060}": INT for number in range(1000)})
+    assert driver.create(table, [row := (1,) * 1001]).select() == [row]

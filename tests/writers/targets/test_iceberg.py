@@ -425,3 +425,34 @@ def test_without_a_key_a_zombie_cannot_commit_once_its_successor_has_asked_for_t
     with pytest.raises(Fenced):
         zombie.writer.flush()
     assert spelled(zombie.writer.read_back(NAME, BAG, None)) == rows
+
+
+@pytest.mark.parametrize(
+    ("old", "value", "digits", "in_place"),
+    [
+        (Type(Kind.INTEGER, 1), -128, (5, 2), True),
+        (Type(Kind.INTEGER, 4, unsigned=True), 2**32 - 1, (12, 2), True),
+        (BIGINT, -(2**63), (19, 0), True),
+        (INT, 2**31 - 1, (9, 0), False),
+        (Type(Kind.DECIMAL, 5, 2), Decimal("999.99"), (5, 4), False),
+    ],
+)
+def test_a_column_becomes_a_decimal_in_place_if_that_has_room(driver, old, value, digits, in_place):
+    lake = driver(table_of({"id": INT, "v": old})).create()
+    lake.commit([(1, value)])
+    assert lake.alter(table_of({"id": INT, "v": Type(Kind.DECIMAL, *digits)})) == in_place
+    assert lake.scanned() == [(1, value)]
+
+
+def test_a_small_numeric_has_one_spelling_as_a_key_and_as_a_fill(driver):
+    small, numeric = "0.0000001", Type(Kind.NUMBER, native="numeric")
+    lake = driver(table_of({"id": numeric})).create()
+    lake.commit([(small,)])
+    assert lake.writer.read(NAME, lake.table, [(Decimal(small),)]) == [(Decimal(small),)]
+    assert lake.alter(replace(lake.table, columns=(*lake.table.columns, Column(2, "n", numeric, fill=small))))
+    assert lake.scanned() == [(small, small)]
+
+
+def test_an_unknown_codec_is_refused():
+    with pytest.raises(ValueError, match="must be one of zstd"):
+        IcebergOptions(properties={"write.parquet.compression-codec": "zip"})

@@ -92,6 +92,24 @@ class TestBesideSpark:
         lake.writer.truncate(lake.name)
         self.assert_rows(spark, lake, [])
 
+    def test_a_column_may_take_the_name_of_what_a_table_is_or_was_partitioned_by(self, spark):
+        lake = Driver(self.url, table_of({"id": INT, "a": INT}), TableName("shop", "reused"))
+        lake.create(partition_by=["a", "bucket(2, id)"]).commit([(1, 1)])
+        id, a = lake.table.columns
+        columns = (id, replace(a, name="b"), Column(3, "a", INT), Column(4, "id_bucket", INT))
+        assert lake.alter(replace(lake.table, columns=columns))
+        self.assert_rows(spark, lake, [(1, 1, None, None)])
+        shadow = Driver(self.url, table_of({"id": INT, "b": VARCHAR}), TableName("shop", "_tailrace_reused"))
+        for partition_by in (["b"], []):
+            shadow.create(partition_by=partition_by).commit([(1, "x"), (2, "y")])
+            lake.writer.swap(shadow.name, lake.name)
+            lake.table = shadow.table
+            lake.commit([(1, "z")])
+            self.assert_rows(spark, lake, [(1, "z"), (2, "y")])
+        assert lake.alter(replace(lake.table, columns=(id, Column(5, "b", INT))))
+        lake.commit([(1, 5)])
+        self.assert_rows(spark, lake, [(1, 5), (2, None)])
+
     def test_the_ends_of_each_range(self, spark):
         values = {
             "u": (Type(Kind.INTEGER, 8, unsigned=True), 2**64 - 1, "18446744073709551615"),

@@ -9,7 +9,7 @@ import pyarrow as pa  # type: ignore[import-untyped]
 
 from tailrace.errors import Corrupt
 from tailrace.model.table import BINARY, Column, Kind, Table, Type
-from tailrace.wire.values import SCALES, RawText, decode, encode
+from tailrace.wire.values import SCALES, RawText, decode, encode, number_text
 from tailrace_writers.api.spelling import Irregular
 from tailrace_writers.kernel.codecs import ambiguous_key, not_a_number
 from tailrace_writers.kernel.columns import ColumnBuilder, fill
@@ -60,6 +60,13 @@ def arrow_table(batch: Batch, columns: Sequence[Column], irregular: Irregular, *
 
 def arrow_seqs(seqs: bytes) -> Any:
     return pa.Array.from_buffers(pa.int64(), len(seqs) // 8, [None, pa.py_buffer(seqs)])
+
+
+def arrow_array(column: Column, values: Sequence[Any]) -> Any:
+    """Return what `Rows.arrow` gives for values that are as `Rows.tuples` gives them."""
+    if column.type.kind is Kind.NUMBER:
+        values = [number_text(column, value) if isinstance(value, Decimal) else value for value in values]
+    return pa.array(values, arrow_type(column.type))
 
 
 def python_rows(table: Table, rows: Any) -> list[tuple[Any, ...]]:

@@ -9,12 +9,12 @@ import pyarrow as pa  # type: ignore[import-untyped]
 
 from tailrace.compare.sql import beyond
 from tailrace_writers.api import Column, Missing, RawText, Table
-from tailrace_writers.api.arrow import arrow_type, python_rows
+from tailrace_writers.api.arrow import arrow_array, arrow_type, python_rows
 from tailrace_writers.targets.clickhouse.catalog import Found
 from tailrace_writers.targets.clickhouse.client import KEYS, Client, Keys, from_stream, to_stream
 from tailrace_writers.targets.clickhouse.layout import DELETED, VERSION
 from tailrace_writers.targets.clickhouse.names import qualified, quoted
-from tailrace_writers.targets.clickhouse.types import Years, array_of, as_sent, constant, storable_keys, unwrapped
+from tailrace_writers.targets.clickhouse.types import Years, as_sent, constant, storable_keys, unwrapped
 
 Row = tuple[Any, ...]
 
@@ -54,7 +54,7 @@ class Lookup:
 
     def find(self, keys: Sequence[Row], years: Years) -> list[Row]:
         columns = enumerate(self._table.key_columns)
-        arrays = [array_of(column, [_regular(column, key[place]) for key in keys]) for place, column in columns]
+        arrays = [arrow_array(column, [_regular(column, key[place]) for key in keys]) for place, column in columns]
         if not len(wanted := storable_keys(pa.table(arrays, self._layout.key), years)):
             return []
         sql = f"SELECT {self._selected} {self._layout.live_rows} AND ({self._key}) IN {KEYS}"

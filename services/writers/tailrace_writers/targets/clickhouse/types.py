@@ -106,12 +106,6 @@ def constant(column: Column, values: Any) -> str:
     return f"CAST({literal(text)}, {literal(type)})"
 
 
-def array_of(column: Column, values: list[Any]) -> Any:
-    """Return an array of values that are as `Rows.tuples` gives them."""
-    spelled = [None if each is None else str(each) for each in values] if column.type.kind is Kind.NUMBER else values
-    return pa.array(spelled, arrow_type(column.type))
-
-
 def storable_keys(keys: Any, years: Years) -> Any:
     """Leave out the keys that no row can have. The server would clamp them to another row's."""
     keys = keys.drop_null()

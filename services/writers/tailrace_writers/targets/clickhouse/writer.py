@@ -21,6 +21,7 @@ from tailrace_writers.api import (
     fill_of,
     irregular_for,
 )
+from tailrace_writers.api.arrow import arrow_array
 from tailrace_writers.api.row_forms import RowForms
 from tailrace_writers.targets.clickhouse.blocks import Block, block_rows
 from tailrace_writers.targets.clickhouse.catalog import Catalog
@@ -33,7 +34,7 @@ from tailrace_writers.targets.clickhouse.options import ClickHouseOptions, Layou
 from tailrace_writers.targets.clickhouse.overlap import Overlap
 from tailrace_writers.targets.clickhouse.repeats import Repeats
 from tailrace_writers.targets.clickhouse.tables import Tables
-from tailrace_writers.targets.clickhouse.types import Years, array_of, check_values, constant, years_of
+from tailrace_writers.targets.clickhouse.types import Years, check_values, constant, years_of
 from tailrace_writers.targets.clickhouse.verify import ClickHouseReader
 from tailrace_writers.targets.clickhouse.versions import Versions, versions_of
 
@@ -151,7 +152,7 @@ class ClickHouseWriter(Writer, Verifiable):
             value = irregular_for(self.options.zero_dates)(column, value)
         if value is None:
             return None
-        check_values(column, values := array_of(column, [value]), "", self._years)
+        check_values(column, values := arrow_array(column, [value]), "", self._years)
         return constant(column, values)
 
     def rename(self, old: TableName, new: TableName) -> None:

@@ -1,7 +1,6 @@
 """The source's types in Iceberg, and the conversion of Arrow rows to them and back."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -11,7 +10,7 @@ from pyiceberg.schema import Schema
 
 from tailrace.model.table import BINARY
 from tailrace_writers.api import Column, Kind, Table, Type
-from tailrace_writers.api.arrow import arrow_type, python_rows
+from tailrace_writers.api.arrow import arrow_array, arrow_type, python_rows
 
 MOST_DIGITS = 38
 FIELD_ID = b"PARQUET:field_id"
@@ -108,10 +107,8 @@ def from_python(columns: Sequence[Column], rows: Sequence[tuple[Any, ...]], sche
 
 def _array(column: Column, values: list[Any]) -> Any:
     type = arrow_type(column.type)
-    if column.type.kind is Kind.NUMBER:
-        values = [str(value) if isinstance(value, Decimal) else value for value in values]
     try:
-        return pa.array(values, type)
+        return arrow_array(column, values)
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
         return pa.concat_arrays([_array(column, [value]) for value in values]) if values[1:] else pa.nulls(1, type)
 
