@@ -355,12 +355,14 @@ def test_a_removed_or_damaged_file_holds_only_its_table(driver, tmp_path, harm):
         driver().write([(1, "b")])
 
 
-def test_a_table_without_its_metadata_is_held(driver, tmp_path):
+def test_a_table_without_its_metadata_is_held_and_can_be_dropped(driver, tmp_path):
     lake = driver().create()
     files(tmp_path, "*.json").pop().unlink()
     assert lake.writer.exists(NAME)
     with pytest.raises(Refused, match="drop the table in the catalog"):
         lake.write([(1, "a")])
+    lake.writer.drop(NAME)
+    assert not lake.writer.exists(NAME)
 
 
 @pytest.mark.parametrize(("type", "values"), [*EDGES, (INT, [-(2**31) + 8, 0, 2**31 - 1])])

@@ -117,7 +117,12 @@ class Lake:
 
     def drop(self, name: TableName) -> None:
         with faults(f"drop {name}"):
-            table = self.catalog.load_table(identifier(name))
+            try:
+                table = self.catalog.load_table(identifier(name))
+            except FileNotFoundError:  # of its metadata, without which its files are unknown
+                self.catalog.drop_table(identifier(name))
+                self._forget(name)
+                return
             paths = expiry.all_files(table) if expiry.collects_garbage(table) else []
             self.catalog.drop_table(identifier(name))
             remove_files(table, paths)
