@@ -2,7 +2,8 @@
 
 import mmap
 import tempfile
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from threading import Lock
 from typing import IO, Any
 
@@ -21,12 +22,10 @@ class Scratch:
         self._lock = Lock()
 
     def put(self, name: Hashable, rows: Any) -> None:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, rows.schema) as stream:
-            stream.write_table(rows)
         with self._lock:
             self._forget(name)
-            self._append(name, sink.getvalue())
+            with self._appending(name) as file, pa.ipc.new_stream(file, rows.schema) as stream:
+                stream.write_table(rows)
 
     def get(self, name: Hashable) -> Any:
         """Return the table, or None."""
@@ -42,7 +41,8 @@ class Scratch:
                 with self._file as old:
                     places, self._places, self._file, self._used, self._end = self._places, {}, None, 0, 0
                     for kept, place in places.items():
-                        self._append(kept, _mapped(old, *place))
+                        with self._appending(kept) as file:
+                            file.write(_mapped(old, *place))
 
     def close(self) -> None:
         if self._file:
@@ -51,14 +51,15 @@ class Scratch:
     def _forget(self, name: Hashable) -> None:
         self._used -= _padded(self._places.pop(name, (0, 0))[1])
 
-    def _append(self, name: Hashable, data: Any) -> None:
+    @contextmanager
+    def _appending(self, name: Hashable) -> Iterator[IO[bytes]]:
         self._file = self._file or tempfile.TemporaryFile(prefix="tailrace-iceberg-")  # noqa: SIM115
         self._file.seek(self._end)
-        self._file.write(data)
+        yield self._file
         self._file.flush()
-        self._places[name] = self._end, len(data)
-        self._end += _padded(len(data))
-        self._used += _padded(len(data))
+        self._places[name] = self._end, (size := self._file.tell() - self._end)
+        self._end += _padded(size)
+        self._used += _padded(size)
 
 
 def _padded(size: int) -> int:
