@@ -38,13 +38,12 @@ _ALARM = re.compile("differs in|is held in|has drifted|never showed")
 @dataclass(frozen=True)
 class Shape:
     brokers: int = 1
-    channels: int = 2  # with one, a writer's second process stands by; with more, it shares the work
+    pinned: bool = False  # rules divide the tables between two channels; otherwise the settings are the defaults
     two_phase: bool = False
 
     @classmethod
     def of(cls, seed):
-        two_phase = seed % 2 == 0
-        return cls(3 if seed % 5 == 0 else 1, 1 if seed % 4 == 3 else 2, two_phase)
+        return cls(3 if seed % 5 == 0 else 1, pinned=seed % 2 == 0, two_phase=seed % 4 == 2)
 
 
 class Rig(ABC):
@@ -122,18 +121,17 @@ class Rig(ABC):
         return url.replace(f":{self.proxies[name].to}", f":{self.proxies[name].port}")
 
     def _deploy(self, folder):
-        last = self.shape.channels - 1
-        places = {"*": last, "accounts": last if self.shape.two_phase else 0, "savings": 0, "journal": 0}
+        places = {"*": 1, "accounts": int(self.shape.two_phase), "savings": 0, "journal": 0}
+        pins = {"channels": 2, "rules": {f"{SCHEMA}.{table}": {"channel": place} for table, place in places.items()}}
         addresses = ",".join(broker.address for broker in self.brokers)
         deployment = self.deployment = self._deployment(
             folder,
             {"commit": "two-phase" if self.shape.two_phase else "by-channel"},
             kafka=self._through("kafka", addresses) if "kafka" in self.proxies else addresses,
             redis=self._through("redis", self.redis.url),
-            channels=self.shape.channels,
             topics={"partitions": 2},
             scrub={"every": "3s", "share": 0.2},
-            rules={f"{SCHEMA}.{table}": {"channel": channel} for table, channel in places.items()},
+            **(pins if self.shape.pinned else {}),
         )
         for name, target in deployment.settings["targets"].items():
             target["url"] = self._through(name, target["url"])

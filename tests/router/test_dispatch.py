@@ -18,7 +18,8 @@ class Router:
     def start(self, channels):
         described = {"name": "p", "source": {"url": "", "tables": "*.*"}, "targets": {"t": {"url": ""}}}
         pipeline = Pipeline.model_validate(
-            described | {"channels": channels, "rules": {"s.t": {"channel": self.setting}}}
+            described
+            | {"channels": channels, "transactions": "by-channel", "rules": {"s.t": {"channel": self.setting}}}
         )
         self.dispatch = Dispatch(pipeline, 4, self.placed, self.order, lambda *_: TABLE)
 

@@ -142,6 +142,7 @@ class Faults:
     def moved_tables(self):
         """`tailrace apply` pins tables to other channels, or makes one critical."""
         world, random = self._world, self._random
+        world.promises.whole = False
         channels = [*range(world.file.channels)] * 3 + ["critical"]
         rules = {str(name): {"channel": random.choice(channels)} for name in world.source.tables}
 

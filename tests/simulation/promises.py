@@ -20,6 +20,7 @@ class Promises:
         self._places = {}  # each table's channel, and the seq that it had when it came there
         self.checks = 0
         self.kafka_has_lost = False
+        self.whole = "transactions" not in world.settings  # until an operator pins tables
 
     @property
     def has_begun_again(self):
@@ -32,7 +33,8 @@ class Promises:
     def check_commit(self):
         """After each commit in a transactional target, every live table is exactly as the source had it at its mark.
 
-        So no change is lost or doubled, and no source transaction shows in part.
+        So no change is lost or doubled, and no source transaction shows in part. With default settings, that is one
+        mark for all tables.
         """
         entries = self._world.target.entries.items()
         positions = {
@@ -40,11 +42,16 @@ class Promises:
         }
         records = [_load(TableRecord, entry.body) for key, entry in entries if key.startswith("table/")]
         holders = [*positions.values(), *records, *(record.aside for record in records if record.aside)]
+        live = []
         for record in (each for each in records if each.channel in positions):  # its process may be yet to start
             position, has_arrived = positions[record.channel], self._has_arrived(record, positions)
             awaited = any(holder.awaiting.get(record.id, -1) >= record.copied_since for holder in holders)
             if has_arrived and not awaited and self._is_live(record, position):
                 self._compare(record, self._marks[position.mark_id])
+                live.append(record)
+        if self.whole and len(at := {positions[record.channel].mark_id for record in live}) > 1:
+            numbers = sorted(self._marks[mark_id].number for mark_id in at)
+            raise Broken(f"the live tables are at different marks: {numbers}")
 
     def _has_arrived(self, record, positions):
         """A table that has moved, or caught up by itself, is ahead of its channel for a moment."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from simulation.postgresql_plug_in import PostgreSQLReader
 from simulation.source_plug_in import MemoryReader
+from tailrace.config.pipeline import Pipeline
 from tailrace_capture.copying.chunks import ChunkedCopy
 from tailrace_capture.copying.rereads import Rereads
 from tailrace_capture.copying.windows import Windows
@@ -26,6 +27,11 @@ def barrier():
     """A channel takes a table over without waiting for the channel that had it."""
     steps = dispatch.barrier
     dispatch.barrier = lambda *arguments: ((channel, replace(step, after=[])) for channel, step in steps(*arguments))
+
+
+def live_channel():
+    """A table stays in the channel that copied it."""
+    Pipeline.keeps_transactions_whole = False
 
 
 def watermark():
@@ -67,5 +73,5 @@ def unseen_commit():
 
 SAFEGUARDS = {
     remove.__name__.replace("_", "-"): remove
-    for remove in (fence, barrier, watermark, sparse_update, sparse_move, copy_end, unseen_commit)
+    for remove in (fence, barrier, live_channel, watermark, sparse_update, sparse_move, copy_end, unseen_commit)
 }

@@ -21,7 +21,8 @@ def test_the_promises_hold():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "safeguard", ["fence", "barrier", "watermark", "sparse-update", "sparse-move", "copy-end", "unseen-commit"]
+    "safeguard",
+    ["fence", "barrier", "live-channel", "watermark", "sparse-update", "sparse-move", "copy-end", "unseen-commit"],
 )
 def test_a_missing_safeguard_is_caught_and_its_seed_replays_exactly(safeguard):
     found = simulate("--without", safeguard, "--stop")

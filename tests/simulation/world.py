@@ -36,6 +36,7 @@ class World:
             "targets": {TARGET: {"url": "memory://target"} if self.transactional else PLAIN},
             "kafka": "memory:9092",
             "channels": random.choice([1, 2, 2, 3]),
+            **({"transactions": "by-channel"} if random.random() < 0.3 else {}),
             "copy": {"readers": random.choice([1, 2]), "chunk_rows": random.choice([3, 8])},
             "topics": {"partitions": 2},
         }

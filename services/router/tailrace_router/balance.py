@@ -35,8 +35,8 @@ class Balance:
 
     def _even_out(self) -> Moves:
         placement = self._placement
-        totals = dict.fromkeys(placement.channels, 0.0)
-        families = {frozenset(placement.family([table_id])) for table_id in placement.load}
+        totals = dict.fromkeys(placement.open_channels, 0.0)
+        families = {frozenset(placement.family([i])) for i in placement.load if placement.channel(i) in totals}
         weights = {family: sum(placement.load.get(i, 0) for i in family) for family in sorted(families, key=min)}
         for family, weight in weights.items():
             totals[placement.channel(min(family))] += weight

@@ -9,16 +9,19 @@ from tailrace.config.routing import Routing, spread_obstacle
 from tailrace.config.rules import resolve
 from tailrace.model.table import Table, TableName
 from tailrace.wire.events import wire_of
-from tailrace.wire.marks import Mark
+from tailrace.wire.marks import Mark, NoticeKind
 from tailrace.wire.routed import ChannelMark, Frame
 from tailrace_router.balance import Balance
 from tailrace_router.barriers import around, barrier, then
 from tailrace_router.kernel import pack, scatter
-from tailrace_router.placement import Moves, Placed, Placement
+from tailrace_router.placement import LIVE_CHANNEL, Moves, Placed, Placement
 from tailrace_router.spanning import Spanning
 
 QUEUE_EVENTS = 20_000  # critical changes that are closer than this, and than the time below, share a barrier
 QUEUE_MILLISECONDS = 2000
+
+# These can part a table from the pinned one, or from the pinned name, that took it out of the live channel.
+_REGROUPING = (NoticeKind.ALTERED, NoticeKind.RENAMED, NoticeKind.DROPPED, NoticeKind.RELEASED)
 
 
 @dataclass
@@ -60,7 +63,10 @@ class Dispatch:
             return channel if isinstance(channel := setting(name), int) else None
 
         self.order = order
-        self.placement = Placement(min(pipeline.channels, partitions), placed, pin, merged)
+        whole = pipeline.keeps_transactions_whole
+        self.placement = Placement(min(pipeline.channels, partitions), placed, pin, merged, whole=whole)
+        # If no rule takes a table out of the live channel, that channel keeps the order by itself.
+        self._in_order = whole and all(r.channel in (None, LIVE_CHANNEL, "critical") for r in pipeline.rules.values())
         self.spanning = Spanning()
         self.unspread: dict[int, str] = {}  # why a table is not spread although its rule asks for it
         self._setting, self._merged, self._table = setting, merged, table
@@ -87,6 +93,9 @@ class Dispatch:
         frames, skipped = pack(events, self._unwanted, self._followers)
         marks = [ChannelMark(bare, skipped=skipped) for _ in self._everyone]
         last = order.last or replace(bare, seq=0, finished=True)
+        if order.last and mark.previous != last.id:  # the marks between may have ended copies
+            self.placement.take_all_for_live()
+            self._untidy = True
         if mark.seq > last.seq and (last.finished or mark.abandons):
             moves, full = self._rearrange(mark, frames)
             for channel, step in barrier(last.seq + 1, moves, self._everyone if full else ()):
@@ -99,7 +108,7 @@ class Dispatch:
             ):
                 marks[channel].frames += 1
                 yield channel, piece
-        self.spanning.count(events, homes)
+        self.spanning.count(events, {i: home for i, home in homes.items() if not self.placement.tables[i].copying})
         for channel_mark in marks:
             channel_mark.spread = order.spread
         self._announce(mark, marks)
@@ -122,13 +131,14 @@ class Dispatch:
         order, placement = self.order, self.placement
         changed = {f.table_id for f in frames if not f.copy} | {s.table_id for n in mark.notices for s in n.subjects}
         changed &= placement.tables.keys()
-        if self._critical and (changed & self._critical or not mark.finished):  # what is yet to come may be critical
+        critical = set() if self._in_order else self._critical
+        if critical and (changed & critical or not mark.finished):  # what is yet to come may be critical
             order.critical_seq, order.critical_time = mark.seq, mark.time
         queued = mark.seq - order.critical_seq < QUEUE_EVENTS and mark.time - order.critical_time < QUEUE_MILLISECONDS
         was = order.serial, order.spread, order.width, False
-        if self._critical and queued:
+        if critical and queued:
             if order.serial is None or order.serial not in placement.channels:
-                order.serial = placement.channel(min(self._critical)) % len(placement.channels)
+                order.serial = placement.channel(min(critical)) % len(placement.channels)
             moves = placement.move(placement.family(changed) if mark.finished else placement.tables, order.serial)
             order.spread, self._untidy = [], True
         else:
@@ -146,6 +156,7 @@ class Dispatch:
             others = self._everyone if not set(order.spread).isdisjoint(concerned) else ()
             order.unsettled |= bool(others)
             channel, moves = self.placement.place(notice, order.serial)
+            self._untidy |= notice.kind in _REGROUPING and channel != LIVE_CHANNEL
             for to, step in around(notice, channel, moves, others):
                 marks[to].steps.append(step)
             for subject in notice.subjects:

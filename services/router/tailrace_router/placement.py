@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tailrace.model.table import TableName
 from tailrace.wire.marks import Notice, NoticeKind
 
+LIVE_CHANNEL = 0
 MOST_NAMES = 10_000
 
 Moves = dict[int, tuple[int, int]]  # by table: from which channel, and to which
@@ -19,12 +20,14 @@ class Placed:
     version: int = 0
     follows: bool = False
     relatives: set[int] = field(default_factory=set)
+    copying: bool = False  # it is in its first copy, so it is live in no target
 
 
 class Placement:
     """A family shares a channel: foreign-key relatives, and the shards of a merged table.
 
-    `pin` gives the channel that a table's rule names, and `merged` the tables that it is a shard of.
+    `pin` gives the channel that a table's rule names, and `merged` the tables that it is a shard of. To keep
+    transactions `whole`, a family with a live table is pinned to the live channel, and first copies get the others.
     """
 
     def __init__(
@@ -33,10 +36,14 @@ class Placement:
         tables: dict[int, Placed],
         pin: Callable[[TableName], int | None] = lambda _: None,
         merged: Callable[[TableName], Iterable[Hashable]] = lambda _: (),
+        *,
+        whole: bool = False,
     ) -> None:
         self.tables = tables
         self.changed: set[int] = set()
         self.channels = range(channels)
+        self.open_channels = self.channels[1:] if whole and channels > 1 else self.channels  # for what is not pinned
+        self._whole = whole
         self.load: Mapping[int, float] = {}  # by table
         self._pin = pin
         self._merged = merged
@@ -48,7 +55,7 @@ class Placement:
 
     def channel(self, table_id: int) -> int:
         if table_id not in self.tables:  # its notice was lost
-            self.tables[table_id] = Placed(self._lightest())
+            self.tables[table_id] = Placed(LIVE_CHANNEL if self._whole else self._lightest())
             self.changed.add(table_id)
         return self.tables[table_id].channel
 
@@ -59,15 +66,25 @@ class Placement:
         hints = [self._vacated.pop(subject.name, None) for subject in notice.subjects]
         shards = {i for subject in notice.subjects for name in self._merged(subject.name) for i in self._shards[name]}
         family = self.family([*ids, *relatives, *shards])
+        first = notice.kind is NoticeKind.COPY_BEGUN and not notice.targets
         if channel is None:
             pins = [self._pin(subject.name) for subject in notice.subjects]
-            channel = self._choose(family, [*pins, self.pinned(family), *(hints if len(family) == 1 else ())])
+            goes_live = notice.kind is NoticeKind.COPY_DONE or not (first or self.tables.keys() >= set(ids))
+            wishes = [*pins, self.pinned(family), LIVE_CHANNEL if self._whole and goes_live else None]
+            channel = self._choose(family, [*wishes, *(hints if len(family) == 1 else ())])
         for table_id in ids:
-            self.tables.setdefault(table_id, Placed(channel))
+            placed = self.tables.setdefault(table_id, Placed(channel, copying=first))
+            placed.copying &= notice.kind is not NoticeKind.COPY_DONE
         self.changed.update(ids)
         moves = self.move(family, channel)
         self._note(notice, relatives)
         return channel, moves
+
+    def take_all_for_live(self) -> None:
+        for table_id, placed in self.tables.items():
+            if placed.copying:
+                placed.copying = False
+                self.changed.add(table_id)
 
     def move(self, table_ids: Iterable[int], channel: int) -> Moves:
         moves = {i: (self.tables[i].channel, channel) for i in sorted(table_ids) if self.tables[i].channel != channel}
@@ -97,8 +114,10 @@ class Placement:
 
     def pinned(self, family: Iterable[int]) -> int | None:
         """Return the channel that the family is pinned to. If its members' pins disagree, the lowest counts."""
-        names = (self.tables[table_id].name for table_id in family if table_id in self.tables)
-        return min((pin for name in names if name and (pin := self._pin(name)) is not None), default=None)
+        members = [self.tables[table_id] for table_id in family if table_id in self.tables]
+        pins = (pin for placed in members if placed.name and (pin := self._pin(placed.name)) is not None)
+        is_live = self._whole and not all(placed.copying for placed in members)
+        return min(pins, default=LIVE_CHANNEL if is_live else None)
 
     def tidy(self) -> Moves:
         """Bring each family together, to its pin, and out of channels that are no longer used."""
@@ -122,7 +141,7 @@ class Placement:
         weights: defaultdict[int, float] = defaultdict(float)
         for table_id, placed in self.tables.items():
             weights[placed.channel] += least + self.load.get(table_id, 0)
-        return min(self.channels, key=weights.__getitem__)
+        return min(self.open_channels, key=weights.__getitem__)
 
     def _name(self, table_id: int, name: TableName | None) -> None:
         placed = self.tables[table_id]

@@ -42,7 +42,8 @@ class Progress:
 
 
 def _concern(pipeline: Pipeline) -> object:
-    return pipeline.channels, pipeline.rules, [(target.tables, target.rules) for target in pipeline.targets.values()]
+    targets = [(target.tables, target.rules) for target in pipeline.targets.values()]
+    return pipeline.channels, pipeline.keeps_transactions_whole, pipeline.rules, targets
 
 
 class Router:

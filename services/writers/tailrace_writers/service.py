@@ -23,7 +23,7 @@ from tailrace_writers.schema import describe
 from tailrace_writers.state.claims import namesake, stake_claim
 from tailrace_writers.state.context import Context, is_ordered
 from tailrace_writers.state.restores import check_not_restoring
-from tailrace_writers.status import table_reports
+from tailrace_writers.status import ahead_of_channels, table_reports
 
 TRASH_SECONDS = 7 * 86400
 
@@ -167,9 +167,14 @@ class WriterService:
         report.read_to = min(channel.time for channel in report.channels)
         report.stored = min(channel.stored for channel in report.channels)
         report.drift, report.epoch = self._group.drift, self._epoch
-        version = context.state_store.revision, dict(self._group.lagging.tables), self._requests.doubts.revision
+        revision, lagging, ahead = (
+            context.state_store.revision,
+            dict(self._group.lagging.tables),
+            ahead_of_channels(context),
+        )
+        version = revision, lagging, ahead, self._requests.doubts.revision
         if version != self._reported[0]:
-            self._reported = version, table_reports(context, version[1])
+            self._reported = version, table_reports(context, lagging, ahead)
         return report, self._reported[1]
 
     def close(self) -> None:

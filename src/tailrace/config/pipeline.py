@@ -11,6 +11,8 @@ from tailrace.model.type_names import parse_type
 from tailrace.sections import Section
 
 MOST_CHANNELS = 256
+# The built-in targets whose readers could not see a commit of several tables at once. Any other may have transactions.
+WITHOUT_TRANSACTIONS = ("clickhouse", "elasticsearch", "hudi", "iceberg", "kafka", "opensearch", "starrocks")
 
 _DURATION = r"([1-9]\d*) ?([smhd])"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -162,6 +164,7 @@ class Pipeline(Section):
     source: Source
     targets: dict[Name, Target] = Field(min_length=1)
     channels: int = Field(default=4, ge=1, le=MOST_CHANNELS)
+    transactions: Literal["whole", "by-channel"] | None = None
     kafka: Brokers = Field(default=None, repr=False)
     redis: str | None = Field(default=None, repr=False)
     copying: Copy = Field(default=Copy(), alias="copy")
@@ -174,6 +177,13 @@ class Pipeline(Section):
     scrub: Annotated[
         Scrub | None, BeforeValidator(_switched, json_schema_input_type=Scrub | Literal["off", "on"] | bool)
     ] = Scrub()
+
+    @property
+    def keeps_transactions_whole(self) -> bool:
+        """Whether all live tables share a channel. By default they do, unless no target would gain by it."""
+        if self.transactions:
+            return self.transactions == "whole"
+        return any(target.url.partition(":")[0].lower() not in WITHOUT_TRANSACTIONS for target in self.targets.values())
 
     @property
     def scrubs(self) -> bool:

@@ -48,6 +48,7 @@ class Plan:
     latecomers: list[str] = field(default_factory=list)  # targets added since the first version
     topics: dict[str, int | None] = field(default_factory=dict)  # durations, in seconds
     keyed: bool = False  # its `hash` needs mask_secret; in an older plan, `hash` without one is `sha256`
+    transactions: str | None = None
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> "Plan":
@@ -56,8 +57,8 @@ class Plan:
 
         targets = {name: {"tables": t.tables, "rules": rules(t)} for name, t in sorted(pipeline.targets.items())}
         copying, topics = pipeline.copying.model_dump(), pipeline.topics.model_dump(include=_OF_TOPICS)
-        tables = pipeline.source.tables
-        return cls(tables, rules(pipeline), copying, pipeline.channels, targets, topics=topics, keyed=True)
+        plan = cls(pipeline.source.tables, rules(pipeline), copying, pipeline.channels, targets, topics=topics)
+        return replace(plan, keyed=True, transactions=pipeline.transactions)
 
     def followed_by(self, pipeline: Pipeline) -> "Plan":
         late = [name for name in pipeline.targets if name in self.latecomers or name not in self.targets]
@@ -71,17 +72,23 @@ class Plan:
             own = pipeline.targets.get(name, checked)
             targets[name] = own.model_copy(update={setting: getattr(checked, setting) for setting in _OF_A_TARGET})
         source = pipeline.source.model_copy(update={"tables": self.tables})
-        described = {"rules": self.rules, "copy": self.copy, "channels": self.channels}
+        described = {
+            "rules": self.rules,
+            "copy": self.copy,
+            "channels": self.channels,
+            "transactions": self.transactions,
+        }
         checked_whole = Pipeline.model_validate(
             {"name": pipeline.name, "source": source, "targets": targets, **described}
         )
-        changed = ("source", "targets", "rules", "copying", "channels")
+        changed = ("source", "targets", "rules", "copying", "channels", "transactions")
         sections = {section: getattr(checked_whole, section) for section in changed}
         return pipeline.model_copy(update=sections | {"topics": pipeline.topics.model_copy(update=self.topics)})
 
     def spelled(self) -> str:
         """Return a text that is equal for plans that mean the same. The order of rules counts."""
-        return json.dumps([self.tables, self.rules, self.copy, self.channels, self.targets, self.topics])
+        sections = self.tables, self.rules, self.copy, self.channels, self.transactions, self.targets, self.topics
+        return json.dumps(sections)
 
     def differs_from(self, pipeline: Pipeline) -> bool:
         return self.spelled() != Plan.of(pipeline).spelled()

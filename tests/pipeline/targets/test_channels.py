@@ -22,7 +22,7 @@ def processes(deployment, count):
 @pytest.mark.slow
 def test_status_names_the_tables_to_pin_together(source, schema, deploy):
     open_accounts(source, 10)
-    deployment = deploy(f"{schema}.*", targets=["mysql"]).start().catch_up()
+    deployment = deploy(f"{schema}.*", targets=["mysql"], transactions="by-channel").start().catch_up()
     source.run(
         "BEGIN", "DELETE FROM accounts LIMIT 2", "INSERT INTO journal VALUES (1)", "COMMIT", "DELETE FROM journal"
     )
@@ -34,7 +34,8 @@ def test_status_names_the_tables_to_pin_together(source, schema, deploy):
 def test_busy_tables_are_moved_apart_even_when_one_has_stepped_aside(source, mysql, schema, deploy):
     for table in "abcd":
         source.run(f"CREATE TABLE {table} (n INT)")
-    deployment = deploy(f"{schema}.*", targets=["mysql"], channels=2).start("mysql#2").start().catch_up()
+    deployment = deploy(f"{schema}.*", targets=["mysql"], channels=2, transactions="by-channel")
+    deployment.start("mysql#2").start().catch_up()
     processes(deployment, 2)
     hot = [table for table in "abcd" if deployment.table(f"{schema}.{table}").channel == "0"]
 
@@ -54,7 +55,7 @@ def test_busy_tables_are_moved_apart_even_when_one_has_stepped_aside(source, mys
 @pytest.mark.slow
 def test_processes_share_the_channels_and_take_over(source, schema, deploy):
     open_accounts(source, 1000)
-    deployment = deploy(f"{schema}.*", targets=["postgres"]).start().catch_up()
+    deployment = deploy(f"{schema}.*", targets=["postgres"], transactions="by-channel").start().catch_up()
     with busy(source, schema, transfer(1000)):
         deployment.start("postgres#2", "postgres#3")
         processes(deployment, 3)

@@ -58,7 +58,10 @@ _OF_ANY_RULE: dict[str, Scope | tuple[Scope, ...]] = {
 
 # By each setting's path, in which `*` stands for a target's name or a rule's pattern.
 SCOPES: dict[str, Scope | tuple[Scope, ...]] = {
-    **dict.fromkeys(("name", "channels", "kafka", "redis", "mask_secret", "console.listen", "console.token"), ANYWHERE),
+    **dict.fromkeys(
+        ("name", "channels", "transactions", "kafka", "redis", "mask_secret", "console.listen", "console.token"),
+        ANYWHERE,
+    ),
     **{
         f"{section}.{name}": ANYWHERE
         for section in ("schema_registry", "alerts.webhook")

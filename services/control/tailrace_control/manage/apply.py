@@ -93,6 +93,7 @@ def _flattened(pipeline: Pipeline) -> Iterator[tuple[str, object]]:
 
     yield "source.tables", pipeline.source.tables
     yield "channels", pipeline.channels
+    yield from [("transactions", pipeline.transactions)] * bool(pipeline.transactions)
     yield from ((f"copy.{setting}", value) for setting, value in pipeline.copying if value is not None)
     yield from ((f"topics.{name}", f"{value} s") for name, value in Plan.of(pipeline).topics.items() if value)
     yield from rules("", pipeline.rules)

@@ -31,7 +31,7 @@ from tailrace_writers.preflight import target_findings
 OLD_PRIMARY = "old-primary"  # the reverse pipeline's one target
 _START = "way-back"
 _LOSSY_OPTIONS = ("zero_dates", "nul")
-_SHARED = ("kafka", "redis", "channels", "topics", "alerts")
+_SHARED = ("kafka", "redis", "channels", "transactions", "topics", "alerts")
 
 
 @dataclass(frozen=True)
