@@ -27,13 +27,14 @@ SERVICES = ("capture", "router", "writer")
 OURS = (*SERVICES, "broker")
 
 _TAILRACE = [sys.executable, "-m", "tailrace_control"]
-# So that backlogs are quick to make, and a steady load keeps its rate. The target has stock settings.
+# So that backlogs are quick to make, and a steady load keeps its rate.
 _QUICK_SOURCE = {
     "sync_binlog": 0,
     "innodb_flush_log_at_trx_commit": 2,
     "innodb_file_per_table": 0,
     "innodb_buffer_pool_size": 1 << 30,
 }
+_ROOMY_TARGET = {"innodb_buffer_pool_size": 2 << 30}  # so that the tables fit; its other settings are stock
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Rig:
 
 @contextmanager
 def rig_in(folder: Path) -> Iterator[Rig]:
-    source, target = MySQLServer(folder / "source", settings=_QUICK_SOURCE), MySQLServer(folder / "target")
+    source = MySQLServer(folder / "source", settings=_QUICK_SOURCE)
+    target = MySQLServer(folder / "target", settings=_ROOMY_TARGET)
     with ExitStack() as cleanup:
         rig = Rig(folder, source, target, KafkaServer(folder / "kafka"), RedisServer(folder / "redis"), cleanup)
         servers = [source, target, rig.kafka, rig.redis]

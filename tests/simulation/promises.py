@@ -97,7 +97,8 @@ class Promises:
             if name not in target or target[name].comparable != wanted.comparable:
                 raise Broken(f"wait succeeded, and {name} differs: {_both(wanted, target.get(name))}")
         strays = [name for name in target if name not in source and not name.table.startswith("_tailrace")]
-        if strays and not self.has_begun_again:  # with its state, a pipeline forgets which tables there were
+        # With its state, a pipeline forgets which tables there were. So does a writer whose records are in Kafka.
+        if strays and not (self.has_begun_again or (self.kafka_has_lost and not self._world.transactional)):
             raise Broken(f"wait succeeded, and {strays[0]} is only in the target")
 
 

@@ -1,6 +1,7 @@
 """Opens the driver's connection, with the TLS that the URL asks for."""
 
 import logging
+import socket
 from functools import cache
 from typing import Any
 
@@ -29,6 +30,9 @@ class _InPython(MySQLConnection):
 
     def _do_handshake(self) -> None:
         super()._do_handshake()
+        link = self._socket.sock  # type: ignore[union-attr]
+        if link.family != socket.AF_UNIX:  # else the end of a long statement waits 40 ms for an acknowledgement
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._context:
             if not self.isset_client_flag(mysql.connector.ClientFlag.SSL):
                 raise mysql.connector.InterfaceError(errno=NO_TLS, msg="no TLS")
@@ -43,8 +47,8 @@ def transport_of(address: Address) -> Transport:
 
 
 def log_in(address: Address) -> Any:
-    transport, socket = transport_of(address), address.query.get("unix_socket")
-    if socket and transport.required:
+    transport, path = transport_of(address), address.query.get("unix_socket")
+    if path and transport.required:
         raise TailraceError(
             "pipeline file", f"{address} asks for TLS on a unix_socket", "remove one of the two from the URL"
         )
@@ -62,7 +66,7 @@ def log_in(address: Address) -> Any:
         "ssl_disabled": transport.mode == "DISABLED",
         "compress": address.query.get("compress", "").lower() in ("1", "true", "yes", "on"),
         **({"database": address.database} if address.database else {}),
-        **({"unix_socket": socket} if socket else {}),
+        **({"unix_socket": path} if path else {}),
     }
     # Without TLS, the C extension cannot send a caching_sha2 password that the server has yet to cache.
     if transport.required or transport.mode == "DISABLED" or not _has_extension():
