@@ -15,6 +15,7 @@ from tailrace.errors import TailraceError
 from tailrace.model.table import Column, Table, TableName
 from tailrace.shaping.retyping import StoredAs
 from tailrace_writers.api.additions import Addition, Handover
+from tailrace_writers.api.changes import Changes, Drift
 from tailrace_writers.api.standby import Standby
 from tailrace_writers.api.store import Entry
 
@@ -80,6 +81,17 @@ class Fencing(Transactional):
     @abstractmethod
     def lock(self, name: str, seconds: float) -> AbstractContextManager[None]:
         """Take a lock that lasts for as long as the server runs our statement. Raise Blocked after `seconds`."""
+
+
+class Pipelining(Transactional):
+    """A writer that can send the small batches of many tables without waiting for each one's answer."""
+
+    @abstractmethod
+    def write_together(self, changes: Sequence[Changes]) -> Mapping[int, Drift]:
+        """Write as many of the batches as go in plainly, and return the drift of each by its index.
+
+        Leave no trace of the others, and raise no table's error: they are then offered to `write`, one at a time.
+        """
 
 
 class Bounded(ABC):

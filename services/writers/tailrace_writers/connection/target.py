@@ -1,6 +1,6 @@
 """One connection to a target, as the runtime drives it. It is used by one thread at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from tailrace.errors import Refused, RefusedRow, TailraceError
 from tailrace.model.table import Table, TableName
 from tailrace.shaping.soft_deletes import DELETED_AT, keeps_deleted
-from tailrace_writers.api.abilities import Adopting, StampedTables, Stamping
+from tailrace_writers.api.abilities import Adopting, Pipelining, StampedTables, Stamping
 from tailrace_writers.api.changes import Changes, Drift, Events, Rows
 from tailrace_writers.api.column_case import with_distinct_names
 from tailrace_writers.api.store import Store
@@ -98,15 +98,27 @@ class Target(Session):
         write = partial(self._write, writer, name, stale=stale)
         return SoftWrite(writer, name, write, counts=not stale).apply(batch) if keeps_deleted(table) else write(batch)
 
+    def write_together(self, batches: Sequence[tuple[TableName, Batch]]) -> Mapping[int, Drift]:
+        """Write what the writer can of these small batches at once, and return the drift of each by its index."""
+        writer = self.writer
+        if not (isinstance(writer, Pipelining) and isinstance(writer, Writer)):
+            return {}
+        self.begin_writing()
+        return writer.write_together([self._changes(writer, name, batch, stale=False) for name, batch in batches])
+
+    def _changes(self, writer: Writer, name: TableName, batch: Batch, *, stale: bool) -> Changes:
+        table = batch.layout.table
+        deletes = Rows(batch, removed=True, present=bool(table.key) and not writer.updates)
+        upserts = Rows(batch, removed=False, present=True)
+        return Changes(name, table, self.table_options(table.name), deletes, upserts, stale)
+
     def _write(self, writer: Writer, name: TableName, batch: Batch, *, stale: bool) -> Drift:
         table = batch.layout.table
         if not len(batch if table.key else batch.touched()):  # without a key, inserts and deletes can cancel out
             return Drift()
-        deletes = Rows(batch, removed=True, present=bool(table.key) and not writer.updates)
-        upserts = Rows(batch, removed=False, present=True)
         self.begin_writing()
         with self.timed(name):
-            drift = writer.write(Changes(name, table, self.table_options(table.name), deletes, upserts, stale))
+            drift = writer.write(self._changes(writer, name, batch, stale=stale))
         return drift if isinstance(drift, Drift) else Drift()
 
     def _append(self, writer: HistoryWriter, events: Events) -> None:

@@ -24,6 +24,8 @@ from tailrace_writers.state.context import Context, blaming
 from tailrace_writers.state.records import Changes, Physical, TableRecord
 
 WRITE_BYTES = 8 << 20
+SMALL_ROWS = 100  # for so few, the round trip to the target costs about as much as the rows
+LEAST_TOGETHER = 3
 
 log = logging.getLogger(__name__)
 
@@ -154,6 +156,7 @@ class Transaction:
     def write(self) -> None:
         began = clock.monotonic()
         self._run_cascades()
+        self._write_small_batches()
         self._write(None)
         self._unwritten = 0
         if self._touched:
@@ -168,19 +171,44 @@ class Transaction:
             with self.stall.waiting_for("the target to carry out a cascade"):
                 self.cascades.run()
 
+    def _is_outdated(self, record: TableRecord, physical: Physical) -> bool:
+        return record.id in self._stale or record.snapshot or bool(record.shadow and physical != record.shadow)
+
+    def _write_small_batches(self) -> None:
+        """Offer the target the small, plain batches together. Any that it leaves are written one at a time."""
+        tables = self._context.state_store.tables
+        small = [
+            (tables[table_id], physical, batch)
+            for (table_id, physical), batch in self._batches.items()
+            if isinstance(batch, Batch) and 0 < len(batch) <= SMALL_ROWS and batch.layout.table.key
+            if not (batch.layout.keeps_deleted or self.letters.has_any(table_id) or tables[table_id].copy)
+            if not self._is_outdated(tables[table_id], physical)
+        ]
+        if len(small) < LEAST_TOGETHER:
+            return
+        self._begin()
+        with self.stall.waiting_for(f"the target to take rows of {len(small)} tables"):
+            written = self._target.write_together([(physical.name, batch) for _, physical, batch in small])
+        for index, drift in written.items():
+            record, physical, batch = small[index]
+            del self._batches[record.id, physical]
+            self._written.add((record.id, physical))
+            if any(drift) and batch.certain:
+                self._note(record, batch.layout.table, drift)
+
     def _write(self, table_ids: Collection[int] | None) -> None:
         for table_id, physical in [key for key in self._batches if table_ids is None or key[0] in table_ids]:
             record, batch = self._context.state_store.tables[table_id], self._batches.pop((table_id, physical))
-            outdated = table_id in self._stale or record.snapshot or (record.shadow and physical != record.shadow)
+            outdated = self._is_outdated(record, physical)
             if isinstance(batch, Batch) and not len(batch):
                 continue
             self._begin()
             with blaming(table_id), self.stall.waiting_for(f"the target to take rows of {record.name}"):
                 if isinstance(batch, PartialBatch):
                     self._written.add((table_id, physical))
-                    batch, drift = batch.write(self._target, self.letters, record, self.ask, stale=bool(outdated))
+                    batch, drift = batch.write(self._target, self.letters, record, self.ask, stale=outdated)
                 else:
-                    drift = self._write_batch(record, physical, batch, stale=bool(outdated))
+                    drift = self._write_batch(record, physical, batch, stale=outdated)
             if any(drift) and batch.certain and not (outdated or record.copy):
                 self._note(record, batch.layout.table, drift)
 

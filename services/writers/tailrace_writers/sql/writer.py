@@ -10,7 +10,15 @@ from tailrace_writers.api.mending import Mending
 
 
 class SQLWriter(
-    api.Writer, api.TwoPhase, api.Fencing, api.Merging, api.Restorable, api.Verifiable, api.Promotable, Mending
+    api.Writer,
+    api.TwoPhase,
+    api.Fencing,
+    api.Pipelining,
+    api.Merging,
+    api.Restorable,
+    api.Verifiable,
+    api.Promotable,
+    Mending,
 ):
     keyless = True
 

@@ -1,7 +1,7 @@
 """One session with a MySQL server, set up so that no value is changed on its way in."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from tailrace_writers.sql.keepalive import Socket, Watchdog, sockets_to
 from tailrace_writers.sql.state import IDLE_SECONDS, LOCK_SECONDS
 from tailrace_writers.targets.mysql.dialect import OLDEST_TIDB, Dialect
 from tailrace_writers.targets.mysql.errors import Denied, Rejected, connection_error, translated
-from tailrace_writers.targets.mysql.login import log_in, transport_of
+from tailrace_writers.targets.mysql.login import log_in, results_of, transport_of
 from tailrace_writers.targets.mysql.names import literal
 
 LENIENT_MODE = "ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION"
@@ -77,6 +77,11 @@ class Connection:
         with self._statement():
             result = self._link.cmd_query(sql)
         return Result(result["affected_rows"], result["warning_count"])
+
+    def run_all(self, statements: Sequence[bytes]) -> list[int]:
+        """Send the statements in one packet, and return the rows that each matched. The first error ends them."""
+        with self._statement():
+            return [result["affected_rows"] for result in results_of(self._link, b";".join(statements))]
 
     def raw_rows(self, sql: str | bytes) -> list[tuple[bytes | None, ...]]:
         with self._statement():

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -30,7 +31,7 @@ class _InPython(MySQLConnection):
 
     def _do_handshake(self) -> None:
         super()._do_handshake()
-        link = self._socket.sock  # type: ignore[union-attr]
+        link: Any = self._socket.sock  # type: ignore[union-attr]
         if link.family != socket.AF_UNIX:  # else the end of a long statement waits 40 ms for an acknowledgement
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._context:
@@ -72,6 +73,22 @@ def log_in(address: Address) -> Any:
     if transport.required or transport.mode == "DISABLED" or not _has_extension():
         return _InPython(transport.required, **arguments)
     return mysql.connector.connect(use_pure=False, **arguments)
+
+
+def results_of(link: Any, statements: bytes) -> Iterator[Any]:
+    """Run several statements, and yield the result of each. The driver's two protocols have no one way to do so."""
+    if isinstance(link, MySQLConnection):
+        yield from link.cmd_query_iter(statements)
+        return
+    from _mysql_connector import MySQLInterfaceError  # type: ignore[import-not-found]
+
+    yield link.cmd_query(statements)
+    while link.more_results:
+        try:
+            link.next_result()
+        except MySQLInterfaceError as error:
+            raise mysql.connector.Error(error.msg, error.errno) from None
+        yield link.fetch_eof_status()
 
 
 @cache

@@ -54,6 +54,27 @@ class RowWriter:
             self._replace(batch.present(), stale)
         return drift.plus(Drift(missing, surplus or 0))
 
+    def plain_statements(self, batch: Batch, most_bytes: int) -> tuple[list[bytes], list[bytes], list[bytes]] | None:
+        """Return the deletes, upserts and inserts that `write` would try first, or None if the rows need more care."""
+        encoding, by_key = self.encoding, self.encoding.by_key
+        if encoding.native_json or not (encoding.can_upsert and encoding.stored.indexes[0].unique):
+            return None
+        unscale_once(self.connection, self._table_name, batch.layout.table)
+        parts = batch.removed(), batch.existing(), batch.new()
+        gone, existing, new = map(in_key_order, parts) if batch.certain else parts
+        limits = {"max_bytes": most_bytes, "large": most_bytes}
+        delete = f"DELETE FROM {self.name} WHERE {by_key.head}"
+        made = (
+            list(by_key.template.statements(gone, delete, by_key.tail, max_rows=by_key.max_rows, **limits)),
+            list(encoding.values.statements(existing, self._insert_head, encoding.on_duplicate, **limits)),
+            list(encoding.values.statements(new, self._insert_head, "", **limits)),
+        )
+        every = [each for kind in made for each in kind]
+        if any(each.spills or each.enum_errors for each in every) or sum(len(each.sql) for each in every) > most_bytes:
+            return None
+        deletes, upserts, inserts = ([each.sql for each in kind] for kind in made)
+        return deletes, upserts, inserts
+
     def delete(self, match: Match, rows: Rows) -> int:
         return sum(self.connection.run(sql).rows for sql in self.sender.where(f"DELETE FROM {self.name}", match, rows))
 

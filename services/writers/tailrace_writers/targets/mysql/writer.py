@@ -20,7 +20,7 @@ from tailrace_writers.sql.misfits import FitCache
 from tailrace_writers.sql.state import fenced, state_locked
 from tailrace_writers.sql.tables import OURS
 from tailrace_writers.sql.type_fit import cannot_adopt
-from tailrace_writers.targets.mysql import catalog, preflight, refill, tidb, where
+from tailrace_writers.targets.mysql import catalog, pipelining, preflight, refill, tidb, where
 from tailrace_writers.targets.mysql.adoption import fit
 from tailrace_writers.targets.mysql.adoption.guards import Guards
 from tailrace_writers.targets.mysql.errors import Collision, Oversized
@@ -120,6 +120,10 @@ class MySQLWriter(Session, Bounded, KeepsGuards):
         name, batch, stale = changes.name, changes.batch, changes.stale
         with self._oversized_as(Blocked):
             return RowWriter(self._connection, name, batch.layout).write(batch, stale)
+
+    def write_together(self, changes: Sequence[Changes]) -> dict[int, Drift]:
+        """TiDB takes several statements in a packet only with a setting of its own."""
+        return {} if self._connection.dialect.tidb else pipelining.write_together(self._connection, changes)
 
     def commit_transaction(self) -> None:
         with self._oversized_as(Unavailable):

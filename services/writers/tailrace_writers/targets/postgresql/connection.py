@@ -1,6 +1,6 @@
 """One session with a PostgreSQL server."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -71,6 +71,13 @@ class Connection:
         """Run the statement, and return the number of rows changed."""
         with self._statement():
             return self._link.execute(sql, parameters or None).rowcount
+
+    def run_all(self, statements: Iterable[tuple[str, Sequence[object]]]) -> list[int]:
+        """Send the statements without waiting for their answers, and return the number of rows that each changed."""
+        with self._statement():
+            with self._link.pipeline():
+                cursors = [self._link.execute(sql, parameters) for sql, parameters in statements]
+            return [cursor.rowcount for cursor in cursors]
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self._statement():

@@ -19,6 +19,8 @@ _ARRAY_BYTES = 2 << 20
 _SCAN_BYTES = 32 << 20
 _WORTH_COPY = 100  # rows; fewer are not worth the round trips of COPY and a savepoint
 
+Statement = tuple[str, list[bytes]]
+
 
 class RowWriter:
     def __init__(self, connection: Connection, name: TableName, layout: Layout, options: Options) -> None:
@@ -47,8 +49,22 @@ class RowWriter:
         return drift.plus(Drift.between(len(existing), self._replace(batch.present(), stale)))
 
     def delete(self, match: Match, rows: Rows) -> int:
-        sql = f"DELETE FROM {self.name} t USING {match.source} WHERE {match.condition}"
-        return sum(self.connection.run(sql, *arrays) for arrays in self.arrays(match, rows))
+        return sum(self.connection.run(self._delete(match), *arrays) for arrays in self.arrays(match, rows))
+
+    def _delete(self, match: Match) -> str:
+        return f"DELETE FROM {self.name} t USING {match.source} WHERE {match.condition}"
+
+    def plain_statements(self, batch: Batch) -> list[list[Statement]] | None:
+        """Return the deletes, updates and inserts that `write` would try first, or None if the rows need more care."""
+        encoding = self.encoding
+        if encoding.unique[0].shortened:
+            return None
+        kinds = (
+            (self._delete(encoding.by_key), encoding.by_key.encoder, batch.removed()),
+            (f"UPDATE {self.name} t {encoding.update}", encoding.values, batch.existing()),
+            (f"INSERT INTO {self.name} {encoding.add}", encoding.values, batch.new()),
+        )
+        return [[(sql, arrays) for _, arrays in encoder.arrays(rows, _ARRAY_BYTES)] for sql, encoder, rows in kinds]
 
     def arrays(self, match: Match, rows: Rows) -> Iterator[list[bytes]]:
         return (arrays for _, arrays in match.encoder.arrays(rows, _ARRAY_BYTES))

@@ -21,7 +21,7 @@ from tailrace_writers.sql.misfits import FitCache
 from tailrace_writers.sql.state import fenced, state_locked
 from tailrace_writers.sql.tables import OURS
 from tailrace_writers.sql.type_fit import cannot_adopt
-from tailrace_writers.targets.postgresql import catalog, preflight, refill, where
+from tailrace_writers.targets.postgresql import catalog, pipelining, preflight, refill, where
 from tailrace_writers.targets.postgresql.adoption import fit
 from tailrace_writers.targets.postgresql.adoption.guards import Guards
 from tailrace_writers.targets.postgresql.names import column_name, literal, qualified, schema_name, table_name
@@ -118,6 +118,11 @@ class PostgreSQLWriter(Session, KeepsGuards):
             self._schema.allow_null_dates(name, batch.layout.table)
             self._takes_null_dates[name] = batch.layout
         return RowWriter(self._connection, name, batch.layout, self.options).write(batch, stale)
+
+    def write_together(self, changes: Sequence[Changes]) -> dict[int, Drift]:
+        nulls, prepared = self.options.zero_dates == "null", self._takes_null_dates
+        ready = {i: each for i, each in enumerate(changes) if not nulls or prepared.get(each.name) is each.batch.layout}
+        return pipelining.write_together(self._connection, ready, self.options)
 
     def compares_like_source(self, table: Table, columns: Sequence[int]) -> bool:
         return all(where.compares_like_source(table.column(id).type, self.options) for id in columns)
