@@ -91,12 +91,13 @@ class ChannelLane(Lane):
 
     def end_awaited_mark(self) -> None:
         """Inspect every table, because somebody is waiting to learn that the target is complete."""
-        if isinstance(self.target.writer, Restorable):
+        if restorable := isinstance(self.target.writer, Restorable):
             self.commit()
             self.checks.inspect(self.context.state_store.tables, certain=True)
             self.checks.inspect_definitions(self.context.state_store.tables)
         if (began := clock.monotonic()) > self._inspect_at:
-            self.checks.forget_missing(self.own(self.context.state_store.tables))
+            records = self.own(self.context.state_store.tables)  # an inspection does not tell a missing shard
+            self.checks.forget_missing([r for r in records if not restorable or (r.table and r.table.merged)])
             self._inspect_at = clock.monotonic() + 20 * (clock.monotonic() - began)
 
     def skip_frame(self, frame: Frame, record: TableRecord | None) -> None:

@@ -5,6 +5,7 @@ commit never comes, those rows are applied again, and a table that is being fill
 """
 
 import logging
+from collections.abc import Iterable
 from typing import ClassVar
 
 from tailrace.config.routing import inexact_key, rows_depend
@@ -26,6 +27,11 @@ log = logging.getLogger(__name__)
 
 def copy_label(channel: int) -> str:
     return f"tandem/{channel}"
+
+
+def _rest(share: list[int], size: int) -> Iterable[int]:
+    """Return the indexes that are not in the share, which is usually the batch's beginning."""
+    return range(len(share), size) if share[-1] < len(share) else sorted({*range(size)}.difference(share))
 
 
 class ParallelCopy:
@@ -51,7 +57,7 @@ class ParallelCopy:
         half = batch.pick(share)
         committing = in_background(lambda: self._commit(second, physical, half, stale=stale))
         try:
-            own.write(physical.name, batch.pick(sorted({*range(len(batch))}.difference(share))), stale=stale)
+            own.write(physical.name, batch.pick(_rest(share, len(batch))), stale=stale)
             if isinstance(failure := committing.exception(), Blocked):  # perhaps by a gap that `own` has locked
                 self._disable(failure)
                 own.write(physical.name, half, stale=stale)

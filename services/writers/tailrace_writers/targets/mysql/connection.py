@@ -64,6 +64,7 @@ class Connection:
         self.init_statement = ""  # the statement that a new session runs first
         self.round_trip = 1.0  # the shortest so far, in seconds
         self._locks = 0
+        self._remembered: dict[str, list[tuple[str, ...]]] = {}
         self._generates_keys = False
         self._used = time.monotonic()
         self._open()
@@ -74,6 +75,7 @@ class Connection:
             self._link.close()
 
     def run(self, sql: str | bytes) -> Result:
+        self._remembered.clear()
         with self._statement():
             result = self._link.cmd_query(sql)
         return Result(result["affected_rows"], result["warning_count"])
@@ -92,6 +94,14 @@ class Connection:
     def rows(self, sql: str | bytes) -> list[tuple[str, ...]]:
         """Return the rows with every value as text, and NULL as the empty string."""
         return [tuple((value or b"").decode(errors="replace") for value in row) for row in self.raw_rows(sql)]
+
+    def catalog_rows(self, sql: str) -> list[tuple[str, ...]]:
+        """Do as `rows`, but while our locks keep other writers out, ask only once between changes of our own."""
+        if not self._locks:
+            return self.rows(sql)
+        if sql not in self._remembered:
+            self._remembered[sql] = self.rows(sql)
+        return self._remembered[sql]
 
     def stream(self, sql: str, at_a_time: int) -> Iterator[tuple[Any, ...]]:
         with self._statement():

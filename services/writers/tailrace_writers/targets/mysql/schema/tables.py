@@ -39,7 +39,7 @@ class Schema:
 
     def entry(self, name: TableName) -> tuple[bool, str] | None:
         """Return whether the name is that of a table, and its comment, or None if nothing has the name."""
-        rows = self.connection.rows(
+        rows = self.connection.catalog_rows(
             f"SELECT TABLE_TYPE, TABLE_COMMENT FROM information_schema.TABLES WHERE {in_catalog(name)}"
         )
         if not rows:
