@@ -16,6 +16,7 @@ from benchmarks import (
     feeds,
     hudi,
     iceberg,
+    into_postgresql,
     scaling,
     schemas,
     selection,
@@ -29,8 +30,21 @@ from benchmarks.rig import rig_in
 
 BESIDE_PEERS = {**dict.fromkeys(WORKLOADS, throughput), **dict.fromkeys(lag.LOADS, lag)}
 BESIDE_PEERS |= dict.fromkeys(postgresql.WORKLOADS, postgresql)
-_ALONE = (scaling, selection, channels, tables, schemas, adding, verifying, feeds, clickhouse, hudi, iceberg)
-BENCHMARKS = BESIDE_PEERS | {each.__name__.rpartition(".")[2]: each for each in _ALONE}
+_ALONE = (
+    into_postgresql,
+    scaling,
+    selection,
+    channels,
+    tables,
+    schemas,
+    adding,
+    verifying,
+    feeds,
+    clickhouse,
+    hudi,
+    iceberg,
+)
+BENCHMARKS = BESIDE_PEERS | {each.__name__.rpartition(".")[2].replace("_", "-"): each for each in _ALONE}
 TOOLS = sorted({tool.name for tool in (*FOR_A_COPY, *FOR_A_BACKLOG)} | {tool.name for tool in postgresql_tools.TOOLS})
 SLOW = ("debezium", "replica")
 

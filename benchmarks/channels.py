@@ -12,23 +12,27 @@ from tailrace_control.local.server import HOST, free_port
 
 ROWS = 400_000
 DELAY_SECONDS = 0.005
+TOUCHED = 4  # tables, by each transaction
+
+_CRITICAL: dict[str, Any] = {"rules": {"mixed.rare": {"channel": "critical"}}}
+RUNS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "default, 1% critical": _CRITICAL,
+    "by channel": {"transactions": "by-channel"},
+    "by channel, 1% critical": {"transactions": "by-channel", **_CRITICAL},
+}
 
 
 def measure(rig: Rig, scale: float) -> Iterator[dict[str, str]]:
     port, rows = free_port(), round(ROWS * scale)
     with Child([sys.executable, "-m", "benchmarks.delay", str(port), str(rig.target.port), str(DELAY_SECONDS)]):
         url = f"mysql://root@{HOST}:{port}"
-        runs: dict[str, dict[str, Any]] = {f"{count} channels": {"channels": count} for count in (1, 2, 4, 8)}
-        rates = _backlog(rig, url, "single", rows, 1, runs)
-        critical = {"rules": {"mixed.rare": {"channel": "critical"}}}
-        rates |= _backlog(rig, url, "mixed", rows, 4, {"interleaved": {}, "interleaved, 1% critical": critical})
+        rates = _backlog(rig, url, "mixed", rows, RUNS)
     for name, rate in rates.items():
-        yield {"": name, "rows/s": f"{rate:,.0f}", "of 4 channels": f"{rate / rates['4 channels']:.2f}"}
+        yield {"": name, "rows/s": f"{rate:,.0f}", "of the default": f"{rate / rates['default']:.2f}"}
 
 
-def _backlog(
-    rig: Rig, url: str, schema: str, rows: int, touching: int, runs: dict[str, dict[str, Any]]
-) -> dict[str, float]:
+def _backlog(rig: Rig, url: str, schema: str, rows: int, runs: dict[str, dict[str, Any]]) -> dict[str, float]:
     """Each run has a pipeline of its own on the same backlog, and a schema of its own in the target."""
     tables, pipelines, rates = create(rig.source, schema, 32), {}, {}
     query(rig.source, f"CREATE TABLE {schema}.rare {DEFINITION}")
@@ -37,7 +41,7 @@ def _backlog(
         pipelines[name] = Replication(
             rig, f"{schema}{number}", [f"{schema}.*"], url, **settings | {"rules": rules}
         ).prepare()
-    fill_many(rig.source, tables, rows, touching, f"{schema}.rare" if touching > 1 else "")
+    fill_many(rig.source, tables, rows, TOUCHED, f"{schema}.rare")
     for number, (name, replication) in enumerate(pipelines.items()):
         with closing(replication):
             meter = replication.start()

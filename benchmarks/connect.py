@@ -3,9 +3,11 @@
 import json
 import os
 import tarfile
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
 
 from tailrace.fetching.cache import built, fingerprint, user_cache
 from tailrace_control.local.mysql import MySQLServer
@@ -38,14 +40,14 @@ class Connect(Child):
         libraries: Sequence[Path] = (),
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.log, self._url, self._offsets = folder / "connect.log", f"http://{HOST}:{free_port()}", folder / "offsets"
+        self.log, self._url = folder / "connect.log", f"http://{HOST}:{free_port()}"
         settings = {
             "bootstrap.servers": kafka_address,
             "listeners": self._url,
             "key.converter": _JSON,
             "value.converter": _JSON,
             "value.converter.replace.null.with.default": "false",
-            "offset.storage.file.filename": self._offsets.name,
+            "offset.storage.file.filename": "offsets",
             "offset.flush.interval.ms": 1000,
             "plugin.path": unpacked("debezium"),
             "plugin.discovery": "service_load",  # a scan of every class takes many seconds
@@ -62,9 +64,35 @@ class Connect(Child):
         argv += ["-cp", class_path, "org.apache.kafka.connect.cli.ConnectStandalone"]
         super().__init__([*argv, "worker.properties", *files], log=self.log, cwd=folder)
 
-    @property
-    def has_offsets(self) -> bool:
-        return self._offsets.exists()
+    def add(self, connector: Settings, tasks: int) -> None:
+        """Start a connector, and wait until the worker has that many running tasks in all."""
+        while not self._is_up():
+            self.running_tasks()
+            time.sleep(0.2)
+        self._ask("PUT", f"/{connector['name']}/config", {name: _text(value) for name, value in connector.items()})
+        while self.running_tasks() < tasks:
+            time.sleep(0.05)
+
+    def remove_all(self) -> None:
+        """Stop the connectors. Their offsets stay."""
+        for name in self._ask("GET", ""):
+            self._ask("DELETE", f"/{name}")
+
+    def has_offsets(self, name: str) -> bool:
+        return bool(self._ask("GET", f"/{name}/offsets")["offsets"])
+
+    def _is_up(self) -> bool:
+        try:
+            self._ask("GET", "")
+        except OSError:
+            return False
+        return True
+
+    def _ask(self, method: str, path: str, body: object = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(f"{self._url}/connectors{path}", data, {"Content-Type": "application/json"}, method=method)
+        with build_opener(ProxyHandler({})).open(request, timeout=60) as answer:
+            return json.loads(answer.read() or "null")
 
     def running_tasks(self) -> int:
         """Count the running tasks.
@@ -74,8 +102,7 @@ class Connect(Child):
         if not self.alive:
             raise RuntimeError(log_tail(self.log, 40))
         try:
-            with build_opener(ProxyHandler({})).open(f"{self._url}/connectors?expand=status", timeout=5) as answer:
-                statuses = [each["status"] for each in json.load(answer).values()]
+            statuses = [each["status"] for each in self._ask("GET", "?expand=status").values()]
         except OSError:  # it is starting
             return 0
         for part in (part for status in statuses for part in (status["connector"], *status["tasks"])):

@@ -10,7 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from benchmarks.apicurio import Registry
+from benchmarks.apicurio import Registry, converter_jars
+from benchmarks.connect import Connect
 from benchmarks.meter import Meter
 from tailrace.config.pipeline_file import read_pipeline
 from tailrace.runtime.reports import writer_service
@@ -49,6 +50,14 @@ class Rig:
     @cached_property
     def registry(self) -> Registry:
         return self.cleanup.enter_context(Registry(self.folder / "registry.log"))
+
+    @cached_property
+    def connect(self) -> Connect:
+        """The one worker for all of Debezium's runs, so that its JVM stays warm."""
+        worker, jars = self.registry.worker_settings(), converter_jars()
+        made = Connect(self.folder / "connect", self.kafka.address, [], worker, ["-Xmx3g"], jars)
+        self.cleanup.callback(made.kill)
+        return made
 
 
 @contextmanager
@@ -113,6 +122,9 @@ class Replication:
     def apply(self) -> None:
         self._file.write_text(json.dumps(self.described))
         run([*_TAILRACE, "apply", "--yes", self._file], log=self._log)
+
+    def verify(self) -> None:
+        run([*_TAILRACE, "verify", self._file], log=self._log)
 
     def catch_up(self) -> None:
         if not wait(lambda: self._pipeline, PATIENCE_SECONDS).equal:

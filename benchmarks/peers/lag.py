@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import count
 from statistics import median, quantiles
 
-from benchmarks.peers.tools import FOLLOWERS, Tool, take_turns
+from benchmarks.peers.tools import FOLLOWERS, WARM_UP_SECONDS, Tool, take_turns
 from benchmarks.peers.workloads import Data, sysbench, sysbench_tables
 from benchmarks.rig import PATIENCE_SECONDS, Rig
 from benchmarks.rows import checksum, query
@@ -32,8 +32,10 @@ def measure(rig: Rig, scale: float, name: str, runs: Mapping[str, int]) -> Itera
         query(rig.source, "SET GLOBAL sync_binlog = DEFAULT, GLOBAL innodb_flush_log_at_trx_commit = DEFAULT")
     readings: dict[str, list[dict[str, float]]] = {}
     for turn in take_turns(FOLLOWERS, rig, data, runs):
-        readings.setdefault(turn.name, []).append(reading := _run(turn, name, max(15, SECONDS * scale)))
-        print(f"{name}, {turn.name}: p99 of {reading['p99 ms']:,.0f} ms", file=sys.stderr, flush=True)
+        reading = _run(turn, name, max(15, SECONDS * scale) if turn.counts else WARM_UP_SECONDS - WARM_SECONDS)
+        if turn.counts:
+            readings.setdefault(turn.name, []).append(reading)
+            print(f"{name}, {turn.name}: p99 of {reading['p99 ms']:,.0f} ms", file=sys.stderr, flush=True)
         query(rig.source, *(f"DELETE FROM {name}.{table} WHERE id >= {FIRST_PROBE}" for table in data.tables))
     for tool, found in readings.items():
         yield {"load": name, "tool": tool} | {key: f"{median(run[key] for run in found):,.0f}" for key in found[0]}

@@ -10,6 +10,7 @@ import psycopg
 from benchmarks.meter import Reading
 from benchmarks.peers.postgresql_tools import TEMPLATE, TOOLS, Pair, Tool, query, until, url_of
 from benchmarks.peers.throughput import summary
+from benchmarks.peers.tools import turns
 from benchmarks.rig import PATIENCE_SECONDS, Rig
 from tailrace_control.local.postgresql import AS_SOURCE, PostgreSQLServer
 from tailrace_control.local.process import run
@@ -32,15 +33,17 @@ def measure(rig: Rig, scale: float, name: str, runs: Mapping[str, int]) -> Itera
     query(target, f"CREATE DATABASE {TEMPLATE}")
     _initialise(pair, source, "postgres", size, "dtGvp")
     _initialise(pair, target, TEMPLATE, size, "dtp" if is_copy else "dtGvp")
-    turns = [kind(pair, n) for n in range(max(runs.values())) for kind in TOOLS if n < runs.get(kind.name, 0)]
-    for tool in turns:
+    tools = [kind(pair, number) for kind, number in turns(TOOLS, runs)]
+    for tool in tools:
         tool.prepare()
     rows = size * _ACCOUNTS if is_copy else _backlog(pair, round(250_000 * scale / CLIENTS))
     readings: dict[str, list[Reading]] = {}
-    for tool in turns:
+    for tool in tools:
         query(target, "CHECKPOINT")
-        readings.setdefault(tool.name, []).append(reading := _timed(tool, rows))
-        print(f"{name}, {tool.name}: {reading.rows_per_second:,.0f} rows/s", file=sys.stderr, flush=True)
+        reading = _timed(tool, rows)
+        if tool.counts:
+            readings.setdefault(tool.name, []).append(reading)
+            print(f"{name}, {tool.name}: {reading.rows_per_second:,.0f} rows/s", file=sys.stderr, flush=True)
         query(target, f"DROP DATABASE {tool.database} WITH (FORCE)")
     return summary(name, readings)
 

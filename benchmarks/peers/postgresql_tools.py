@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from benchmarks import apicurio, connect
 from benchmarks.meter import Meter
-from benchmarks.peers.tools import DEBEZIUM_SINK, DEBEZIUM_SOURCE
+from benchmarks.peers.tools import DEBEZIUM_SINK, DEBEZIUM_SOURCE, WARM_UP
 from benchmarks.rig import Replication, Rig
 from tailrace_control.local.postgresql import PostgreSQLServer
 from tailrace_control.local.server import HOST
@@ -43,9 +42,10 @@ class Tool(ABC):
     """`prepare` comes before any backlog, and leaves the tool stopped."""
 
     name: ClassVar[str]
+    has_jvm: ClassVar[bool] = False
 
     def __init__(self, pair: Pair, run: int) -> None:
-        self.pair, self.database = pair, f"{self.name}{run}"
+        self.pair, self.database, self.counts = pair, f"{self.name}{run}", run != WARM_UP
 
     def prepare(self) -> None:
         query(self.pair.target, f"CREATE DATABASE {self.database} TEMPLATE {TEMPLATE}")
@@ -66,6 +66,7 @@ class Tool(ABC):
 
 class Tailrace(Tool):
     name = "tailrace"
+    has_jvm = True
 
     def prepare(self) -> None:
         pair = self.pair
@@ -90,6 +91,7 @@ class Debezium(Tool):
     """Debezium with its JDBC sink, in one Kafka Connect, using Avro. Target tables and topics are made beforehand."""
 
     name = "debezium"
+    has_jvm = True
 
     def start(self) -> Meter:
         pair, rig, name = self.pair, self.pair.rig, self.database
@@ -118,13 +120,13 @@ class Debezium(Tool):
             "connection.url": f"jdbc:postgresql://{HOST}:{pair.target.port}/{name}?reWriteBatchedInserts=true",
             "connection.username": "postgres",
         }
-        worker, jars = rig.registry.worker_settings(), apicurio.converter_jars()
-        self._connect = connect.Connect(rig.folder / name, rig.kafka.address, [source, sink], worker, ["-Xmx3g"], jars)
-        until(lambda: self._connect.running_tasks() == 3)
-        return Meter({"connect": self._connect.pid, "broker": rig.kafka.pid})
+        rig.connect.add(sink, tasks=2)
+        meter = Meter({"connect": rig.connect.pid, "broker": rig.kafka.pid})
+        rig.connect.add(source, tasks=3)
+        return meter
 
     def stop(self) -> None:
-        self._connect.stop()
+        self.pair.rig.connect.remove_all()
 
 
 class Subscription(Tool):

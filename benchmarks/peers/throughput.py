@@ -9,14 +9,14 @@ from statistics import median
 import pymysql
 
 from benchmarks.meter import Reading
-from benchmarks.peers.tools import FOR_A_BACKLOG, FOR_A_COPY, Tool, take_turns
+from benchmarks.peers.tools import FOR_A_BACKLOG, FOR_A_COPY, WARM_UP_SECONDS, Tool, take_turns
 from benchmarks.peers.workloads import WORKLOADS, Data
 from benchmarks.rig import PATIENCE_SECONDS, Rig
 from benchmarks.rows import checksum, query
 
 DATABASES = ("source", "target")
 POLL_SECONDS = 0.1
-LULL_POLLS = 30
+LULL_POLLS = 15
 
 
 def measure(rig: Rig, scale: float, name: str, runs: Mapping[str, int]) -> Iterator[dict[str, str]]:
@@ -55,8 +55,10 @@ def read(rig: Rig, data: Data, runs: Mapping[str, int]) -> dict[str, list[Readin
     wanted: list[object] = [checksum(rig.source, f"{data.schema}.{table}") for table in data.tables]
     readings: dict[str, list[Reading]] = {}
     for tool in turns:
-        readings.setdefault(tool.name, []).append(reading := _timed(tool, wanted))
-        print(f"{data.schema}, {tool.name}: {reading.rows_per_second:,.0f} rows/s", file=sys.stderr, flush=True)
+        reading = _timed(tool, wanted)
+        if tool.counts:
+            readings.setdefault(tool.name, []).append(reading)
+            print(f"{data.schema}, {tool.name}: {reading.rows_per_second:,.0f} rows/s", file=sys.stderr, flush=True)
         query(rig.target, f"DROP DATABASE {tool.schema}")
     query(rig.source, f"DROP DATABASE {data.schema}")
     return readings
@@ -67,7 +69,7 @@ def _timed(tool: Tool, wanted: list[object]) -> Reading:
 
     Comparing costs CPU, so it waits for a lull.
     """
-    rig, data, deadline = tool.rig, tool.data, time.monotonic() + PATIENCE_SECONDS
+    rig, data, deadline = tool.rig, tool.data, time.monotonic() + (PATIENCE_SECONDS if tool.counts else WARM_UP_SECONDS)
     meter = tool.start()
     try:
         tool.settle()
@@ -80,6 +82,8 @@ def _timed(tool: Tool, wanted: list[object]) -> Reading:
                 if (lull := lull + 1) == LULL_POLLS and _checksums(rig, tool.schema, data) == wanted:
                     return reading
                 time.sleep(POLL_SECONDS)
+        if not tool.counts:
+            return reading
         raise RuntimeError(f"{tool.name} did not make the target equal")
     finally:
         tool.stop()

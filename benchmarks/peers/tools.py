@@ -7,12 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from benchmarks import apicurio, connect
+from benchmarks import connect
 from benchmarks.meter import Meter
 from benchmarks.peers.workloads import SEED, Data
 from benchmarks.rig import Replication, Rig
@@ -20,6 +20,11 @@ from benchmarks.rows import ROWS_A_STATEMENT, columns_of, query
 from tailrace_control.local.mysql import MySQLServer
 from tailrace_control.local.process import run
 from tailrace_control.local.server import HOST
+
+Kind = TypeVar("Kind", bound=type[Any])
+
+WARM_UP = 0  # the number of the run that does not count
+WARM_UP_SECONDS = 20
 
 DEBEZIUM_SOURCE: dict[str, object] = {
     "schema.name.adjustment.mode": "avro",
@@ -52,10 +57,11 @@ class Tool(ABC):
     """
 
     name: ClassVar[str]
+    has_jvm: ClassVar[bool] = False  # if so, it gets a run that does not count, which warms that up
 
-    def __init__(self, rig: Rig, data: Data, run: int = 0) -> None:
-        self.rig, self.data = rig, data
-        self.schema = f"{data.schema}_{self.name}{run or ''}"
+    def __init__(self, rig: Rig, data: Data, run: int = 1) -> None:
+        self.rig, self.data, self.counts = rig, data, run != WARM_UP
+        self.schema = f"{data.schema}_{self.name}{run}"
 
     def prepare(self) -> None:
         self._dump(*([] if self.data.backlog else ["--no-data"]))
@@ -121,6 +127,7 @@ class Limit(Tool):
 
 class Tailrace(Tool):
     name = "tailrace"
+    has_jvm = True  # the broker
     scrub = "on"
 
     def prepare(self) -> None:
@@ -151,6 +158,7 @@ class Debezium(Tool):
     """Debezium with its JDBC sink, in one Kafka Connect, using Avro. Target tables and topics are made beforehand."""
 
     name = "debezium"
+    has_jvm = True
 
     def prepare(self) -> None:
         super().prepare()
@@ -159,44 +167,36 @@ class Debezium(Tool):
         for created in admin.create_topics(topics).values():
             created.result()
         if self.data.backlog:
-            self._launch("no_data")
+            self.rig.connect.add(self._source("no_data"), tasks=1)
             self._until(lambda: query(self.rig.source, "SELECT 1 FROM sys.processlist WHERE command = 'Binlog Dump'"))
-            self._until(lambda: self._connect.has_offsets)
+            self._until(lambda: self.rig.connect.has_offsets(f"{self.schema}-source"))
             self.stop()
 
-    def _launch(self, snapshot: str) -> None:
-        rig, schema = self.rig, self.data.schema
-        source = (
-            connect.mysql_source(rig.source, rig.kafka.address, self.schema)
-            | DEBEZIUM_SOURCE
-            | {
-                "database.include.list": schema,
-                "snapshot.mode": snapshot,
-            }
-        )
-        sink = DEBEZIUM_SINK | {
-            "name": f"{self.schema}-sink",
-            "topics": ",".join(f"{self.schema}.{schema}.{table}" for table in self.data.tables),
-            "connection.url": f"jdbc:mysql://{HOST}:{rig.target.port}/{self.schema}?rewriteBatchedStatements=true",
-            "connection.username": "root",
-        }
-        worker = rig.registry.worker_settings()
-        self._connect = connect.Connect(
-            rig.folder / self.schema, rig.kafka.address, [source, sink], worker, ["-Xmx3g"], apicurio.converter_jars()
-        )
-        self._until(lambda: self._connect.running_tasks() == 3)
+    def _source(self, snapshot: str) -> dict[str, object]:
+        own = {"database.include.list": self.data.schema, "snapshot.mode": snapshot}
+        return connect.mysql_source(self.rig.source, self.rig.kafka.address, self.schema) | DEBEZIUM_SOURCE | own
 
     def _until(self, condition: Callable[[], object]) -> None:
         while not condition():
-            self._connect.running_tasks()
+            self.rig.connect.running_tasks()
             time.sleep(0.2)
 
     def start(self) -> Meter:
-        self._launch("no_data" if self.data.backlog else "initial")
-        return self._meter(connect=self._connect.pid, broker=self.rig.kafka.pid)
+        """As for Tailrace, the clock starts when all but the reader of the source is running."""
+        rig = self.rig
+        sink = DEBEZIUM_SINK | {
+            "name": f"{self.schema}-sink",
+            "topics": ",".join(f"{self.schema}.{self.data.schema}.{table}" for table in self.data.tables),
+            "connection.url": f"jdbc:mysql://{HOST}:{rig.target.port}/{self.schema}?rewriteBatchedStatements=true",
+            "connection.username": "root",
+        }
+        rig.connect.add(sink, tasks=2)
+        meter = self._meter(connect=rig.connect.pid, broker=rig.kafka.pid)
+        rig.connect.add(self._source("no_data" if self.data.backlog else "initial"), tasks=3)
+        return meter
 
     def stop(self) -> None:
-        self._connect.stop()
+        self.rig.connect.remove_all()
 
 
 class Replica(Tool):
@@ -243,5 +243,10 @@ FOR_A_BACKLOG: tuple[type[Tool], ...] = (Limit, *FOLLOWERS)
 
 def take_turns(kinds: Sequence[type[Tool]], rig: Rig, data: Data, runs: Mapping[str, int]) -> list[Tool]:
     """Interleave the runs, which are given by name, so that a slow minute does not fall on one tool alone."""
-    rounds = range(max(runs.values()))
-    return [kind(rig, data, run) for run in rounds for kind in kinds if run < runs.get(kind.name, 0)]
+    return [kind(rig, data, run) for kind, run in turns(kinds, runs)]
+
+
+def turns(kinds: Sequence[Kind], runs: Mapping[str, int]) -> list[tuple[Kind, int]]:
+    chosen = [kind for kind in kinds if runs.get(kind.name)]
+    timed = [(kind, run) for run in range(1, max(runs.values()) + 1) for kind in chosen if run <= runs[kind.name]]
+    return [*((kind, WARM_UP) for kind in chosen if kind.has_jvm), *timed]
