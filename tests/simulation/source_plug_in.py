@@ -186,6 +186,9 @@ class MemoryReader:
     def estimate_rows(self, table):
         return 0
 
+    def estimate_each(self, tables):
+        return [0] * len(tables)
+
     def has_null_key(self, table, condition):
         return False
 

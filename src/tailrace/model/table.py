@@ -168,6 +168,17 @@ class Table:
         return self.engine == FEED_ENGINE
 
     @property
+    def deferrable_indexes(self) -> tuple[Index, ...]:
+        """Return the indexes that a target can do without during a copy.
+
+        Rows are found by any index if there is no key, or if changes cascade into the table. A counter needs its index.
+        """
+        if not self.key or any(key.cascades for key in self.foreign_keys):
+            return ()
+        plain = (index for index in self.indexes if index.kind == "plain" and index.columns)
+        return tuple(index for index in plain if not self.column(index.columns[0]).auto_increment)
+
+    @property
     def key_columns(self) -> tuple[Column, ...]:
         return tuple(self.column(column_id) for column_id in self.key)
 

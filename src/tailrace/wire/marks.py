@@ -14,6 +14,7 @@ from tailrace.wire.avro import load_schema
 from tailrace.wire.versioned_json import check_format
 
 FORMAT = 1
+LARGE = "large"  # as the `size` in the details of a copy's notice: indexes are best built after the rows
 BASELINE = "_baseline"  # in place of a target: a copy that is made only to be kept in the topics
 
 

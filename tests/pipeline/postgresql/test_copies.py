@@ -122,3 +122,18 @@ def test_a_table_that_policies_filter_is_held_until_its_rows_can_be_read(deploy,
     deployment.set_up()
     eventually(lambda: deployment.table("public.t").state == "live")
     assert differences(source, target) == []
+
+
+@pytest.mark.slow
+def test_a_large_table_gets_its_plain_indexes_when_its_copy_ends(deploy, source, target):
+    source.run(
+        "CREATE TABLE t (id int PRIMARY KEY, a int)",
+        "CREATE INDEX ON t (a)",
+        "INSERT INTO t SELECT i, i FROM generate_series(1, 60000) i",
+        "ANALYZE t",
+    )
+    count = "SELECT count(*) FROM pg_indexes WHERE tablename = 't'"
+    deployment = deploy(copy={"rows_per_second": 15_000}).start()
+    assert eventually(lambda: target.value(count)) == 1
+    deployment.catch_up()
+    assert target.value(count) == 2

@@ -12,6 +12,7 @@ from tailrace_capture.copying.pool import ReaderPool
 from tailrace_capture.copying.reader import LogCursor, Reader
 from tailrace_capture.copying.rereads import Rereads
 from tailrace_capture.copying.schedule import Copies
+from tailrace_capture.copying.sizes import Sizes
 from tailrace_capture.copying.watermarked_read import WatermarkedReads
 from tailrace_capture.kernel.events import Change, Events
 from tailrace_capture.monitor.requests import recopy, repair
@@ -31,7 +32,7 @@ class Copier:
         reads = self._reads = WatermarkedReads(cursor, tables.windows, pool, own(closing(reader())))
         self._rereads = Rereads(tables, reads, parts.publisher.progress, self._emit)
         context = CopyContext(settings, tables, reads, self._rereads, parts.throttle, parts.inbox, self._publish)
-        self._copies = own(closing(Copies(context)))
+        self._copies = own(closing(Copies(context, Sizes(tables, pool))))
         self._baselines = Baselines(
             tables, parts.pipeline.topics, parts.cascade_rows.index.lacks if parts.cascade_rows else None
         )

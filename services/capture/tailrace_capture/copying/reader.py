@@ -118,6 +118,9 @@ class Reader(Protocol):
 
     def estimate_rows(self, table: Table) -> int: ...
 
+    def estimate_each(self, tables: Sequence[Table]) -> list[int]:
+        """Estimate the rows of many tables, without a query for each."""
+
     def has_null_key(self, table: Table, condition: str | None) -> bool: ...
 
     def last_key(self, table: Table, keys: TableCodec, within: KeyRange | None = None) -> Key | None:

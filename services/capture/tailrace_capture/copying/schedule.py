@@ -6,6 +6,7 @@ from tailrace.runtime import clock
 from tailrace.runtime.reports import Trouble
 from tailrace_capture.copying.chunks import ChunkedCopy
 from tailrace_capture.copying.job import CopyContext, CopyJob
+from tailrace_capture.copying.sizes import Sizes
 from tailrace_capture.copying.snapshot import SnapshotCopy
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.state.checkpoint import Tracked, Want, is_baseline
@@ -17,10 +18,11 @@ log = logging.getLogger(__name__)
 
 
 class Copies:
-    def __init__(self, context: CopyContext) -> None:
+    def __init__(self, context: CopyContext, sizes: Sizes) -> None:
         self.jobs: dict[Tracked, CopyJob] = {}
         self._context = context
         self._tables = context.tables
+        self._sizes = sizes
         self._not_before: dict[Tracked, float] = {}
 
     def resume(self) -> None:
@@ -105,8 +107,10 @@ class Copies:
         room = self._context.settings.readers - moving
         for tracked in list(self._tables.unsettled) if room > 0 else ():
             if self._is_due(tracked) and not throttle.reason_to_wait(tracked):
+                if (large := self._sizes.take(tracked)) is None:
+                    break
                 walk = self._context.reads.reader.can_walk(self._tables.table(tracked))
-                copy = self._tables.begin_copy(tracked, snapshot=not walk)
+                copy = self._tables.begin_copy(tracked, snapshot=not walk, large=large)
                 self.jobs[tracked] = (ChunkedCopy if walk else SnapshotCopy)(self._context, tracked, copy)
                 if not (room := room - 1):
                     break

@@ -7,7 +7,7 @@ from tailrace.model.table import Definition, Table
 from tailrace.runtime import clock
 from tailrace.runtime.reports import Trouble
 from tailrace.topics.state_topic import Part
-from tailrace.wire.marks import BASELINE, Notice, NoticeKind, Subject
+from tailrace.wire.marks import BASELINE, LARGE, Notice, NoticeKind, Subject
 from tailrace_capture.copying.windows import Windows
 from tailrace_capture.publish.publisher import Publisher
 from tailrace_capture.rules.rulebook import Ruling
@@ -73,7 +73,7 @@ class TableStates:
         self.want_copy(tracked, reason, urgent=urgent or tracked.copies_begun < 2)
         self.touch(tracked)
 
-    def begin_copy(self, tracked: Tracked, *, snapshot: bool = False, kept: bool = False) -> Copy:
+    def begin_copy(self, tracked: Tracked, *, snapshot: bool = False, kept: bool = False, large: bool = False) -> Copy:
         want, progress = tracked.wanted, self._publisher.progress
         assert want is not None
         progress.last_copy_id += 1
@@ -81,7 +81,7 @@ class TableStates:
         copy.began = max(progress.mark_time, clock.time_ns() // 10**6)
         tracked.wanted, tracked.flowing, tracked.announced = None, True, True
         tracked.copies_begun += 1
-        mark = self._announce(NoticeKind.COPY_BEGUN, tracked, copy=copy)
+        mark = self._announce(NoticeKind.COPY_BEGUN, tracked, copy=copy, large=large)
         tracked.copied_at |= dict.fromkeys(copy.targets or [""], mark)
         self.touch(tracked)
         return copy
@@ -149,7 +149,9 @@ class TableStates:
         self._stop(tracked)
         tracked.announced, tracked.wanted = False, None
 
-    def _announce(self, kind: NoticeKind, tracked: Tracked, *, previous: int = 0, copy: Copy | None = None) -> int:
+    def _announce(
+        self, kind: NoticeKind, tracked: Tracked, *, previous: int = 0, copy: Copy | None = None, large: bool = False
+    ) -> int:
         notice = Notice(kind, [Subject(tracked.id, *tracked.name, tracked.version, previous)])
         if kind in (NoticeKind.COPY_BEGUN, NoticeKind.ALTERED):
             notice.relatives = self.foreign_keys.relatives(tracked.name)
@@ -159,4 +161,6 @@ class TableStates:
             notice.details = {"reason": copy.reason} | ({"rows": "kept"} if copy.kept else {})
             if kind is NoticeKind.COPY_BEGUN and (hiding := self.ruling(tracked).hiding):
                 notice.details["hiding"] = hiding
+        if large:
+            notice.details["size"] = LARGE
         return self._publisher.announce(notice)

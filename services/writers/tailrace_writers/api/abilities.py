@@ -232,6 +232,22 @@ class Stamping(ABC):
     def stamped_tables(self) -> StampedTables: ...
 
 
+class DefersIndexes(Stamping):
+    """A writer that builds an index over a table's rows for less than it costs to keep it up during a copy."""
+
+    @property
+    def defers_indexes(self) -> bool:
+        """Whether that holds for this server."""
+        return True
+
+    @abstractmethod
+    def build_indexes(self, name: TableName, table: Table, stamp: str) -> None:
+        """Build the indexes of `table` that are missing, and set the stamp in the same step, outside a transaction.
+
+        It can be repeated. The user's own indexes survive, whatever their names.
+        """
+
+
 class Incarnation(NamedTuple):
     """The identity that the server gave a table when it was created. A dump does not restore it."""
 

@@ -6,6 +6,7 @@ from tailrace.model.table import Table, TableName
 from tailrace_writers.api.abilities import Adopting
 from tailrace_writers.api.table_comment import MERGED, Stamp
 from tailrace_writers.schema.adaptation import adapt
+from tailrace_writers.schema.deferred_indexes import for_copy, with_indexes
 from tailrace_writers.schema.deleted_rows import DeletedRows, copied_hiding
 from tailrace_writers.schema.handover import NameHandover
 from tailrace_writers.schema.loops import hops_of
@@ -42,7 +43,7 @@ def begin_copy(operation: Operation, record: TableRecord) -> TableRecord:
     if record.table is None:
         taken, empty = _take_name(operation, record, wanted, stamp)
         if taken:
-            record = replace(record, table=wanted, named_at=notice.seq)
+            record = replace(record, table=taken, named_at=notice.seq)
             record = record if record.lost else replace(record, hiding=record.copy_hiding)
         if empty:
             operation.drop_shadow(record)
@@ -51,8 +52,15 @@ def begin_copy(operation: Operation, record: TableRecord) -> TableRecord:
         ShardChanges(operation, record.table.name).cancel_pending_change(record.id)
     record = _with_misfit(operation, record, wanted)
     shadow = record.shadow.name if record.shadow else operation.names.own(wanted.name.schema, "shadow", record.id)
-    _create(operation, shadow, table, stamp)
+    if (bare := for_copy(operation, wanted)).unindexed and not _is_adopted(operation, record.id, record.table):
+        wanted = bare
+    _create(operation, shadow, operation.table(record.id, wanted), stamp)
     return replace(record, shadow=replace(wanted, name=shadow))
+
+
+def _is_adopted(operation: Operation, table_id: int, table: Physical | None) -> bool:
+    stamp = operation.names.stamp_at(table.name, table_id) if table else None
+    return stamp is not None and stamp.adopted
 
 
 def _with_misfit(operation: Operation, record: TableRecord, wanted: Physical) -> TableRecord:
@@ -77,7 +85,7 @@ def _reloaded(operation: Operation, record: TableRecord, wanted: Physical, stamp
     elif not operation.names.is_taken(name):
         _create(operation, name, table, stamp)
     elif record.table and record.table.name == name and record.table.contents == wanted.contents:
-        pass
+        wanted = replace(wanted, unindexed=record.table.unindexed)
     elif (other := Stamp.parse(operation.target.stamp(name) or "")) and other.owner != stamp.owner:
         raise not_ours(name, operation.context.name, other)
     else:
@@ -85,21 +93,24 @@ def _reloaded(operation: Operation, record: TableRecord, wanted: Physical, stamp
     return replace(record, table=wanted, shadow=None, hiding=record.copy_hiding)
 
 
-def _take_name(operation: Operation, record: TableRecord, wanted: Physical, stamp: Stamp) -> tuple[bool, bool]:
-    """Return whether the table now exists to be written, and whether the copy can do without a shadow."""
+def _take_name(
+    operation: Operation, record: TableRecord, wanted: Physical, stamp: Stamp
+) -> tuple[Physical | None, bool]:
+    """Return the table if it now exists to be written, and whether the copy can do without a shadow."""
     name, table = wanted.name, operation.table(record.id, wanted)
     if wanted.merged:
         joined = ShardChanges(operation, name).join(record.id, record.name, table)
-        return joined, joined
+        return wanted if joined else None, joined
     holder, ours = operation.names.holder(name, record.id, operation.notice), operation.names.stamp_at(name, record.id)
     if holder is Holder.FOREIGN or (ours and ours.adopted):
         direct = keeps_rows(operation.notice) or operation.names.is_empty(name)
         operation.adopt(name, table, stamp if direct else replace(stamp, copy=0))
-        return True, direct
+        return wanted, direct
     if (holder is Holder.NOBODY and not NameHandover(operation).claim(name, record.id)) or ours == stamp:
-        _create(operation, name, table, stamp)
-        return True, True
-    return False, False
+        created = for_copy(operation, wanted)
+        _create(operation, name, operation.table(record.id, created), stamp)
+        return created, True
+    return None, False
 
 
 def _create(operation: Operation, name: TableName, table: Table, stamp: Stamp) -> None:
@@ -118,7 +129,7 @@ def finish_copy(operation: Operation, record: TableRecord) -> TableRecord:
     if (shadow := record.shadow) is None:
         if record.table and record.lost:
             DeletedRows(operation, record.id, record.table, record.copy_hiding).keep_for_copy(record, record.table.name)
-        return done
+        return replace(done, table=record.table and with_indexes(operation, record.id, record.table))
     wanted = operation.context.mappings.wanted(record.name, record.known)
     if shadow.origin != wanted.origin:  # a rename or a rule has outdated this copy, and asked for another
         if record.table and record.table.merged:
@@ -126,7 +137,10 @@ def finish_copy(operation: Operation, record: TableRecord) -> TableRecord:
         operation.drop_shadow(record)
         return ended
     DeletedRows(operation, record.id, shadow, record.copy_hiding).keep_for_copy(record, wanted.name)
+    bare, shadow = shadow, with_indexes(operation, record.id, shadow)
     name = (_merge_in if wanted.merged else _swap_in)(operation, record, shadow, wanted.name)
+    if bare.unindexed and not record.table and not _is_adopted(operation, record.id, bare := replace(bare, name=name)):
+        with_indexes(operation, record.id, bare)  # the rows may have gone into a table that an unfinished copy left
     if record.table and record.table.name == name:
         return replace(done, table=replace(shadow, name=name))
     return replace(done, table=replace(shadow, name=name), named_at=operation.notice.seq)

@@ -234,7 +234,9 @@ class NameHandover:
 
     def _definition(self, heir: int) -> Table:
         record = self._context.state_store.tables[heir]
-        physical = record.shadow if self._operation.notice.kind is NoticeKind.COPY_DONE else record.table
+        physical = record.table
+        if self._operation.notice.kind is NoticeKind.COPY_DONE:  # the shadow has its indexes by now
+            physical = record.shadow and replace(record.shadow, unindexed=False)
         assert physical
         return self._operation.table(heir, physical)
 

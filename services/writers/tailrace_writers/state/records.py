@@ -70,6 +70,7 @@ class Physical:
     secret: str = ""  # a digest of the secret that its hashes are made with
     origin: str | None = None  # for a shard, the value that tells its rows from other shards'
     adapted: tuple[tuple[int, StoredAs], ...] = ()  # the columns that an adopted table has in its own way, by id
+    unindexed: bool = field(default=False, compare=False)  # its deferrable indexes are owed until its copy ends
 
     @property
     def contents(self) -> tuple[object, ...]:

@@ -98,12 +98,14 @@ class TableMappings:
         if len(set(rules)) > 1 or replace(one, rule="").contents != replace(other, rule="").contents:
             return False
         with suppress(Refused):
-            return self.of(table_id, replace(one, adapted=())).table == self.of(table_id, other).table
+            return self.of(table_id, replace(one, adapted=(), unindexed=False)).table == self.of(table_id, other).table
         return False
 
     def of(self, table_id: int, physical: Physical) -> TableMapping:
         """Return the mapping. Raise Refused if the rule does not fit that version of the table."""
-        if mapping := self._made.get(table_id, {}).get(key := (*physical.contents, physical.adapted)):
+        if mapping := self._made.get(table_id, {}).get(
+            key := (*physical.contents, physical.adapted, physical.unindexed)
+        ):
             return mapping
         definition = self._history.definition(table_id, physical.version)
         rule = adapted_rule(TargetRule.model_validate_json(physical.rule or "{}"), physical, definition.table)
@@ -113,6 +115,9 @@ class TableMappings:
         table = self._named(shape.table)
         if (rule.deletes or rule.synced_at) and not keeps_history(self._settings):
             table = soft_deletes.with_times(table, rule, [id for id, stored in physical.adapted if stored.required])
+        if physical.unindexed and definition.table.deferrable_indexes:
+            owed = table.deferrable_indexes
+            table = replace(table, indexes=tuple(index for index in table.indexes if index not in owed))
         mapping = TableMapping(shape, table, exposes)
         with self._lock:
             kept = list(self._made.get(table_id, {}).items())[1 - VERSIONS_KEPT :]

@@ -10,7 +10,7 @@ from tailrace.model.table import Column, Table, TableName
 from tailrace.net.urls import Address
 from tailrace.shaping.retyping import StoredAs
 from tailrace_writers.api import Bounded, Changes, Entry, Options
-from tailrace_writers.api.abilities import Incarnation, Outline
+from tailrace_writers.api.abilities import DefersIndexes, Incarnation, Outline
 from tailrace_writers.api.changes import Drift
 from tailrace_writers.api.guards import Guard, KeepsGuards
 from tailrace_writers.api.mending import Misfit
@@ -41,7 +41,7 @@ _STATE_COLUMNS = (
 )
 
 
-class MySQLWriter(Session, Bounded, KeepsGuards):
+class MySQLWriter(Session, Bounded, KeepsGuards, DefersIndexes):
     ignores_column_case = True
 
     def __init__(self, url: str, options: Options, owner: str) -> None:
@@ -205,6 +205,13 @@ class MySQLWriter(Session, Bounded, KeepsGuards):
 
     def restamp(self, name: TableName, stamp: str) -> None:
         self._connection.run(f"ALTER TABLE {qualified(name)} COMMENT={literal(stamp)}")
+
+    @property
+    def defers_indexes(self) -> bool:
+        return not self._connection.dialect.tidb
+
+    def build_indexes(self, name: TableName, table: Table, stamp: str) -> None:
+        self._schema.build_indexes(name, table, stamp)
 
     def is_being_restored(self, name: TableName | None) -> bool:
         return name is not None and incarnations.is_being_loaded(self._connection, name)

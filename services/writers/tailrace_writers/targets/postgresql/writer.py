@@ -10,7 +10,7 @@ from tailrace.model.table import Column, Table, TableName
 from tailrace.net.urls import Address
 from tailrace.shaping.retyping import StoredAs
 from tailrace_writers.api import Changes, Entry
-from tailrace_writers.api.abilities import Incarnation
+from tailrace_writers.api.abilities import DefersIndexes, Incarnation
 from tailrace_writers.api.changes import Drift
 from tailrace_writers.api.guards import Guard, KeepsGuards
 from tailrace_writers.api.mending import Misfit
@@ -41,7 +41,7 @@ _STATE_COLUMNS = (
 _ENTRY = "owner = $1 AND key = $2"
 
 
-class PostgreSQLWriter(Session, KeepsGuards):
+class PostgreSQLWriter(Session, KeepsGuards, DefersIndexes):
     Options = Options
 
     def __init__(self, url: str, options: Any, owner: str) -> None:
@@ -185,6 +185,9 @@ class PostgreSQLWriter(Session, KeepsGuards):
 
     def restamp(self, name: TableName, stamp: str) -> None:
         self._connection.run(f"COMMENT ON TABLE {qualified(name)} IS {literal(stamp)}")
+
+    def build_indexes(self, name: TableName, table: Table, stamp: str) -> None:
+        self._schema.build_indexes(name, table, stamp)
 
     def is_being_restored(self, name: TableName | None) -> bool:
         return incarnations.is_restoring(self._connection)

@@ -1,5 +1,6 @@
 """Reads a table's rows for copies, repairs and verify, encoded exactly as they are from the binlog."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 from tailrace.model.position import LogPosition
@@ -42,6 +43,15 @@ class MySQLReader:
     def estimate_rows(self, table: Table) -> int:
         sql = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
         return max((int(rows or 0) for (rows,) in self.connection.query(sql, *table.name)), default=0)
+
+    def estimate_each(self, tables: Sequence[Table]) -> list[int]:
+        found = {}
+        for schema in sorted({table.name.schema for table in tables}):  # or an old server opens every schema
+            names = [table.name.table for table in tables if table.name.schema == schema]
+            sql = "SELECT table_name, table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name"
+            for name, rows in self.connection.query(f"{sql} IN ({', '.join(['%s'] * len(names))})", schema, *names):
+                found[schema, name.decode() if isinstance(name, bytes) else name] = int(rows or 0)
+        return [found.get(table.name, 0) for table in tables]
 
     def has_null_key(self, table: Table, condition: str | None) -> bool:
         return bool(self.connection.query(key_sql.select_null_key(table, condition)))

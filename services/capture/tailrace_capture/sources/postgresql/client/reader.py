@@ -1,6 +1,6 @@
 """Reads a table's rows for copies, repairs and verify, encoded exactly as they are from the stream."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from psycopg import pq
@@ -60,10 +60,15 @@ class PostgreSQLReader:
         return self.connection.fence()
 
     def estimate_rows(self, table: Table) -> int:
+        return self.estimate_each([table])[0]
+
+    def estimate_each(self, tables: Sequence[Table]) -> list[int]:
         """Without statistics, a row is taken to need 100 bytes."""
-        leaves = oid_array(leaf.oid for leaf in self._description(table).leaves)
+        leaves = [[leaf.oid for leaf in self._description(table).leaves] for table in tables]
         rows = "CASE WHEN reltuples < 0 THEN pg_relation_size(oid) / 100 ELSE reltuples::bigint END"
-        return int(self.connection.value(f"SELECT sum({rows})::bigint FROM pg_class WHERE oid = ANY({leaves})") or 0)
+        sql = f"SELECT oid, {rows} FROM pg_class WHERE oid = ANY({oid_array(oid for each in leaves for oid in each)})"
+        found = {int(oid): int(count or 0) for oid, count in self.connection.query(sql)}
+        return [sum(found.get(oid, 0) for oid in each) for each in leaves]
 
     def has_null_key(self, table: Table, condition: str | None) -> bool:
         nulls = " OR ".join(f"{double_quoted(column.name)} IS NULL" for column in table.key_columns)

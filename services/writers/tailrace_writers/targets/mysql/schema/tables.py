@@ -22,6 +22,8 @@ from tailrace_writers.targets.mysql.schema.definitions import (
     alter_statements,
     create_statement,
     has_primary_key,
+    index_clauses,
+    spare_name,
 )
 from tailrace_writers.targets.mysql.schema.floats import unscale
 from tailrace_writers.targets.mysql.schema.inherit import Inheritance, drop_checks, shorten_constraints
@@ -95,6 +97,22 @@ class Schema:
                 log.warning(
                     "%s was altered, but a default or an index of its changed columns is missing: %s", name, error.cause
                 )
+
+    def build_indexes(self, name: TableName, table: Table, stamp: str) -> None:
+        """Add the plain indexes that are missing. One whose name a user's has taken gets its spare name."""
+        table = promoted(table, self.connection.dialect)
+        present: dict[str, list[str]] = {}
+        for _, repeats, key, _, column, *_ in self.connection.rows(f"SHOW INDEX FROM {qualified(name)}"):
+            present.setdefault(key.lower(), []).append(column.lower() if column and repeats == "1" else "")
+        built = tuple(
+            index
+            for index in table.indexes
+            if index.kind != "plain"
+            or spare_name(index) in present
+            or present.get(fitted(index.name).lower()) == [fitted(table.column(i).name).lower() for i in index.columns]
+        )
+        if clauses := index_clauses(replace(table, indexes=built), table, self.connection.dialect, set(present)):
+            self.connection.run(f"ALTER TABLE {qualified(name)} {', '.join(clauses)}, COMMENT={literal(stamp)}")
 
     def _alter_in_tidb(
         self, name: TableName, old: Table, new: Table, stamp: str, present: set[str], fitting: dict[int, str] | None

@@ -165,10 +165,12 @@ def retyping(connection: Connection, table: TableName, numbers: Sequence[int]) -
             raise Refused("target", cause, remedy) from None
 
 
-def create_indexes(connection: Connection, name: TableName, table: Table, present: set[str | None]) -> None:
+def create_indexes(
+    connection: Connection, name: TableName, table: Table, present: set[str | None], *, only_plain: bool = False
+) -> None:
     numbers = catalog.numbers(connection, name, table)
     for signature, btree in {btree.signature(numbers): btree for btree in btrees(table)}.items():
-        if signature not in present:
+        if signature not in present and not (only_plain and btree.unique):
             connection.run(btree.statement(qualified(name), numbers))
 
 

@@ -8,6 +8,7 @@ from tailrace.model.table import Table, TableName
 from tailrace_writers.api.additions import GRANT, Addition, Handover, restamped, would_lose
 from tailrace_writers.sql.tables import OURS, SHADOW, TRASH, align, digest
 from tailrace_writers.sql.type_names import type_name_locks
+from tailrace_writers.targets.postgresql import catalog
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.errors import Collision, Rejected
 from tailrace_writers.targets.postgresql.extensions import declared_type
@@ -20,6 +21,7 @@ from tailrace_writers.targets.postgresql.schema.alter import (
     comment_statement,
     create_indexes,
 )
+from tailrace_writers.targets.postgresql.schema.indexes import signature_in
 from tailrace_writers.targets.postgresql.schema.mend import restore_columns, restore_constraints
 from tailrace_writers.targets.postgresql.schema.misfits import misfits
 from tailrace_writers.targets.postgresql.schema.swap import Swap
@@ -88,6 +90,12 @@ class Schema:
         with self.connection.transaction():
             self._stamp(name, stamp)  # first, as its lock keeps other schema changes out
             Alteration(self.connection, self.options, name, old, new, emptied=False, adopted=adopted).run()
+
+    def build_indexes(self, name: TableName, table: Table, stamp: str) -> None:
+        with self.connection.transaction():
+            self._stamp(name, stamp)
+            present = {signature_in(index.name) for index in catalog.indexes(self.connection, name)}
+            create_indexes(self.connection, name, table, present, only_plain=True)
 
     def allow_null_dates(self, name: TableName, table: Table) -> None:
         allow_null_dates(self.connection, name, table)
