@@ -1,12 +1,16 @@
 """The small batches of several tables, written together."""
 
 import socket
+from contextlib import closing
 
 import pytest
 
+from support.benches import MySQLBench
 from support.encoding import batch_of, delete, insert, update
 from support.tables import INT, VARCHAR, index, table_of
-from tailrace_writers.api import Drift
+from tailrace.errors import Blocked
+from tailrace_control.local.mysql import MySQLServer
+from tailrace_writers.api import BatchFailed, Drift
 
 TABLE = table_of({"id": INT, "v": VARCHAR}, (1,), index("u", 2, kind="unique"))
 ROWS = [(1, "a"), (2, "b"), (3, "c")]
@@ -57,6 +61,44 @@ def test_a_table_that_is_gone_is_left_to_be_blamed_alone(bench):
     bench.sql("DROP TABLE {s}.t1")
     assert run() == {}
     bench.holds(TABLE, ROWS, names[0])
+
+
+def blames_the_locked_table(bench):
+    names, run = together(bench, PLAIN, PLAIN, PLAIN)
+    other = bench.session()
+    for locked, row in ((0, 1), (1, 2), (2, 1)):
+        bench.sql("BEGIN", other)
+        bench.sql(f"SELECT * FROM {{s}}.t{locked} WHERE id = {row} FOR UPDATE", other)
+        bench.target.begin()
+        with pytest.raises(BatchFailed) as raised:
+            bench.target.write_together([(name, batch_of(TABLE, PLAIN)) for name in names])
+        assert (raised.value.index, type(raised.value.error)) == (locked, Blocked)
+        bench.target.rollback()
+        bench.sql("ROLLBACK", other)
+    assert run() == dict.fromkeys(range(3), Drift())
+
+
+@pytest.mark.slow
+def test_a_lock_is_waited_for_once_and_blamed_on_its_table(bench):
+    blames_the_locked_table(bench)
+
+
+@pytest.mark.slow
+def test_a_lock_is_blamed_on_its_table_where_a_timeout_undoes_the_transaction(tmp_path):
+    settings = {"innodb_rollback_on_timeout": "ON"}
+    with MySQLServer(tmp_path, settings=settings) as server, closing(MySQLBench(server)) as bench:
+        blames_the_locked_table(bench)
+
+
+def test_an_early_error_among_many_statements_logs_no_warning(bench, caplog):
+    _, run = together(bench, [insert(TABLE, (9, "c"))], *[PLAIN] * 30)
+    assert [run() for _ in range(10)] == [{}] * 10
+    assert not caplog.records
+
+
+def test_batches_that_cancel_out_send_nothing(bench):
+    _, run = together(bench, *[[insert(TABLE, (7, "q")), delete(TABLE, (7, "q"))]] * 3)
+    assert run() == dict.fromkeys(range(3), Drift())
 
 
 def test_mysqls_python_protocol_takes_them_too_and_does_not_delay_its_packets(mysql):

@@ -9,6 +9,7 @@ from tailrace.wire.events import Op
 from tailrace.wire.values import RawText, parse_time, time_text
 from tailrace_writers.api.abilities import (
     Adopting,
+    BatchFailed,
     Bounded,
     Cascading,
     Fencing,
@@ -48,6 +49,7 @@ __all__ = [
     "Addition",
     "Adopting",
     "Batch",
+    "BatchFailed",
     "Blocked",
     "Bounded",
     "Cascading",

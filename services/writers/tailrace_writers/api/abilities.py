@@ -83,6 +83,15 @@ class Fencing(Transactional):
         """Take a lock that lasts for as long as the server runs our statement. Raise Blocked after `seconds`."""
 
 
+class BatchFailed(Exception):
+    """One of the batches that were written together has failed, and the transaction must be rolled back."""
+
+    def __init__(self, index: int, error: TailraceError) -> None:
+        super().__init__(index, error)
+        self.index = index
+        self.error = error
+
+
 class Pipelining(Transactional):
     """A writer that can send the small batches of many tables without waiting for each one's answer."""
 
@@ -90,7 +99,8 @@ class Pipelining(Transactional):
     def write_together(self, changes: Sequence[Changes]) -> Mapping[int, Drift]:
         """Write as many of the batches as go in plainly, and return the drift of each by its index.
 
-        Leave no trace of the others, and raise no table's error: they are then offered to `write`, one at a time.
+        Leave no trace of the others, which are then offered to `write`, one at a time. Raise a table's error only as
+        BatchFailed: for a lock, which `write` would wait for again, or if the server has undone the transaction.
         """
 
 

@@ -10,6 +10,7 @@ from tailrace.runtime.stalls import Stall
 from tailrace.shaping.retyping import UnfitValue
 from tailrace.topics.requests import Request
 from tailrace.wire.routed import Frame
+from tailrace_writers.api.abilities import BatchFailed
 from tailrace_writers.api.changes import Drift
 from tailrace_writers.connection.target import Target
 from tailrace_writers.kernel.fold import Batch
@@ -20,7 +21,7 @@ from tailrace_writers.rows.dead_letters import DeadLetters
 from tailrace_writers.rows.parallel_copy import ParallelCopy
 from tailrace_writers.rows.partial_batch import PartialBatch
 from tailrace_writers.rows.partial_rows import NO_ROW
-from tailrace_writers.state.context import Context, blaming
+from tailrace_writers.state.context import Context, TableTrouble, blaming
 from tailrace_writers.state.records import Changes, Physical, TableRecord
 
 WRITE_BYTES = 8 << 20
@@ -187,8 +188,11 @@ class Transaction:
         if len(small) < LEAST_TOGETHER:
             return
         self._begin()
-        with self.stall.waiting_for(f"the target to take rows of {len(small)} tables"):
-            written = self._target.write_together([(physical.name, batch) for _, physical, batch in small])
+        try:
+            with self.stall.waiting_for(f"the target to take rows of {len(small)} tables"):
+                written = self._target.write_together([(physical.name, batch) for _, physical, batch in small])
+        except BatchFailed as failure:
+            raise TableTrouble([small[failure.index][0].id], failure.error) from None
         for index, drift in written.items():
             record, physical, batch = small[index]
             del self._batches[record.id, physical]

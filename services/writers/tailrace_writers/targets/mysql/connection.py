@@ -80,10 +80,11 @@ class Connection:
             result = self._link.cmd_query(sql)
         return Result(result["affected_rows"], result["warning_count"])
 
-    def run_all(self, statements: Sequence[bytes]) -> list[int]:
-        """Send the statements in one packet, and return the rows that each matched. The first error ends them."""
+    def run_all(self, statements: Sequence[bytes], counts: list[int]) -> None:
+        """Send the statements in one packet, and add the rows that each matched to `counts`. An error ends them."""
         with self._statement():
-            return [result["affected_rows"] for result in results_of(self._link, b";".join(statements))]
+            for result in results_of(self._link, b";".join(statements)) if statements else ():
+                counts.append(result["affected_rows"])
 
     def raw_rows(self, sql: str | bytes) -> list[tuple[bytes | None, ...]]:
         with self._statement():
@@ -132,6 +133,7 @@ class Connection:
     def pinned(self) -> Iterator[None]:
         """Forbid a silent reconnection, which would lose the session's locks."""
         self._locks += 1
+        self._remembered.clear()  # the last holder of this lock may have changed tables while we held others
         try:
             yield
         finally:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 
 from tailrace.errors import Blocked, Corrupt, Missing, Refused
+from tailrace_writers.api.abilities import BatchFailed
 from tailrace_writers.api.changes import Changes, Drift
 from tailrace_writers.targets.mysql.connection import Connection
 from tailrace_writers.targets.mysql.rows import RowWriter
@@ -18,13 +19,16 @@ def write_together(connection: Connection, changes: Sequence[Changes]) -> dict[i
     """Return the drift of the batches that were written. An error undoes its whole packet, and ends the attempt."""
     written: dict[int, Drift] = {}
     for packet in _packets(connection, changes):
-        statements = [sql for parts in packet.values() for kind in parts for sql in kind]
+        statements = [(index, sql) for index, parts in packet.items() for kind in parts for sql in kind]
+        done: list[int] = []
         connection.run("SAVEPOINT together")
         try:
-            counts = iter(connection.run_all(statements))
-        except (Blocked, Missing, Refused):
-            connection.run("ROLLBACK TO together")
+            connection.run_all([sql for _, sql in statements], done)
+        except (Blocked, Missing, Refused) as error:
+            if isinstance(error, Blocked) or not _undo(connection):
+                raise BatchFailed(statements[len(done)][0], error) from None
             break
+        counts = iter(done)
         for index, parts in packet.items():
             deleted, affected, _ = (sum(islice(counts, len(kind))) for kind in parts)
             batch = changes[index].batch
@@ -32,6 +36,15 @@ def write_together(connection: Connection, changes: Sequence[Changes]) -> dict[i
             missing = max(0, 2 * len(batch.existing()) - unchanged - affected)  # a row that changes counts twice
             written[index] = Drift.between(removed, deleted).plus(Drift(missing))
     return written
+
+
+def _undo(connection: Connection) -> bool:
+    """Undo the packet, or return False if the server has undone the whole transaction, and the savepoint with it."""
+    try:
+        connection.run("ROLLBACK TO together")
+    except Refused:
+        return False
+    return True
 
 
 def _packets(connection: Connection, changes: Sequence[Changes]) -> Iterator[dict[int, Statements]]:

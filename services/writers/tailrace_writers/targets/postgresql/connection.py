@@ -72,12 +72,26 @@ class Connection:
         with self._statement():
             return self._link.execute(sql, parameters or None).rowcount
 
-    def run_all(self, statements: Iterable[tuple[str, Sequence[object]]]) -> list[int]:
-        """Send the statements without waiting for their answers, and return the number of rows that each changed."""
+    def run_all(self, statements: Iterable[tuple[str, Sequence[object]]], counts: list[int]) -> None:
+        """Send the statements without waiting for their answers, and add the rows that each changed to `counts`.
+
+        An error ends them.
+        """
+        cursors, errors = [], []
         with self._statement():
-            with self._link.pipeline():
-                cursors = [self._link.execute(sql, parameters) for sql, parameters in statements]
-            return [cursor.rowcount for cursor in cursors]
+            try:
+                with self._link.pipeline():
+                    try:
+                        for sql, parameters in statements:
+                            cursors.append(cursor := self._link.cursor())
+                            cursor.execute(sql, parameters)
+                    except psycopg.Error as error:  # if it left the block, the driver would warn of those it aborts
+                        errors.append(error)
+            except psycopg.Error as error:
+                errors.append(error)
+            counts += [cursor.rowcount for cursor in cursors if cursor.pgresult is not None]
+            if errors:
+                raise errors[0]
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self._statement():

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 
 from tailrace.errors import Blocked, Corrupt, Missing, Refused
+from tailrace_writers.api.abilities import BatchFailed
 from tailrace_writers.api.changes import Changes, Drift
 from tailrace_writers.targets.postgresql.connection import Connection
 from tailrace_writers.targets.postgresql.options import Options
@@ -20,7 +21,13 @@ def write_together(connection: Connection, changes: Mapping[int, Changes], optio
             with suppress(Corrupt, Refused):
                 if parts := writer.plain_statements(each.batch):
                     plain[index] = parts
-        counts = iter(connection.run_all(each for parts in plain.values() for kind in parts for each in kind))
+        statements = [(index, each) for index, parts in plain.items() for kind in parts for each in kind]
+        done: list[int] = []
+        try:
+            connection.run_all([each for _, each in statements], done)
+        except Blocked as error:
+            raise BatchFailed(statements[len(done)][0], error) from None
+        counts = iter(done)
         for index, parts in plain.items():
             deleted, updated, inserted = (sum(islice(counts, len(kind))) for kind in parts)
             batch = changes[index].batch
