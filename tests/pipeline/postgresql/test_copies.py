@@ -6,7 +6,9 @@ from contextlib import closing
 import pytest
 
 from support.postgresql import differences
+from support.topics import read_topic
 from support.waiting import eventually
+from tailrace.wire.marks import Mark
 
 LARGE = "repeat(md5({}::text), 100)"
 
@@ -109,6 +111,25 @@ def test_a_large_transaction_with_ddl_is_applied_once_after_a_crash_inside_it(de
     deployment.await_crash("capture-inside-transaction")
     deployment.assert_equal()
     assert deployment.copies("public.bag") == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", ["ADD c int DEFAULT 1", "ALTER n DROP NOT NULL"])
+def test_a_large_transaction_that_reveals_an_earlier_change_of_its_table_stays_whole(deploy, source, change):
+    source.run("CREATE TABLE bag (n int NOT NULL, pad text); ALTER TABLE bag REPLICA IDENTITY FULL")
+    deployment = deploy().set_up(triggers=False).start().catch_up()
+    deployment.kill("capture")
+    source.run(f"ALTER TABLE bag {change}")
+    value = "NULL" if "NULL" in change else "g"
+    source.run(f"INSERT INTO bag SELECT {value}, repeat('x', 500) FROM generate_series(1, 30000) g")
+    deployment.arm("capture-inside-transaction")
+    deployment.start("capture").await_crash("capture-inside-transaction")
+    deployment.assert_equal()
+    assert deployment.copies("public.bag") == 1
+    marks = [Mark.decode(m.value()) for m in read_topic(deployment.settings["kafka"], f"{deployment.name}.marks")]
+    *parts, _ = (mark for mark in marks if mark.events)
+    assert parts
+    assert not any(mark.finished for mark in parts)
 
 
 @pytest.mark.slow

@@ -112,7 +112,7 @@ class WalReader:
             case signals.Unbound(oid):
                 self._decoder.bind(oid, self._binding(oid))
             case signals.Misfit(oid, null_at) if tracked := self._known.holder(oid):
-                self._prepare(tracked)
+                self._prepare(tracked, repeatable=True)
                 if null_at is None:
                     self._tables.undefine(tracked, "its rows do not fit its definition")
                 else:
@@ -141,11 +141,16 @@ class WalReader:
             publisher.publish(finished=self._splits)
         self._held, self._spans, self._splits = Events(), True, False
 
-    def _prepare(self, tracked: Tracked) -> None:
-        """Publish the table's rows so far, before it changes. Those of other tables wait, and stay together."""
+    def _prepare(self, tracked: Tracked, *, repeatable: bool = False) -> None:
+        """Publish the table's rows so far, before it changes. Those of other tables wait, and stay together.
+
+        A change that a row reveals is `repeatable`: if the transaction is read again, the row fits. So unless some of
+        the transaction has to come before it, the change is published first, and the transaction stays whole.
+        """
         self._held.extend(self._decoder.take_open())
-        self._publish(self._held.remove({tracked.id}))
-        self._splits = True
+        earlier = self._held.remove({tracked.id})
+        self._splits |= self._spans or bool(len(earlier)) or not repeatable
+        self._publish(earlier)
         self._polls.note(self._known[tracked].description.oid)
 
     def _binding(self, oid: int) -> Binding | None:
@@ -157,7 +162,7 @@ class WalReader:
             return None
         relation, description = self._relations.get(oid), self._known[tracked].description
         if not (relation and fits(description, relation)):
-            self._prepare(tracked)
+            self._prepare(tracked, repeatable=True)
             if found := relation and description_for(self._connection, self._names, description.oid, relation):
                 self._follower.follow(tracked, found)
             else:
