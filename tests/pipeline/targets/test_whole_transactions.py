@@ -42,3 +42,21 @@ def test_money_that_moves_between_unrelated_tables_keeps_its_total(source, schem
         deployment.kill(name)
         watch(30)
     deployment.assert_equal(schema)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["mysql", "postgres"])
+def test_of_tables_that_are_written_together_only_the_locked_one_steps_aside(source, schema, deploy, name):
+    tables = TABLES[:4]
+    for table in tables:
+        source.run(f"CREATE TABLE {table} (id INT PRIMARY KEY, n INT)", f"INSERT INTO {table} VALUES (1, 0)")
+    deployment = deploy(f"{schema}.*", targets=[name]).start().catch_up()
+    with closing(deployment.targets[name].connect()) as other:
+        cursor = other.cursor()
+        cursor.execute("BEGIN")
+        cursor.execute(f"SELECT * FROM {schema}.t2 FOR UPDATE")
+        source.run("BEGIN", *(f"UPDATE {table} SET n = 1" for table in tables), "COMMIT")
+        deployment.await_state(f"{schema}.t2", "stale")
+        eventually(lambda: deployment.targets[name].run(f"SELECT n FROM {schema}.t3")[0][0] == 1)
+        assert [deployment.table(f"{schema}.{table}").state for table in tables] == ["live", "live", "stale", "live"]
+    deployment.assert_equal(schema)
