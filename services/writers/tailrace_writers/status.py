@@ -15,13 +15,13 @@ _UNCOPIED = Trouble(
 )
 
 
-def ahead_of_channels(context: Context) -> frozenset[int]:
-    """Return the tables that have caught up by themselves, and show later changes than the rest of their channel."""
-    reached = {channel: sync.position.seq for channel, sync in context.own_channels.items()}
-    return frozenset(r.id for r in list(context.state_store.tables.values()) if r.seq > reached.get(r.channel, r.seq))
+def is_ahead(context: Context, record: TableRecord) -> bool:
+    """Whether the table has caught up by itself, and shows later changes than the rest of its channel."""
+    sync = context.own_channels.get(record.channel)
+    return sync is not None and record.seq > sync.position.seq and context.cut is None
 
 
-def table_reports(context: Context, lagging: dict[int, LaggingTable], ahead: frozenset[int]) -> dict[int, TableReport]:
+def table_reports(context: Context, lagging: dict[int, LaggingTable]) -> dict[int, TableReport]:
     """Return reports on this process's tables, and on spread tables whose rows it has missed."""
     positions = [context.state_store.channels[channel] for channel in context.own_channels]
     held = {i: held for position in positions for i, held in context.state_store.pruned(position).held.items()}
@@ -36,7 +36,7 @@ def table_reports(context: Context, lagging: dict[int, LaggingTable], ahead: fro
             if record.id in awaited and not (aside or context.can_copy):
                 aside = LaggingTable(_UNCOPIED, held=True)
             report = _report(record, aside, awaited=record.id in awaited or record.id in held)
-            if record.id in ahead and report.state == "live":
+            if report.state == "live" and is_ahead(context, record):
                 report = replace(report, state="stale", why="waiting for the other tables to catch up with it")
             if context.doubts and context.doubts.revision:
                 doubts = context.doubts.against(context.pipeline_id, context.name, record.id, record.copied_since)

@@ -92,7 +92,7 @@ class Session:
         context = replace(self.context, own_channels=own_channels, cut=cut, pace=pace, interrupted=threading.Event())
         with _routing_up_to(self._pipeline, cut), closing(LaneGroup(context)) as group:
             group.run(_ProgressWatcher(group, cut))
-            return Replayed(mark, table_reports(context, group.lagging.tables, frozenset()))
+            return Replayed(mark, table_reports(context, group.lagging.tables))
 
 
 class _ProgressWatcher:

@@ -60,6 +60,10 @@ class KafkaStore:
         with self._reading:
             return {key: entry for key, entry in entries.items() if key.startswith(prefix)}
 
+    def read_afresh(self) -> dict[str, Stored]:
+        """Return what the topic has now, including a successor's entries."""
+        return self._read(0)
+
     def commit(self, entries: Mapping[str, Entry], produce: Callable[[Producer], None] = lambda _: None) -> None:
         """Commit the entries, in one transaction with whatever `produce` sends."""
         with self._turn:

@@ -18,12 +18,16 @@ REASON = "a writer that had been replaced may have written to it"
 log = logging.getLogger(__name__)
 
 
-def ask_for_copies(kafka: Kafka, owner: str, stamps: Iterable[str]) -> None:
-    """If the pipeline has begun again meanwhile, the stamps' table ids mean nothing, so every table is copied."""
-    parsed = [stamp for stamp in map(Stamp.parse, stamps) if stamp]
+def ask_for_copies(kafka: Kafka, owner: str, stamps: Iterable[tuple[str, str]]) -> None:
+    """`stamps` has, for each name that was written, the stamp that the zombie knew and the one that it has now.
+
+    If a name has passed to another table meanwhile, or the pipeline has begun again, any table may have got the write.
+    """
+    pairs = [(then, Stamp.parse(now)) for text, now in stamps if (then := Stamp.parse(text))]
+    parsed = [then for then, _ in pairs]
     with closing(SchemaHistory(kafka)) as history:
         current = history.identity().pipeline
-    known = all(stamp.pipeline in (current, UNFINISHED) for stamp in parsed)
+    known = all(now and now.table_id == then.table_id and then.pipeline in (current, UNFINISHED) for then, now in pairs)
     table_ids: Sequence[int | None] = sorted({stamp.table_id for stamp in parsed}) if known else [None]
     count = len(table_ids) if known else "all"
     log.warning("this writer was replaced during a write, so %s tables will be copied again", count)

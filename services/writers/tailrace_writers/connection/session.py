@@ -108,8 +108,9 @@ class Session:
         except Fenced:
             late, self._late = self._late, set()
             if late and isinstance(self._store, KafkaStore) and self._store.replaced:
-                stamps = (found.body for found in map(self.stored_stamp, late) if found)
-                ask_for_copies(self._store.kafka, self.writer.owner, stamps)
+                keys, then, now = list(map(_stamp_key, late)), self._store.load(STAMPS), self._store.read_afresh()
+                pairs = [(then[key].body, now[key].body if key in now else "") for key in keys if key in then]
+                ask_for_copies(self._store.kafka, self.writer.owner, pairs)
             raise
         self._proved, self._late = began, set()
 

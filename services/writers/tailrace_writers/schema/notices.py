@@ -37,7 +37,7 @@ def carry_out(
     """
     operation = Operation(context, target, notice, mark)
     names = {str(context.mappings.routing.name(subject.name)) for subject in notice.subjects}
-    names |= {str(record.table.name) for record in records.values() if record.table and record.table.merged}
+    names |= {str(record.table.name) for record in records.values() if record.table}
     with blaming(*records), ExitStack() as locks:
         for name in [*map(table_key, sorted(records)), *(f"name/{name}" for name in sorted(names))]:
             locks.enter_context(target.exclusive(name, LOCK_SECONDS))
