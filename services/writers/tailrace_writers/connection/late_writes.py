@@ -6,12 +6,10 @@ It learns that it is a zombie at its next commit, and then asks for new copies o
 
 import logging
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 
 from tailrace.topics.client import Kafka
 from tailrace.topics.requests import Request, Requester
-from tailrace.topics.schema_history import SchemaHistory
-from tailrace_writers.api.table_comment import UNFINISHED, Stamp
+from tailrace_writers.api.table_comment import Stamp
 
 REASON = "a writer that had been replaced may have written to it"
 
@@ -24,11 +22,8 @@ def ask_for_copies(kafka: Kafka, owner: str, stamps: Iterable[tuple[str, str]]) 
     If a name has passed to another table meanwhile, or the pipeline has begun again, any table may have got the write.
     """
     pairs = [(then, Stamp.parse(now)) for text, now in stamps if (then := Stamp.parse(text))]
-    parsed = [then for then, _ in pairs]
-    with closing(SchemaHistory(kafka)) as history:
-        current = history.identity().pipeline
-    known = all(now and now.table_id == then.table_id and then.pipeline in (current, UNFINISHED) for then, now in pairs)
-    table_ids: Sequence[int | None] = sorted({stamp.table_id for stamp in parsed}) if known else [None]
+    known = all(now and (now.pipeline, now.table_id) == (then.pipeline, then.table_id) for then, now in pairs)
+    table_ids: Sequence[int | None] = sorted({then.table_id for then, _ in pairs}) if known else [None]
     count = len(table_ids) if known else "all"
     log.warning("this writer was replaced during a write, so %s tables will be copied again", count)
     Requester(kafka).send(*(Request("recopy", owner.partition("/")[2], i, reason=REASON) for i in table_ids))
