@@ -50,7 +50,9 @@ def test_it_mends_what_no_log_shows_and_leaves_hot_rows_alone(deploy, source, my
     deployment.assert_equal(schema)
     for target in deployment.targets:
         assert [found[target, name].copies for name in ("items", "words", "hot")] == [1, 1, 1]
-        assert [bool(found[target, name].repairs) for name in ("items", "words", "log", "hot")] == [1, 1, 1, 0]
+    # A key that is read again goes to every target, so one target's repair can mend the other before that is compared.
+    repaired = {name for (_, name), table in found.items() if table.repairs}
+    assert repaired == {"items", "words", "log"}
     assert "secret" not in deployment.log and "stray" not in deployment.log
 
 
