@@ -30,7 +30,8 @@ class PendingKeyless(Pending):
         deletes = self.keys()
         if not len(deletes):
             return {}
-        inserted = pa.concat_tables(self._among(deletes, rows) for rows in self._all_upserts())
+        sought = keys.encoded(deletes)
+        inserted = pa.concat_tables(self._among(sought, rows) for rows in self._all_upserts())
         cancelled = self._matching(inserted, iter([deletes]))
         deletes = keys.take(deletes, 0, BitMap(range(len(deletes))) - cancelled)
         copies = contents.locate(deletes)
@@ -47,8 +48,8 @@ class PendingKeyless(Pending):
     def _all_upserts(self) -> Iterator[Any]:
         return (rows for _, rows in self._batches())
 
-    def _among(self, wanted: Any, rows: Any) -> Any:
-        return rows.filter(pc.is_in(keys.encoded(rows), keys.encoded(wanted))) if len(rows) else rows
+    def _among(self, sought: Any, rows: Any) -> Any:
+        return rows.filter(pc.is_in(keys.encoded(rows), sought)) if len(rows) else rows
 
     def _matching(self, wanted: Any, batches: Iterator[Any]) -> BitMap:
         """Return the numbers of the batches' rows that are matched, each by a wanted row of its own."""
