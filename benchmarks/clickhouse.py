@@ -49,7 +49,7 @@ def _case(rig: Rig, url: str, schema: str, options: dict[str, Any], rows: int) -
     fill(rig.source, rows, table)
     with closing(pipelines[0]) as replication:
         replication.start("capture", "router")
-        _await_rest(replication)
+        replication.await_rest()
         drained = _timed(replication, client, names[0], rows, "writer")
     with closing(pipelines[1]) as replication:
         whole = _timed(replication, client, names[1], rows)
@@ -66,16 +66,6 @@ def _case(rig: Rig, url: str, schema: str, options: dict[str, Any], rows: int) -
         "the pipeline, rows/s": f"{whole.rows_per_second:,.0f}",
         "the pipeline's share": f"{whole.rows_per_second / alone:.2f}",
     }
-
-
-def _await_rest(replication: Replication) -> None:
-    """Wait until capture and the router have worked the backlog off, which shows in the CPU that they use."""
-    busy = True
-    while busy:
-        meter = replication.meter()
-        time.sleep(2)
-        used = meter.read(1).microseconds
-        busy = used["capture"] + used["router"] > 200_000
 
 
 def _timed(replication: Replication, client: Client, name: TableName, rows: int, *services: str) -> Reading:

@@ -43,7 +43,7 @@ def measure(rig: Rig, scale: float) -> Iterator[dict[str, str]]:
             ),
         )
         replication.start("capture", "router")
-        _await_backlog(replication)
+        replication.await_rest()
         meter = replication.start("writer")
         replication.catch_up()
         rates["writer, from a backlog"] = meter.read(rows)
@@ -58,16 +58,6 @@ def measure(rig: Rig, scale: float) -> Iterator[dict[str, str]]:
         size = max(2 * rows, round(LARGE_ROWS * scale))
         _apart(_grow, folder, name, 2 * rows, size)
         yield from _change(rig, replication, table, size)
-
-
-def _await_backlog(replication: Replication) -> None:
-    """Wait until capture and the router have nothing left to do."""
-    while True:
-        meter = replication.meter()
-        time.sleep(2)
-        used = meter.read(1).microseconds
-        if used["capture"] + used["router"] < 200_000:
-            return
 
 
 def _change(rig: Rig, replication: Replication, table: str, size: int) -> Iterator[dict[str, str]]:

@@ -130,6 +130,15 @@ class Replication:
         if not wait(lambda: self._pipeline, PATIENCE_SECONDS).equal:
             raise RuntimeError(f"the target did not catch up. {log_tail(self._log)}")
 
+    def await_rest(self) -> None:
+        """Wait until capture and the router have worked the backlog off, which shows in the CPU that they use."""
+        while True:
+            meter = self.meter()
+            time.sleep(2)
+            used = meter.read(1).microseconds
+            if used["capture"] + used["router"] < 200_000:
+                return
+
     def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             if not all(child.alive for child in self._children.values()):

@@ -64,6 +64,11 @@ def refuse_irregular(column: Column, value: RawText | str) -> str:
     return value.text
 
 
+def text_or_none(column: Column, value: RawText | str) -> str | None:
+    """The `irregular` for keys that are to be deleted. It gives None for one that no row in the target can have."""
+    return value.text if isinstance(value, RawText) else None
+
+
 def _irregular_date(column: Column) -> str:
     return "a date outside the years 1 to 9999" if column.type.native else "a zero or impossible date"
 

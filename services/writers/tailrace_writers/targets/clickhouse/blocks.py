@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.compute as pc  # type: ignore[import-untyped]
 
-from tailrace_writers.api import Changes, Column, RawText, Rows, Table, ZeroDates, irregular_for
+from tailrace_writers.api import Changes, Rows, Table, ZeroDates, irregular_for
+from tailrace_writers.api.spelling import text_or_none
 from tailrace_writers.targets.clickhouse.catalog import Found
 from tailrace_writers.targets.clickhouse.layout import DELETED, SEQ
 from tailrace_writers.targets.clickhouse.types import Years, as_sent, check_values, storable_keys
@@ -31,7 +32,7 @@ class Block(NamedTuple):
 def block_rows(found: Found, changes: Changes, zero_dates: ZeroDates, years: Years) -> Any:
     """Return a `Block`'s rows, or raise RefusedRow for a value that the server would not keep."""
     rows = with_constant(checked_rows(found, changes.upserts, zero_dates, years), DELETED, pa.scalar(0, pa.uint8()))
-    keys = map(as_sent, changes.deletes.arrow_keys(_unless_unwritten).columns)
+    keys = map(as_sent, changes.deletes.arrow_keys(text_or_none).columns)
     gone = storable_keys(pa.table([*keys, changes.deletes.arrow_seqs()], [*found.layout.key, SEQ]), years)
     return joined(rows, tombstones(gone))
 
@@ -56,8 +57,3 @@ def with_constant(rows: Any, name: str, value: Any) -> Any:
 def joined(rows: Any, more: Any) -> Any:
     """Return both, with NULL in the columns that `more` lacks."""
     return pa.concat_tables([rows, more], promote_options="default") if len(more) else rows
-
-
-def _unless_unwritten(column: Column, value: RawText | str) -> str | None:
-    """Convert an irregular value of a deleted key, giving None for one that no row here can have."""
-    return value.text if isinstance(value, RawText) else None

@@ -27,6 +27,7 @@ from tailrace_writers.api import (
     TailraceError,
     Unavailable,
 )
+from tailrace_writers.api.spelling import text_or_none
 from tailrace_writers.targets.iceberg import alteration, expiry, parquet
 from tailrace_writers.targets.iceberg.commit import NewSnapshot, progress_of, remove_files
 from tailrace_writers.targets.iceberg.compaction import compacted
@@ -111,9 +112,7 @@ class IcebergWriter(api.Writer, api.Verifiable):
             return (api.refuse_irregular if column.id in changes.table.key else irregular)(column, value)
 
         upserts, has_key = changes.upserts.arrow(regular), bool(changes.table.key)
-        deletes = (
-            without_nulls(changes.deletes.arrow_keys(_as_text_or_null)) if has_key else changes.deletes.arrow(regular)
-        )
+        deletes = without_nulls(changes.deletes.arrow_keys(text_or_none)) if has_key else changes.deletes.arrow(regular)
         seqs = pa.chunked_array([changes.upserts.arrow_seqs(), changes.deletes.arrow_seqs()])
         if (pending := self._pending.get(name)) is None:
             kind = Pending if has_key else PendingKeyless
@@ -280,8 +279,3 @@ class IcebergWriter(api.Writer, api.Verifiable):
 
     def drop(self, name: TableName) -> None:
         self._lake.drop(name)
-
-
-def _as_text_or_null(column: Column, value: api.RawText | str) -> str | None:
-    """A key that the table cannot hold is not there to delete."""
-    return None if isinstance(value, str) else value.text

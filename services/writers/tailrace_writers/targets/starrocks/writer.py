@@ -13,7 +13,6 @@ from tailrace_writers.api import (
     Changes,
     Column,
     Missing,
-    RawText,
     Refused,
     Table,
     TableName,
@@ -27,6 +26,7 @@ from tailrace_writers.api import (
 )
 from tailrace_writers.api.additions import GRANT
 from tailrace_writers.api.row_forms import RowForms
+from tailrace_writers.api.spelling import text_or_none
 from tailrace_writers.sql.tables import OURS, digest
 from tailrace_writers.targets.starrocks.alter import clauses
 from tailrace_writers.targets.starrocks.definition import difference
@@ -86,7 +86,7 @@ class StarRocksWriter(Writer, Verifiable):
         names, key = list(model.names.values()), [model.names[id] for id in model.table.key]
         how = {"convert": model.convert, "irregular": refuse_irregular}
         rows = changes.upserts.tuples(convert=model.convert, irregular=self._irregular)
-        to_delete = changes.deletes.keys(convert=model.convert, irregular=_unless_unwritten)
+        to_delete = changes.deletes.keys(convert=model.convert, irregular=text_or_none)
         to_delete = [each for each in to_delete if None not in each]
         records = [dict(zip(key, values, strict=True), __op=_DELETE) for values in to_delete]
         records += [dict(zip(names, row, strict=True), __op=_UPSERT) for row in rows]
@@ -214,11 +214,6 @@ class StarRocksWriter(Writer, Verifiable):
 
     def drop(self, name: TableName) -> None:
         self._frontend.rows(f"DROP TABLE IF EXISTS {qualified(name)}")
-
-
-def _unless_unwritten(column: Column, value: RawText | str) -> str | None:
-    """Convert an irregular key value, giving None for one that no row here can have."""
-    return value.text if isinstance(value, RawText) else None
 
 
 def _bodies(records: list[dict[str, Any]]) -> Iterator[tuple[bytes, int]]:
