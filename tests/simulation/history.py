@@ -93,7 +93,7 @@ def _direct(world):
 def _settle(world, faults):
     """Every cause has been removed, so `wait` must succeed, and `status` must agree with it."""
     outcome = wait_on(lambda: world.status_store, PATIENCE_SECONDS)
-    if outcome.held and not outcome.behind:  # the request to resume may have been lost, or have come too early
+    if outcome.held:  # the request to resume may have been lost, or have come too early
         faults.resume()
         outcome = wait_on(lambda: world.status_store, PATIENCE_SECONDS)
     if not outcome.equal:

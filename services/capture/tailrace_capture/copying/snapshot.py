@@ -84,7 +84,8 @@ class SnapshotCopy(CopyJob):
         high, shows = attempt.snapshot
         if not self.context.reads.cursor.position.reached(high):
             return
-        if shows and all(change.op != Op.COPY for change in attempt.early):  # a row that was read has no transaction
+        # A row that was read again has no transaction, and nor has the delete of one that was then missing.
+        if shows and all(Origin.decode(change.source).transaction for change in attempt.early):
             self._keep(attempt, [change for change in attempt.early if not shows(Origin.decode(change.source))])
             self._decide(attempt, exact=True)
         elif shows:
