@@ -8,7 +8,7 @@ from tailrace.errors import Blocked, Corrupt, Missing, Refused
 from tailrace_writers.api.abilities import BatchFailed
 from tailrace_writers.api.changes import Changes, Drift
 from tailrace_writers.targets.mysql.connection import Connection
-from tailrace_writers.targets.mysql.rows import RowWriter
+from tailrace_writers.targets.mysql.rows import RowWriter, missing_rows
 
 PACKET_BYTES = 256 << 10  # the server copies the rest of a packet for each statement in it
 
@@ -32,9 +32,7 @@ def write_together(connection: Connection, changes: Sequence[Changes]) -> dict[i
         for index, parts in packet.items():
             deleted, affected, _ = (sum(islice(counts, len(kind))) for kind in parts)
             batch = changes[index].batch
-            removed, unchanged = batch.expected()
-            missing = max(0, 2 * len(batch.existing()) - unchanged - affected)  # a row that changes counts twice
-            written[index] = Drift.between(removed, deleted).plus(Drift(missing))
+            written[index] = Drift.between(batch.expected()[0], deleted).plus(Drift(missing_rows(batch, affected)))
     return written
 
 
