@@ -183,10 +183,7 @@ class MemoryReader:
         _call(self._database)
         return LogPosition(FILE, len(self._database.log))
 
-    def estimate_rows(self, table):
-        return 0
-
-    def estimate_each(self, tables):
+    def estimate_rows(self, tables):
         return [0] * len(tables)
 
     def has_null_key(self, table, condition):

@@ -47,8 +47,12 @@ class ChunkedCopy(CopyJob):
     def _most_rows(self) -> int:
         return self.context.throttle.most_rows(self.context.settings.chunk_rows)
 
+    @property
+    def is_read(self) -> bool:
+        return self._all_cut and not self._chunks
+
     def advance(self) -> bool:
-        if self._all_cut and not self._chunks:
+        if self.is_read:
             return self._finish()
         if chunk := next((chunk for chunk in self._chunks if not chunk.reading), None):
             self._read(chunk)

@@ -18,6 +18,7 @@ from tailrace_capture.rules.rulebook import NULL_KEY, Ruling
 from tailrace_capture.state.checkpoint import Copy, Tracked
 from tailrace_capture.tables.tracker import TableTracker
 
+SMALL_ROWS = 1000
 SLOW_SECONDS = 5.0
 UNLOGGED_SECONDS = 10.0
 
@@ -38,7 +39,7 @@ class CopyJob(ABC):
         self.context = context
         self.tracked = tracked
         self.copy = copy
-        self.estimated_rows = 0
+        self.estimated_rows: int | None = None
         self.began = self.moved = clock.monotonic()
         self.queries: list[float] = []  # when each running query began
         self.last_failure: Trouble | None = None
@@ -62,6 +63,17 @@ class CopyJob(ABC):
     @property
     def current(self) -> bool:
         return self.tracked.copy is self.copy
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the table was estimated to be small, and has not proved otherwise. A snapshot is never cheap."""
+        known = self.estimated_rows is not None and not self.copy.snapshot
+        return known and max(self.estimated_rows or 0, self.copy.rows) < SMALL_ROWS
+
+    @property
+    def is_read(self) -> bool:
+        """Whether it is known that nothing is left but to end the copy."""
+        return False
 
     @property
     def ready(self) -> bool:
@@ -97,7 +109,8 @@ class CopyJob(ABC):
         nullable = any(ruling.raw.column(column).nullable for column in ruling.keyed.key)
         if nullable and reader.has_null_key(ruling.keyed, ruling.condition):
             raise Refused("source", NULL_KEY.cause, NULL_KEY.remedy)
-        self.estimated_rows = reader.estimate_rows(ruling.raw)
+        if self.estimated_rows is None:
+            (self.estimated_rows,) = reader.estimate_rows([ruling.raw])
 
     def retry_later(self, trouble: Trouble, seconds: float) -> None:
         self.last_failure, self._retry_at = trouble, clock.monotonic() + seconds

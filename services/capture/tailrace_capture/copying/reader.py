@@ -116,9 +116,7 @@ class Reader(Protocol):
     def position(self) -> LogPosition:
         """Return the log's end. It covers all that earlier reads have seen."""
 
-    def estimate_rows(self, table: Table) -> int: ...
-
-    def estimate_each(self, tables: Sequence[Table]) -> list[int]:
+    def estimate_rows(self, tables: Sequence[Table]) -> list[int]:
         """Estimate the rows of many tables, without a query for each."""
 
     def has_null_key(self, table: Table, condition: str | None) -> bool: ...

@@ -6,13 +6,16 @@ from tailrace.runtime import clock
 from tailrace.runtime.reports import Trouble
 from tailrace_capture.copying.chunks import ChunkedCopy
 from tailrace_capture.copying.job import CopyContext, CopyJob
-from tailrace_capture.copying.sizes import Sizes
+from tailrace_capture.copying.sizes import LARGE_ROWS, Sizes
 from tailrace_capture.copying.snapshot import SnapshotCopy
 from tailrace_capture.kernel.events import Events
 from tailrace_capture.state.checkpoint import Tracked, Want, is_baseline
 
 LEAST_SPACING = 1.0
 ABANDONED_SECONDS = 30.0
+# Small copies begin and end in waves, since a writer carries out notices that follow each other in one commit.
+SMALL_PER_READER = 8
+WAVE_SECONDS = 0.5  # the longest that a small copy waits for the others to end
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +63,7 @@ class Copies:
         self._retire()
         if may_begin:
             self._begin()
-        while any([self._advance(job) for job in self.jobs.values()]):  # noqa: C419 - each takes a turn
+        while self._take_turns():
             pass
         if self._retire():
             self._context.inbox.wake()
@@ -76,15 +79,21 @@ class Copies:
             return Trouble(f"queued behind {ancestor.name}, whose changes cascade into it")
         return self._context.throttle.reason_to_wait(tracked) or Trouble("queued") if tracked.wanted else None
 
-    def _advance(self, job: CopyJob) -> bool:
-        busy = sum(len(job.queries) for job in self.jobs.values()) >= self._context.settings.readers
-        return (
-            job.current
-            and job.ready
-            and not busy
-            and not self._context.throttle.reason_to_wait(job.tracked)
-            and job.advance()
-        )
+    def _take_turns(self) -> bool:
+        """Give each copy a turn while there are free readers, and return whether any has advanced."""
+        jobs, advanced = list(self.jobs.values()), False
+        free = self._context.settings.readers - sum(len(job.queries) for job in jobs)
+        wave_goes_on = any(job.current and job.is_small and not job.is_read for job in jobs)
+        for job in jobs:
+            if free <= 0:
+                break
+            if wave_goes_on and job.is_small and job.is_read and clock.monotonic() < job.began + WAVE_SECONDS:
+                continue
+            if job.current and job.ready and not self._context.throttle.reason_to_wait(job.tracked):
+                running = len(job.queries)
+                advanced |= job.advance()
+                free -= len(job.queries) - running
+        return advanced
 
     def _retire(self) -> bool:
         ended = [job for job in self.jobs.values() if not job.current]
@@ -103,16 +112,18 @@ class Copies:
         throttle = self._context.throttle
         if throttle.stopped:
             return
-        moving = sum(not job.last_failure and not throttle.reason_to_wait(job.tracked) for job in self.jobs.values())
-        room = self._context.settings.readers - moving
+        moving = (job for job in self.jobs.values() if not (job.last_failure or throttle.reason_to_wait(job.tracked)))
+        room = SMALL_PER_READER * self._context.settings.readers - sum(map(_room_for, moving))
         for tracked in list(self._tables.unsettled) if room > 0 else ():
             if self._is_due(tracked) and not throttle.reason_to_wait(tracked):
-                if (large := self._sizes.take(tracked)) is None:
+                if self._sizes.is_awaited(tracked):
                     break
+                rows = self._sizes.take(tracked)
                 walk = self._context.reads.reader.can_walk(self._tables.table(tracked))
-                copy = self._tables.begin_copy(tracked, snapshot=not walk, large=large)
-                self.jobs[tracked] = (ChunkedCopy if walk else SnapshotCopy)(self._context, tracked, copy)
-                if not (room := room - 1):
+                copy = self._tables.begin_copy(tracked, snapshot=not walk, large=(rows or 0) >= LARGE_ROWS)
+                job = self.jobs[tracked] = (ChunkedCopy if walk else SnapshotCopy)(self._context, tracked, copy)
+                job.estimated_rows = rows
+                if (room := room - _room_for(job)) <= 0:
                     break
 
     def _is_in_the_way(self, job: CopyJob) -> bool:
@@ -150,3 +161,7 @@ class Copies:
             if uncopied and tracked.name not in self._tables.ancestors(name):
                 return ancestor
         return None
+
+
+def _room_for(job: CopyJob) -> int:
+    return 1 if job.is_small else SMALL_PER_READER

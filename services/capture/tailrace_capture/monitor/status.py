@@ -74,7 +74,7 @@ def table_report(tables: TableTracker, tracked: Tracked, job: CopyJob | None, de
         copies=tracked.copies_begun,
         key=key,
         copied_rows=job.copy.rows if job else 0,
-        estimated_rows=job.estimated_rows if job else 0,
+        estimated_rows=job.estimated_rows or 0 if job else 0,
         baselines=tuple(tracked.baselines),
         copy_rate=job.rate if job else 0,
         rereading=state == "stale" and tracked.defined and not (tracked.owed or tracked.unchecked),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tailrace.runtime import liveness
 from tailrace.wire.routed import ChannelMark, Frame, Step
 from tailrace_writers.lanes.lane import Lane, Rewind
-from tailrace_writers.schema.notices import carry_out
+from tailrace_writers.schema.notices import Task, carry_out
 from tailrace_writers.state.channel_sync import BETWEEN_PAUSES
 from tailrace_writers.state.context import Context, TableTrouble
 from tailrace_writers.state.records import Changes, TableRecord, table_key
@@ -78,20 +78,15 @@ class CatchUpLane(Lane):
             self.commit(store=True)
             raise Rewind
 
-    def take_step(self, step: Step) -> None:
-        self._follow(step)
-        notice, changes = step.notice, {}
-        if (
-            notice
-            and any(subject.table_id == self._id for subject in notice.subjects)
-            and self.has(self._record, step.seq)
-        ):
+    def take_steps(self, steps: list[Step]) -> None:
+        self._follow(step := steps[0])
+        concerns_it = step.notice and any(subject.table_id == self._id for subject in step.notice.subjects)
+        if step.notice and concerns_it and self.has(self._record, step.seq):
             proof = self.context.state_store.proof(self._key)
+            task = Task(step.notice, {self._id: self._record}, self.target.writer.progress)
             with liveness.excused():
-                changes = carry_out(
-                    self.context, self.target, notice, self.position.number, {self._id: self._record}, proof
-                )
-        self.finish_step(step, changes)
+                self.stage(carry_out(self.context, self.target, [task], self.position.number, proof))
+        self.finish_steps([step])
 
     def handle_trouble(self, trouble: TableTrouble) -> None:
         raise trouble

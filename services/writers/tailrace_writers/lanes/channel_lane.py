@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from tailrace.config.plan import Replanned
 from tailrace.errors import Blocked
@@ -15,15 +16,17 @@ from tailrace_writers.api.abilities import Restorable
 from tailrace_writers.connection.target import Target
 from tailrace_writers.lanes.lagging_tables import LaggingTables, held_for
 from tailrace_writers.lanes.lane import Lane
+from tailrace_writers.lanes.step_batches import is_quick, leading_batch
 from tailrace_writers.rows.backlog_batching import BacklogBatching
 from tailrace_writers.rows.parallel_copy import ParallelCopy
 from tailrace_writers.schema.names import NameInUse
-from tailrace_writers.schema.notices import carry_out
+from tailrace_writers.schema.notices import Task, carry_out
 from tailrace_writers.state.context import Context, Interrupted, TableTrouble
 from tailrace_writers.state.misfits import Narrowed
 from tailrace_writers.state.records import Changes, Held, Position, TableRecord, channel_key, table_key
 
 PATIENCE_SECONDS = 2.0
+FURTHER_SECONDS = 0.5  # for each further notice in a batch
 
 log = logging.getLogger(__name__)
 
@@ -170,11 +173,21 @@ class ChannelLane(Lane):
 
     # Notices
 
-    def take_step(self, step: Step) -> None:
-        self._hand_over(step)
-        self._await(step, lambda other: other.seq >= step.seq)
-        records = self._subjects(step.notice) if step.notice else {}
-        self.finish_step(step, self._change_schema(step.notice, records) if step.notice and records else {})
+    def take_steps(self, steps: list[Step]) -> None:
+        taken, tasks = list[Step](), list[Task]()
+        for step in leading_batch(self.context, self.target, steps) if self.takes_open_transactions else steps[:1]:
+            self._await(step, partial(_has_passed, step.seq))
+            quick = not step.notice or is_quick(self.context, self.target, step.notice)
+            if quick or not taken:
+                taken.append(step)
+                if step.notice and (records := self._subjects(step.notice)):
+                    tasks.append(Task(step.notice, records, self.progress(step.seq)))
+            if not quick:
+                break
+        self.stage(self._change_schema(tasks) if tasks else {})
+        for step in taken:
+            self._hand_over(step)
+        self.finish_steps(taken)
 
     def _subjects(self, notice: Notice) -> dict[int, TableRecord]:
         records, channel = {}, self.position.channel
@@ -220,15 +233,16 @@ class ChannelLane(Lane):
             self.commit()
         return record
 
-    def _change_schema(self, notice: Notice, records: dict[int, TableRecord]) -> Changes:
+    def _change_schema(self, tasks: list[Task]) -> Changes:
         target, self._second = self._second or self.context.connect(), None
-        target.writer.progress = self.progress(notice.seq)
+        records = {table_id: record for task in tasks for table_id, record in task.records.items()}
         proof, number = self.context.state_store.proof(self._key), self.position.number
-        outcome = in_background(lambda: carry_out(self.context, target, notice, number, records, proof))
-        self._sync.schema_change = f"{notice.kind} {', '.join(str(record.name) for record in records.values())}"
+        outcome = in_background(lambda: carry_out(self.context, target, tasks, number, proof))
+        names = ", ".join(str(record.name) for record in tasks[0].records.values())
+        self._sync.schema_change = f"{tasks[0].notice.kind} {names}" + f" and {len(tasks) - 1} more" * (len(tasks) > 1)
         try:
             with self.transaction.stall.waiting_for(f"the target to finish a change ({self._sync.schema_change})"):
-                while threads.wait([outcome], PATIENCE_SECONDS).not_done:
+                while threads.wait([outcome], PATIENCE_SECONDS + FURTHER_SECONDS * (len(tasks) - 1)).not_done:
                     if self.context.interrupted.is_set() or not self._must_wait(list(records)):
                         raise TableTrouble(list(records), Blocked("target", "a schema change is running in the target"))
             changes = outcome.result()
@@ -284,3 +298,7 @@ class ChannelLane(Lane):
             self.transaction.parallel_copy.close()
         if self._second:
             self._second.close()
+
+
+def _has_passed(seq: int, position: Position) -> bool:
+    return position.seq >= seq

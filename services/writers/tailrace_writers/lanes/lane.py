@@ -22,7 +22,7 @@ from tailrace_writers.lanes.progress import LaneProgress
 from tailrace_writers.lanes.table_checks import TableChecks
 from tailrace_writers.rows.dead_letter_retry import retry
 from tailrace_writers.state.context import Context, TableTrouble
-from tailrace_writers.state.records import Changes, Position, Relation, TableRecord, table_key
+from tailrace_writers.state.records import Position, Relation, TableRecord, table_key
 
 LOST = "messages expired or were lost on their way"
 
@@ -54,7 +54,8 @@ class Lane(LaneProgress):
         """Handle a frame that this lane does not apply."""
 
     @abstractmethod
-    def take_step(self, step: Step) -> None: ...
+    def take_steps(self, steps: list[Step]) -> None:
+        """Take the first of the steps, and perhaps some that follow it."""
 
     @abstractmethod
     def handle_trouble(self, trouble: TableTrouble) -> None:
@@ -200,11 +201,10 @@ class Lane(LaneProgress):
                 self.skip_frame(frame, record)
 
     def _take_steps(self, steps: list[Step]) -> None:
-        for step in steps:
-            if step.seq > self.position.seq:
-                self.position = replace(self.position, seq=step.seq - 1)
-                self.commit()
-                self.take_step(step)
+        while left := [step for step in steps if step.seq > self.position.seq]:
+            self.position = replace(self.position, seq=left[0].seq - 1)
+            self.commit()
+            self.take_steps(left)
         subjects = {subject.table_id for step in steps if step.notice for subject in step.notice.subjects}
         self.renew(self.own(subjects), "the target's table has an older definition")
 
@@ -226,14 +226,14 @@ class Lane(LaneProgress):
         for record in self.own(record.id for record in tables):
             self.stage({table_key(record.id): replace(record, copy=0, seq=0, named_at=0)})
 
-    def finish_step(self, step: Step, changes: Changes) -> None:
-        self.stage(changes)
-        if step.notice:
-            self._close_letters(step.notice)
-            if step.notice.kind is NoticeKind.COPY_DONE:  # `tailrace wait` waits for copies too
+    def finish_steps(self, steps: list[Step]) -> None:
+        """Commit what these steps have staged."""
+        for notice in filter(None, (step.notice for step in steps)):
+            self._close_letters(notice)
+            if notice.kind is NoticeKind.COPY_DONE:  # `tailrace wait` waits for copies too
                 self.target.awaited = True
-        self.position = replace(self.position, seq=step.seq)
-        self.commit(store=bool(changes or step.moving or not step.notice))
+        self.position = replace(self.position, seq=steps[-1].seq)
+        self.commit(store=any(step.moving or not step.notice for step in steps))
 
     def _close_letters(self, notice: Notice) -> None:
         """Close the dead letters of rows that are gone, or that a copy has read again."""

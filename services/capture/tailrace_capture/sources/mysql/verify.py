@@ -87,7 +87,7 @@ class MySQLTable:
         """It costs the server as much as a small table's checksum, and the scrub seldom asks for it."""
         if self._estimate is None:
             with suppress(TailraceError):  # the next query reports a failure that lasts
-                self._estimate = self._source.reader.estimate_rows(self._table)
+                (self._estimate,) = self._source.reader.estimate_rows([self._table])
         return self._estimate or 0
 
     @cached_property

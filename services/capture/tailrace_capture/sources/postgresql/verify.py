@@ -80,7 +80,7 @@ class PostgreSQLTable:
     @cached_property
     def estimate(self) -> int:
         with suppress(TailraceError):  # the next query reports a failure that lasts
-            return self._reader.estimate_rows(self._table)
+            return self._reader.estimate_rows([self._table])[0]
         return 0
 
     def is_current(self) -> bool:

@@ -40,11 +40,7 @@ class MySQLReader:
     def position(self) -> LogPosition:
         return self.connection.position()
 
-    def estimate_rows(self, table: Table) -> int:
-        sql = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
-        return max((int(rows or 0) for (rows,) in self.connection.query(sql, *table.name)), default=0)
-
-    def estimate_each(self, tables: Sequence[Table]) -> list[int]:
+    def estimate_rows(self, tables: Sequence[Table]) -> list[int]:
         found = {}
         for schema in sorted({table.name.schema for table in tables}):  # or an old server opens every schema
             names = [table.name.table for table in tables if table.name.schema == schema]

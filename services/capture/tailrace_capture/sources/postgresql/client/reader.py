@@ -59,10 +59,7 @@ class PostgreSQLReader:
     def position(self) -> LogPosition:
         return self.connection.fence()
 
-    def estimate_rows(self, table: Table) -> int:
-        return self.estimate_each([table])[0]
-
-    def estimate_each(self, tables: Sequence[Table]) -> list[int]:
+    def estimate_rows(self, tables: Sequence[Table]) -> list[int]:
         """Without statistics, a row is taken to need 100 bytes."""
         leaves = [[leaf.oid for leaf in self._description(table).leaves] for table in tables]
         rows = "CASE WHEN reltuples < 0 THEN pg_relation_size(oid) / 100 ELSE reltuples::bigint END"

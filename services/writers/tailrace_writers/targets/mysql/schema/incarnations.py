@@ -30,7 +30,7 @@ def incarnations(connection: Connection, names: Collection[TableName]) -> dict[T
         "SELECT TABLE_SCHEMA, TABLE_NAME, CREATE_TIME, TABLE_COMMENT, CREATE_TIME >= NOW() - INTERVAL 1 SECOND"
         " FROM information_schema.TABLES WHERE "
     )
-    rows = [row for among in _among(connection, [*names, _STATE]) for row in connection.rows(select + among)]
+    rows = [row for among in _among(connection, [*names, _STATE]) for row in connection.catalog_rows(select + among)]
     found = {TableName(schema, table): rest for schema, table, *rest in rows}
     state = found.get(_STATE, [""])[0]
     return {
@@ -77,7 +77,7 @@ def _among(connection: Connection, names: Collection[TableName]) -> Iterator[str
     for group in groups.values():
         for start in range(0, len(group), MAX_NAMES):
             schemas, tables = (
-                ", ".join(literal(fitted(part)) for part in set(parts))
+                ", ".join(literal(fitted(part)) for part in sorted(set(parts)))
                 for parts in zip(*group[start : start + MAX_NAMES], strict=True)
             )
             yield f"TABLE_SCHEMA IN ({schemas}) AND TABLE_NAME IN ({tables})"

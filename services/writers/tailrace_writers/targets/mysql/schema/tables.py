@@ -13,7 +13,7 @@ from tailrace_writers.sql.tables import OURS, align, digest
 from tailrace_writers.targets.mysql import catalog, tidb
 from tailrace_writers.targets.mysql.adoption.foreign_keys import make_way
 from tailrace_writers.targets.mysql.connection import Connection
-from tailrace_writers.targets.mysql.errors import Rejected
+from tailrace_writers.targets.mysql.errors import Denied, Rejected
 from tailrace_writers.targets.mysql.names import fitted, in_catalog, literal, qualified, quoted
 from tailrace_writers.targets.mysql.schema import json_columns
 from tailrace_writers.targets.mysql.schema.additions import additions
@@ -62,8 +62,12 @@ class Schema:
         table = promoted(table, dialect)
         if not has_primary_key(table):
             self.connection.allow_no_primary_key(table.name)
-        self.create_schema(name.schema)
-        self.connection.run(create_statement(name, table, stamp, dialect))
+        statement = create_statement(name, table, stamp, dialect)
+        try:
+            self.connection.run(statement)
+        except (Denied, Missing):  # a user whose grants are yet to cover the schema is not told that it is missing
+            self.create_schema(name.schema)
+            self.connection.run(statement)
 
     def create_schema(self, schema: str) -> None:
         """Create the schema. Check first, since even IF NOT EXISTS takes a privilege and a lock."""

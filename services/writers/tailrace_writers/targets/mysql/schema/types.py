@@ -40,6 +40,8 @@ def promoted(table: Table, dialect: Dialect) -> Table:
 
 
 def _retyped(column: Column, type: Type, counts: bool) -> Column:
+    if (type, counts) == (column.type, column.auto_increment):
+        return column
     default, fill = column.default, column.fill
     if column.type.kind in TEXTUAL and type.kind not in TEXTUAL:
         default, fill = (text and text.encode().hex() for text in (default, fill))
@@ -97,6 +99,8 @@ def _narrow_row(types: dict[int, Type], unique: set[int]) -> None:
     """Move the widest strings out of the row until it fits."""
     for cost, limit in ((_row_bytes, _ROW_BYTES), (_page_bytes, _PAGE_BYTES)):
         excess = sum(map(cost, types.values())) + len(types) // 8 - limit
+        if excess <= 0:
+            continue
         strings = [id for id, type in types.items() if type.kind in _STRINGS and not type.subtype]
         for id in sorted(strings, key=lambda id: (id in unique, -cost(types[id]))):
             kind = Kind.TEXT if types[id].kind in TEXTUAL else Kind.BLOB

@@ -39,6 +39,8 @@ class Cursor:
 
     def at(self, *keys: str) -> bool:
         """Whether these come next, in this order."""
+        if self.peek().key != keys[0]:  # by far the most common case
+            return False
         return all(self.peek(distance).key == key for distance, key in enumerate(keys))
 
     def accept(self, *keys: str) -> bool:
