@@ -46,6 +46,7 @@ def _run(tool: Tool, load: str, seconds: float) -> dict[str, float]:
     tool.prepare()
     tool.start()
     try:
+        _await_start(tool)
         argv = sysbench(rig, data, *LOADS[load], "run", f"--time={WARM_SECONDS + seconds:.0f}", "--db-ps-mode=disable")
         with Child(argv, log=rig.folder / "sysbench.log") as clients:
             time.sleep(WARM_SECONDS)
@@ -64,6 +65,13 @@ def _run(tool: Tool, load: str, seconds: float) -> dict[str, float]:
     fifth = len(lags) // 5
     figures = {"transactions/s": rate, "p50 ms": median(lags), "p99 ms": quantiles(lags, n=100, method="inclusive")[98]}
     return figures | {"first fifth": median(lags[:fifth]), "last fifth": median(lags[-fifth:])}
+
+
+def _await_start(tool: Tool) -> None:
+    """Wait until the tool has carried a row of each table, or the lag would be that of its start."""
+    data = tool.data
+    query(tool.rig.source, *(f"INSERT INTO {data.schema}.{t} (id) VALUES ({2 * FIRST_PROBE})" for t in data.tables))
+    _await_equality(tool)
 
 
 def _send_probes(rig: Rig, data: Data, sent: list[float], until: float) -> None:
