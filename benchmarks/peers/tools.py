@@ -128,12 +128,12 @@ class Limit(Tool):
 class Tailrace(Tool):
     name = "tailrace"
     has_jvm = True  # the broker
-    scrub = "on"
+    settings: ClassVar[dict[str, Any]] = {}
 
     def prepare(self) -> None:
         tables = f"{self.data.schema}.*"
         rules = {tables: {"rename": f"{self.schema}.*"}}
-        self._replication = Replication(self.rig, self.schema, [tables], rules=rules, scrub=self.scrub)
+        self._replication = Replication(self.rig, self.schema, [tables], rules=rules, **self.settings)
         if self.data.backlog:
             self._replication.prepare()
 
@@ -151,7 +151,14 @@ class Unscrubbed(Tailrace):
     """Tailrace with `scrub: off`, which shows what the scrub costs."""
 
     name = "unscrubbed"
-    scrub = "off"
+    settings: ClassVar = {"scrub": "off"}
+
+
+class Bundled(Tailrace):
+    """Tailrace with a copy's rows in bundles."""
+
+    name = "bundled"
+    settings: ClassVar = {"topics": {"bundle_copies": True}}
 
 
 class Debezium(Tool):
@@ -236,7 +243,7 @@ class Mysqldump(Tool):
         return meter
 
 
-FOR_A_COPY: tuple[type[Tool], ...] = (Limit, Tailrace, Unscrubbed, Debezium, Mysqldump)
+FOR_A_COPY: tuple[type[Tool], ...] = (Limit, Tailrace, Unscrubbed, Bundled, Debezium, Mysqldump)
 FOLLOWERS: tuple[type[Tool], ...] = (Tailrace, Unscrubbed, Debezium, Replica)
 FOR_A_BACKLOG: tuple[type[Tool], ...] = (Limit, *FOLLOWERS)
 

@@ -6,7 +6,7 @@ from tailrace._bytes cimport Reader, fail, read_blob, read_byte, read_long, take
 
 
 cdef enum:
-    OP_INSERT, OP_UPDATE, OP_DELETE, OP_COPY, OP_CASCADE, OP_UNREADABLE, OP_FRAGMENT
+    OP_INSERT, OP_UPDATE, OP_DELETE, OP_COPY, OP_CASCADE, OP_UNREADABLE, OP_FRAGMENT, OP_BUNDLE
 
 cdef enum:
     WIRE_VARINT, WIRE_FOUR, WIRE_EIGHT, WIRE_BLOB
@@ -15,7 +15,7 @@ cdef enum:
     BRANCH_NULL, BRANCH_VALUE, BRANCH_RAW
 
 
-cdef struct Head:  # what events and fragments both begin with
+cdef struct Head:  # what events, fragments and bundles all begin with
     int64_t seq
     int64_t table_id
     int64_t version

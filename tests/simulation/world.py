@@ -38,7 +38,7 @@ class World:
             "channels": random.choice([1, 2, 2, 3]),
             **({"transactions": "by-channel"} if random.random() < 0.3 else {}),
             "copy": {"readers": random.choice([1, 2]), "chunk_rows": random.choice([3, 8])},
-            "topics": {"partitions": 2},
+            "topics": {"partitions": 2, "bundle_copies": random.random() < 0.3},
         }
         self.file = Pipeline.model_validate(self.settings)
         self.promises = Promises(self)

@@ -10,7 +10,10 @@ def distribute(
     """Append each message's offset and value to its partition's queue. Return their size, and any errors."""
 
 def in_order(values: list[bytes], first_seq: int, count: int) -> list[bytes]:
-    """Return the events by seq, with fragments joined. Raise Corrupt unless they are exactly these seqs."""
+    """Return the events by seq, with fragments joined and bundles opened.
+
+    Raise Corrupt unless they are exactly these seqs.
+    """
 
 def pack(events: list[bytes], unwanted: Container[int], followers: Container[int]) -> tuple[list[Frame], list[int]]:
     """Pack each table's events into frames, in order. Return those, and the ids of the tables that lost events.

@@ -5,7 +5,9 @@ from cpython.list cimport PyList_GET_ITEM
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from tailrace._bytes cimport Buffer, Reader, fail, left, put_blob, read_blob, read_byte, read_long, reader, release
-from tailrace._envelope cimport OP_CASCADE, OP_COPY, OP_DELETE, OP_FRAGMENT, Head, read_details, read_head, skip_value
+from tailrace._envelope cimport (
+    OP_BUNDLE, OP_CASCADE, OP_COPY, OP_DELETE, OP_FRAGMENT, Head, read_details, read_head, skip_value,
+)
 
 from tailrace.errors import Corrupt
 from tailrace.wire.routed import Frame
@@ -49,7 +51,7 @@ cdef inline void fetch_ahead(list values, Py_ssize_t index) noexcept:
 
 
 def in_order(list values, int64_t first_seq, Py_ssize_t count):
-    if not 0 <= count <= len(values):
+    if count < 0 or count > len(values) and count > sum(map(len, values)):
         raise Corrupt("kafka", "a mark counts more events than it names")
     cdef list events = [None] * count
     cdef dict pieces = {}
@@ -61,19 +63,42 @@ def in_order(list values, int64_t first_seq, Py_ssize_t count):
         fetch_ahead(values, index)
         r = over(value)
         head = read_head(&r)
-        if r.failed or head.seq < first_seq or head.seq - first_seq >= count:
+        if r.failed:
             raise Corrupt("kafka", "a message is not an event of its mark")
+        if head.op == OP_BUNDLE:
+            placed += unbundle(&r, events, first_seq)
+            continue
         if head.op == OP_FRAGMENT:
             value = join(&r, pieces.setdefault(head.seq, []))
-            if value is None:
-                continue
-        if events[head.seq - first_seq] is not None:
-            raise Corrupt("kafka", "two events have one seq")
-        events[head.seq - first_seq] = value
-        placed += 1
+        if value is not None:
+            placed += place(events, first_seq, head.seq, value)
     if placed != count:
         raise Corrupt("kafka", "some of a mark's events are missing")
     return events
+
+
+cdef inline int place(list events, int64_t first_seq, int64_t seq, bytes event) except -1:
+    if seq < first_seq or seq - first_seq >= len(events):
+        raise Corrupt("kafka", "a message is not an event of its mark")
+    if events[seq - first_seq] is not None:
+        raise Corrupt("kafka", "two events have one seq")
+    events[seq - first_seq] = event
+    return 1
+
+
+cdef Py_ssize_t unbundle(Reader* r, list events, int64_t first_seq) except -1:
+    """Place the bundle's events, and return how many they are."""
+    cdef int64_t count = read_long(r), placed = 0
+    cdef Reader event, start
+    cdef Head head
+    while placed < count:
+        read_blob(r)  # its key
+        event = start = read_blob(r)
+        head = read_head(&start)
+        if r.failed or start.failed or head.op != OP_COPY:
+            raise Corrupt("kafka", "a bundle holds something other than copied rows")
+        placed += place(events, first_seq, head.seq, PyBytes_FromStringAndSize(<const char*>event.at, left(&event)))
+    return placed
 
 
 cdef bytes join(Reader* r, list pieces):

@@ -54,6 +54,7 @@ class Topics(Section):
     partitions: int = Field(default=4, ge=1, le=256)
     replication: int | None = Field(default=None, ge=1)
     baseline_every: Seconds | None = None
+    bundle_copies: bool = False
 
     @field_validator("baseline_every")
     @classmethod

@@ -64,13 +64,25 @@ class Scanner:
 
 
 class Head(NamedTuple):
-    """The fields with which both an event and a fragment begin."""
+    """The fields with which an event, a fragment and a bundle all begin."""
 
     seq: int
     table_id: int
     version: int
     op: int
     copy: int
+
+
+def unbundled(message: Message) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the key and value of a message in a change topic, or those of each message that a bundle stands for."""
+    key, value = message.key(), message.value() or b""
+    if key is not None:
+        yield key, value
+        return
+    avro = decoder(value[5:])
+    if Head(*(avro.read_long() for _ in Head._fields)).op == Op.BUNDLE:
+        for _ in range(avro.read_long()):
+            yield avro.read_bytes(), avro.read_bytes()
 
 
 def whole_events(values: Iterable[bytes], wanted: Callable[[Head], bool]) -> Iterator[bytes]:

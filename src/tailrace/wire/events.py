@@ -24,6 +24,7 @@ class Op(IntEnum):
     CASCADE = 4
     UNREADABLE = 5
     FRAGMENT = 6
+    BUNDLE = 7
 
 
 class Wire(IntEnum):

@@ -55,6 +55,12 @@ def seeds() -> Iterator[bytes]:
         ]
         yield join(place << 6 | len(events), reversed(events))
         yield join(place << 6 | 2, [*_fragments(events[1], first + 1), events[0]])
+        yield join(place << 6 | len(events), [*events[:-1], _bundle(events[-1], first + len(events) - 1)])
+
+
+def _bundle(whole: bytes, seq: int) -> bytes:
+    head = {"seq": seq, "table_id": 4, "version": 1, "op": "bundle", "copy": 1}
+    return b"\0\0\0\0\3" + avro(load_schema("bundle"), {**head, "messages": [{"key": b"key", "value": whole}]})
 
 
 def _fragments(whole: bytes, seq: int) -> Iterator[bytes]:

@@ -69,11 +69,13 @@ class Events:
         on_delivery: Callable[..., None],
         on_full: Callable[[], None],
         fragment_schema_id: int,
+        bundle_schema_id: int | None = None,
     ) -> dict[tuple[str, int], int]:
         """Number the events from `first_seq` and call `produce(topic, value, key, partition)` for each.
 
         `topics` gives each table id's topic and its number of partitions; the partition is Java's (murmur2) for
         the Kafka key. An event over MAX_MESSAGE_BYTES goes as fragments. Only the last message of each partition
         is given `on_delivery`. After BufferError, `on_full` is called and the message tried again. Returns the
-        number of messages by topic and partition.
+        number of messages by topic and partition. With `bundle_schema_id`, the rows of copies go in bundles, which
+        take the partitions in turn.
         """

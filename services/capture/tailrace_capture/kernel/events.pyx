@@ -229,8 +229,10 @@ cdef class Events:
             raise Corrupt(cause="spooled events are truncated", remedy="check the disk that holds temporary files")
         return events
 
-    def produce(self, produce, int64_t first_seq, topics, on_delivery, on_full, fragment_schema_id):
-        return produce_records(&self.records, produce, first_seq, topics, on_delivery, on_full, fragment_schema_id)
+    def produce(self, produce, int64_t first_seq, topics, on_delivery, on_full, fragment_schema_id, bundle_schema_id=None):
+        return produce_records(
+            &self.records, produce, first_seq, topics, on_delivery, on_full, fragment_schema_id, bundle_schema_id
+        )
 
 
 cdef Events checked(Events events):

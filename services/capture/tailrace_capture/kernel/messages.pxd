@@ -5,5 +5,5 @@ from tailrace_capture.kernel._records cimport Records
 
 cdef dict produce_records(
     const Records* records, object produce, int64_t first_seq, object topics, object on_delivery, object on_full,
-    uint32_t fragment_schema_id,
+    uint32_t fragment_schema_id, bundle_schema_id,
 )

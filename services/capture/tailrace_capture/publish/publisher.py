@@ -60,6 +60,7 @@ class Publisher:
         self.progress = progress
         self.schemas: dict[int, str] = {}  # by table id: the schema whose topic its events go to
         self.fragment_schema_id = 0
+        self.bundle_schema_id: int | None = None  # without it, each copied row is a message
         self.stale: Callable[[], list[int]] = list
         self.on_notice: Callable[[Notice], None] = lambda _: None
         self.on_publish: Callable[[bool], None] = lambda _: None  # it is told whether the marks are finished
@@ -211,6 +212,7 @@ class Publisher:
                 lambda error, message: reports.append((error, message)),
                 self._make_room,
                 fragment_schema_id=self.fragment_schema_id,
+                bundle_schema_id=self.bundle_schema_id,
             )
         flush(self._producer)
         ends: Counter[Partition] = Counter()

@@ -35,6 +35,8 @@ class SchemaRegistry:
         if self._outside and schemas:
             self._add_topic_subjects([schema.text for schema in schemas])
         publisher.fragment_schema_id = self.id_of(load_schema("fragment"))
+        if pipeline.topics.bundle_copies:
+            publisher.bundle_schema_id = self.id_of(load_schema("bundle"))
 
     def _has_same_id(self, schema: AvroSchema) -> bool:
         return schema.outside == bool(self._outside) and (

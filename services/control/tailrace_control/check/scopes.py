@@ -87,6 +87,7 @@ SCOPES: dict[str, Scope | tuple[Scope, ...]] = {
         lambda use: use.source == "mysql", "only a MySQL source is ever locked for a copy", (False,), Severity.IDLE
     ),
     **{f"topics.{name}": ANYWHERE for name in ("retention", "partitions", "replication")},
+    "topics.bundle_copies": Scope(_can_copy, _NO_DATABASE, (False,), Severity.IDLE),
     "topics.baseline_every": Scope(_can_copy, _NO_DATABASE, remedy=_OR_COPY_FROM),
     **dict.fromkeys(("scrub", "scrub.every", "scrub.share", "scrub.repair"), _SCRUB),
     **{f"{prefix}rules.*.{name}": each for prefix in ("", "targets.*.") for name, each in _OF_ANY_RULE.items()},

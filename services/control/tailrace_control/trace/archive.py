@@ -1,15 +1,17 @@
 """What the topics hold of one table: its events by key or by seq, and its notices."""
 
+import json
 from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
-from confluent_kafka import murmur2
+from confluent_kafka import Message, murmur2
 
 from tailrace.errors import TailraceError
 from tailrace.model.table import Definition
-from tailrace.topics.scan import Head, Scanner, whole_events
+from tailrace.topics.scan import Head, Scanner, unbundled, whole_events
+from tailrace.topics.schema_history import AvroSchema
 from tailrace.topics.state_topic import Part
 from tailrace.wire import versioned_json
 from tailrace.wire.marks import Mark, Notice
@@ -24,7 +26,8 @@ class Archive:
         self._void: list[range] = []
         self.notices: list[Notice] = []
         self.since = 0  # the time of the oldest mark, if older ones have expired
-        self.definitions = _definitions(scanner.state(Part.HISTORY), name)
+        self.definitions = _definitions(history := scanner.state(Part.HISTORY), name)
+        self._has_bundles = any(map(_is_bundle_schema, history.items()))
         self._read_marks()
         if any((s.table_id, s.version) not in self.definitions for n in self.notices for s in n.subjects):
             self.definitions = _definitions(scanner.state(Part.HISTORY), name)  # it was altered meanwhile
@@ -53,11 +56,11 @@ class Archive:
         scanner, places = self._scanner, dict[tuple[str, int], set[bytes]]()
         for schema, key in keys:
             if count := scanner.partitions.get(topic := scanner.kafka.changes(schema)):
-                for among in {count, 1, min(count, scanner.kafka.topics.partitions)}:  # it may have been grown
-                    places.setdefault((topic, murmur2(key, among)), set()).add(key)
+                sizes = {count, 1, min(count, scanner.kafka.topics.partitions)}  # it may have been grown
+                for partition in range(count) if self._has_bundles else (murmur2(key, among) for among in sizes):
+                    places.setdefault((topic, partition), set()).add(key)
         for place, wanted in places.items():
-            values = (message.value() or b"" for message in scanner.messages(*place) if message.key() in wanted)
-            yield from whole_events(values, self._counts)
+            yield from whole_events(_values_under(wanted, scanner.messages(*place)), self._counts)
 
     def at(self, seq: int, schema: str) -> bytes | None:
         """Return the event with that seq. It is found through its mark, since its key is not known."""
@@ -76,6 +79,17 @@ class Archive:
         """Whether an event belongs to this table, is covered by a mark, and was not abandoned."""
         covered = bool(self._seqs) and head.seq <= self._seqs[-1] and not any(head.seq in void for void in self._void)
         return covered and (head.table_id, head.version) in self.definitions
+
+
+def _values_under(keys: set[bytes], messages: Iterator[Message]) -> Iterator[bytes]:
+    for message in messages:
+        if (own := message.key()) in keys or (own is None and any(key in (message.value() or b"") for key in keys)):
+            yield from (value for key, value in unbundled(message) if key in keys)
+
+
+def _is_bundle_schema(entry: tuple[str, bytes]) -> bool:
+    key, text = entry
+    return key.startswith("schema/") and json.loads(versioned_json.load(AvroSchema, text).text)["name"] == "Bundle"
 
 
 def _definitions(history: dict[str, bytes], name: str) -> dict[tuple[int, int], Definition]:

@@ -15,6 +15,7 @@ from tailrace.compare.values import plain
 from tailrace.errors import Corrupt, Refused, Unavailable
 from tailrace.topics.client import TIMEOUT, Kafka
 from tailrace.topics.messaging import receive
+from tailrace.topics.scan import unbundled
 from tailrace.wire.envelope import Envelope, Origin, decoder
 from tailrace.wire.events import Op
 from tailrace.wire.values import Image, decode_event
@@ -123,6 +124,6 @@ def _between(kafka: Kafka, starts: Ends, stops: Ends) -> Iterator[bytes]:
                     raise KafkaException(error)
                 if (message.offset() or 0) >= left.get(place, 0):
                     left.pop(place, None)
-                elif not error and (value := message.value()):
+                elif not error and message.value():
                     deadline = time.monotonic() + TIMEOUT
-                    yield value
+                    yield from (value for _, value in unbundled(message))

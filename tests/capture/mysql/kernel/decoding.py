@@ -31,7 +31,9 @@ def _advance(decoder: BinlogDecoder) -> Signal | None:
         raise EOFError if error.code == 0 else error from None
 
 
-def messages_of(events: Events, partitions: int = 1, first_seq: int = 1) -> list[tuple[bytes, bytes, int]]:
+def messages_of(
+    events: Events, partitions: int = 1, first_seq: int = 1, **options: int
+) -> list[tuple[bytes, bytes, int]]:
     """Return each message's value, key and partition."""
     sent = []
     events.produce(
@@ -41,6 +43,7 @@ def messages_of(events: Events, partitions: int = 1, first_seq: int = 1) -> list
         print,
         print,
         fragment_schema_id=FRAGMENT_SCHEMA_ID,
+        **options,
     )
     return sent
 

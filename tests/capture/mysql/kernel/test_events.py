@@ -16,6 +16,7 @@ from tailrace.wire.events import MAX_KEY_BYTES, MAX_MESSAGE_BYTES, Op, key_schem
 from tailrace_capture.kernel.charset import Charset
 from tailrace_capture.kernel.codec import TableCodec
 from tailrace_capture.kernel.events import Change, Events, encode_source
+from tailrace_router.kernel import in_order
 
 SOURCE = encode_source("gtid", 1_000_000, "binlog.000001", 2**40)
 CODECS = {1: codec_of(INTEGER, TEXT), 2: codec_of(INTEGER, TEXT, name="u", table_id=2, key=(2, 1))}
@@ -131,3 +132,40 @@ def test_a_big_event_goes_as_fragments(size: int) -> None:
         assert fragments == [head | {"index": index} for index in range(len(messages))]
     record = read_avro(whole, value_schema(CODECS[1].definition.table))
     assert (whole[:5], record["seq"], record["after"]) == ((71).to_bytes(5), 2**40, {"c1": 1, "c2": "x" * size})
+
+
+def copied(keys, text="", table_id=1, copy=7):
+    return events_of(*(Change(table_id, Op.COPY, None, [avro(key), avro(text)], SOURCE) for key in keys), copy=copy)
+
+
+def test_bundles_hold_exactly_the_messages_of_copied_rows() -> None:
+    events = copied(range(3000), "x" * 100)
+    alone = [
+        events_of(inserted(1)),
+        copied([2], copy=0),  # a row that was read again
+        events_of(inserted(3), copy=7),  # a change that follows a snapshot
+        copied([4], "x" * 200_000),
+        copied([5], "x" * 2 * MAX_MESSAGE_BYTES),
+    ]
+    for part in alone:
+        events.extend(part)
+        events.extend(copied([8, 9]))
+        events.extend(copied([8], "key", table_id=2, copy=8))
+    keyed = messages_of(events, partitions=4, first_seq=50)
+    mixed = messages_of(events, partitions=4, first_seq=50, bundle_schema_id=9)
+    bundles = [read_avro(value, load_schema("bundle")) for value, key, _ in mixed if key is None]
+    opened = [(each["value"], each["key"]) for bundle in bundles for each in bundle["messages"]]
+    assert len(opened) == 3000 + 3 * len(alone)
+    assert len(bundles) < 20
+    assert {partition for _, key, partition in mixed if key is None} == {0, 1, 2, 3}
+    assert sorted(opened + [(v, k) for v, k, _ in mixed if k]) == sorted((v, k) for v, k, _ in keyed)
+    assert {(each["table_id"], each["op"], each["copy"]) for each in bundles} == {(1, "bundle", 7), (2, "bundle", 8)}
+    in_seq_order = [in_order([value for value, _, _ in sent], 50, len(events)) for sent in (keyed, mixed)]
+    assert in_seq_order[0] == in_seq_order[1]
+
+
+def test_a_damaged_or_repeated_bundle_is_refused() -> None:
+    ((bundle, _, _),) = messages_of(copied(range(5)), bundle_schema_id=9)
+    for values, first_seq, count in (([bundle[:-9]], 1, 5), ([bundle] * 2, 1, 10), ([bundle], 2, 5), ([bundle], 1, 6)):
+        with pytest.raises(Corrupt):
+            in_order(values, first_seq, count)
