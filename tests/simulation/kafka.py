@@ -213,6 +213,9 @@ class Consumer:
         found = self.waiters.until(lambda: self.consume(1, 0), seconds)
         return found[0] if found else None
 
+    def position(self, partitions):
+        return [TopicPartition(p.topic, p.partition, self.positions.get(self._log(p), -1)) for p in partitions]
+
     def get_watermark_offsets(self, partition, timeout=None, *, cached=False):
         return self._log(partition).low, len(self._log(partition).messages)
 

@@ -118,7 +118,7 @@ class Intake:
             return False
         self._moved = clock.monotonic()
         self._measure({(span.topic, span.partition) for mark, _ in self._marks for span in mark.spans})
-        if any(map(self._is_outside, lacking)):
+        if any(map(self._is_outside, lacking)) or any(map(self._is_read_past, lacking)):
             return True
         self._bounds = {}
         self._ask_again(lacking)
@@ -135,6 +135,11 @@ class Intake:
     def _is_outside(self, span: Span) -> bool:
         low, high = self._bounds.get((span.topic, span.partition), (0, -1))
         return high >= 0 and (low > span.first or high < span.first + span.count)
+
+    def _is_read_past(self, span: Span) -> bool:
+        """Whether the consumer has passed the span. The end of a transaction may have taken a lost event's offset."""
+        (position,) = self._consumer.position([TopicPartition(span.topic, span.partition)])
+        return position.offset >= span.first + span.count
 
     def _start_over(self, partition: Partition, offset: int) -> None:
         if self._paused.pop(partition, None) is None:

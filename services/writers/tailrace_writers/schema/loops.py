@@ -11,7 +11,6 @@ from tailrace_writers.api.abilities import Restorable
 from tailrace_writers.api.table_comment import Stamp
 from tailrace_writers.connection.target import Target
 from tailrace_writers.schema.operation import Operation
-from tailrace_writers.state.context import blaming
 from tailrace_writers.state.records import Physical, TableRecord
 from tailrace_writers.state.store import StateStore
 
@@ -48,25 +47,19 @@ def hops_of(operation: Operation, record: TableRecord) -> tuple[str, ...]:
     return _listed([*own, *operation.context.table(record.id, record.known).upstream])
 
 
-def list_hops(target: Target, outcomes: Iterable[tuple[Operation, TableRecord]]) -> None:
+def list_hops(operation: Operation, records: Iterable[TableRecord]) -> None:
     """Update the hops in the tables' comments. This precedes any later row in the target's own log."""
-    tables = [
-        (operation, record, physical)
-        for operation, record in outcomes
-        if operation.notice.kind in _MAY_CHANGE_HOPS and record.known
-        for physical in record.physicals
-    ]
-    if not (tables and isinstance(writer := target.writer, Restorable)):
+    if operation.notice.kind not in _MAY_CHANGE_HOPS or not isinstance(writer := operation.target.writer, Restorable):
         return
-    comments = {name: found.comment for name, found in writer.incarnations({p.name for *_, p in tables}).items()}
-    for operation, record, physical in tables:
-        stamp = Stamp.parse(comment := comments.get(physical.name, ""))
-        if stamp and stamp.owner == operation.context.owner:
-            hops = _merged_hops(operation, record, physical, stamp) if physical.merged else hops_of(operation, record)
-            if hops != stamp.via:
-                comments[physical.name] = replace(stamp, via=hops, revision=stamp.revision + 1).onto(comment)
-                with blaming(record.id):
-                    writer.restamp(physical.name, comments[physical.name])
+    for record in (record for record in records if record.known):
+        for physical in record.physicals:
+            stamp = Stamp.parse(comment := operation.target.stamp(physical.name) or "")
+            if stamp and stamp.owner == operation.context.owner:
+                hops = (
+                    _merged_hops(operation, record, physical, stamp) if physical.merged else hops_of(operation, record)
+                )
+                if hops != stamp.via:
+                    writer.restamp(physical.name, replace(stamp, via=hops, revision=stamp.revision + 1).onto(comment))
 
 
 def _merged_hops(operation: Operation, record: TableRecord, physical: Physical, stamp: Stamp) -> tuple[str, ...]:

@@ -1,15 +1,12 @@
-"""Carries out notices in the target. Each can be repeated after a crash: the stamps tell what is done."""
+"""Carries out a notice in the target. Each can be repeated after a crash: the stamps tell what is done."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import NamedTuple
 
 from tailrace.crash_points import Point, reach
 from tailrace.errors import Missing, Refused
 from tailrace.shaping.soft_deletes import keeps_deleted
 from tailrace.wire.marks import Notice, NoticeKind, Subject
-from tailrace_writers.api.changes import Progress
 from tailrace_writers.api.table_comment import MERGED
 from tailrace_writers.connection.target import Target
 from tailrace_writers.schema import adaptation
@@ -25,75 +22,51 @@ from tailrace_writers.schema.renames import drop, rename
 from tailrace_writers.schema.shards.shard import ShardChanges
 from tailrace_writers.state.context import Context, blaming
 from tailrace_writers.state.records import Changes, Physical, TableRecord, table_key
-from tailrace_writers.state.restores import Finding, Inspector
+from tailrace_writers.state.restores import Inspector
 from tailrace_writers.state.store import Proof
 
 LOCK_SECONDS = 1.5
 
 
-class Task(NamedTuple):
-    """A notice, and the records of those of its tables that a lane has."""
+def carry_out(
+    context: Context, target: Target, notice: Notice, mark: int, records: dict[int, TableRecord], proof: Proof
+) -> Changes:
+    """Carry out the notice for the tables in `records`, and return the changes that the lane should then commit.
 
-    notice: Notice
-    records: dict[int, TableRecord]
-    progress: Progress
-
-
-def carry_out(context: Context, target: Target, tasks: Sequence[Task], mark: int, proof: Proof) -> Changes:
-    """Carry out the notices, and return the changes that the lane should then commit.
-
-    No two may concern one table or one name. They share the catalog's queries, which cost more than a CREATE TABLE.
     The locks outlive us for as long as our statement runs, so a successor waits and then sees its stamp.
     """
-    inspector, changes = Inspector(context, target), Changes()
-    with blaming(*(table_id for task in tasks for table_id in task.records)), ExitStack() as locks:
-        for name, task in _locks(context, tasks):
-            with blaming(*task.records):
-                locks.enter_context(target.exclusive(name, LOCK_SECONDS))
+    operation = Operation(context, target, notice, mark)
+    names = {str(context.mappings.routing.name(subject.name)) for subject in notice.subjects}
+    names |= {str(record.table.name) for record in records.values() if record.table}
+    with blaming(*records), ExitStack() as locks:
+        for name in [*map(table_key, sorted(records)), *(f"name/{name}" for name in sorted(names))]:
+            locks.enter_context(target.exclusive(name, LOCK_SECONDS))
         proof.check(target)
-        inspected = [record for task in tasks if _needs_inspection(task.notice) for record in task.records.values()]
-        findings = {finding.record.id: finding for finding in inspector.review(inspected, certain=False)}
-        outcomes = []
-        for task in tasks:
-            operation, target.writer.progress = Operation(context, target, task.notice, mark), task.progress
-            with blaming(*task.records):
-                records = _inspected(inspector, task, findings)
-                reach(Point.WRITER_BEFORE_SCHEMA_CHANGE)
-                _run(operation, [(s, records[s.table_id]) for s in task.notice.subjects if s.table_id in records])
-                reach(Point.WRITER_AFTER_SCHEMA_CHANGE)
-            changes |= operation.changes
-            outcomes += [(operation, record) for record in _outcome(operation, records)]
-        list_hops(target, outcomes)
-        for record in inspector.accepted([record for _, record in outcomes]):
-            if table_key(record.id) in changes or record != context.state_store.tables.get(record.id):
-                changes[table_key(record.id)] = record
-    return changes
+        inspector = Inspector(context, target)
+        records = _inspected(inspector, notice, records)
+        reach(Point.WRITER_BEFORE_SCHEMA_CHANGE)
+        _run(operation, [(each, records[each.table_id]) for each in notice.subjects if each.table_id in records])
+        reach(Point.WRITER_AFTER_SCHEMA_CHANGE)
+        list_hops(operation, outcome := _outcome(operation, records))
+        for record in inspector.accepted(outcome):
+            if table_key(record.id) in operation.changes or record != context.state_store.tables.get(record.id):
+                operation.changes[table_key(record.id)] = record
+    return operation.changes
 
 
-def _locks(context: Context, tasks: Sequence[Task]) -> list[tuple[str, Task]]:
-    """Return the locks in the order in which every lane takes them, each with the task that needs it."""
-    tables = {table_id: task for task in tasks for table_id in task.records}
-    names = {str(context.mappings.routing.name(each.name)): task for task in tasks for each in task.notice.subjects}
-    names |= {str(record.table.name): task for task in tasks for record in task.records.values() if record.table}
-    return [*((table_key(i), tables[i]) for i in sorted(tables)), *((f"name/{n}", names[n]) for n in sorted(names))]
-
-
-def _needs_inspection(notice: Notice) -> bool:
-    return not (notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED) or keeps_rows(notice))
-
-
-def _inspected(inspector: Inspector, task: Task, findings: dict[int, Finding]) -> dict[int, TableRecord]:
+def _inspected(inspector: Inspector, notice: Notice, records: dict[int, TableRecord]) -> dict[int, TableRecord]:
     """Return the records after inspection.
 
     Raise Missing for a replaced table, since our change would hide that from later checks.
     """
-    own = [findings[table_id] for table_id in task.records if table_id in findings]
-    if any(finding.needs_copy for finding in own):
+    if notice.kind in (NoticeKind.DROPPED, NoticeKind.RELEASED) or keeps_rows(notice):
+        return records
+    findings = inspector.review(records.values(), certain=False)
+    if any(finding.needs_copy for finding in findings):
         raise Missing("target", "the table was replaced in the target")
-    if _needs_inspection(task.notice) and task.notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.COPY_DONE):
-        for record in task.records.values():
-            inspector.await_restore(record)
-    return task.records | {finding.record.id: finding.record for finding in own}
+    for record in records.values() if notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.COPY_DONE) else ():
+        inspector.await_restore(record)
+    return records | {finding.record.id: finding.record for finding in findings}
 
 
 def _outcome(operation: Operation, records: dict[int, TableRecord]) -> list[TableRecord]:
