@@ -5,7 +5,7 @@ from dataclasses import replace
 from tailrace.runtime import liveness
 from tailrace.wire.routed import ChannelMark, Frame, Step
 from tailrace_writers.lanes.lane import Lane, Rewind
-from tailrace_writers.schema.notices import Task, carry_out
+from tailrace_writers.schema.notices import carry_out
 from tailrace_writers.state.channel_sync import BETWEEN_PAUSES
 from tailrace_writers.state.context import Context, TableTrouble
 from tailrace_writers.state.records import Changes, TableRecord, table_key
@@ -83,9 +83,9 @@ class CatchUpLane(Lane):
         concerns_it = step.notice and any(subject.table_id == self._id for subject in step.notice.subjects)
         if step.notice and concerns_it and self.has(self._record, step.seq):
             proof = self.context.state_store.proof(self._key)
-            task = Task(step.notice, {self._id: self._record}, self.target.writer.progress)
+            records = {self._id: self._record}
             with liveness.excused():
-                self.stage(carry_out(self.context, self.target, [task], self.position.number, proof))
+                self.stage(carry_out(self.context, self.target, step.notice, self.position.number, records, proof))
         self.finish_steps([step])
 
     def handle_trouble(self, trouble: TableTrouble) -> None:

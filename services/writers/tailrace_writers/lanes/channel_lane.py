@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from itertools import takewhile
 
 from tailrace.config.plan import Replanned
 from tailrace.errors import Blocked
@@ -20,13 +20,13 @@ from tailrace_writers.lanes.step_batches import is_quick, leading_batch
 from tailrace_writers.rows.backlog_batching import BacklogBatching
 from tailrace_writers.rows.parallel_copy import ParallelCopy
 from tailrace_writers.schema.names import NameInUse
-from tailrace_writers.schema.notices import Task, carry_out
+from tailrace_writers.schema.notices import begin_first_copy, carry_out, settle
 from tailrace_writers.state.context import Context, Interrupted, TableTrouble
 from tailrace_writers.state.misfits import Narrowed
 from tailrace_writers.state.records import Changes, Held, Position, TableRecord, channel_key, table_key
 
 PATIENCE_SECONDS = 2.0
-FURTHER_SECONDS = 0.5  # for each further notice in a batch
+BATCH_SECONDS = 1.0  # other channels may be waiting for a batch's commit
 
 log = logging.getLogger(__name__)
 
@@ -174,20 +174,48 @@ class ChannelLane(Lane):
     # Notices
 
     def take_steps(self, steps: list[Step]) -> None:
-        taken, tasks = list[Step](), list[Task]()
-        for step in leading_batch(self.context, self.target, steps) if self.takes_open_transactions else steps[:1]:
-            self._await(step, partial(_has_passed, step.seq))
-            quick = not step.notice or is_quick(self.context, self.target, step.notice)
-            if quick or not taken:
-                taken.append(step)
-                if step.notice and (records := self._subjects(step.notice)):
-                    tasks.append(Task(step.notice, records, self.progress(step.seq)))
-            if not quick:
+        offered = leading_batch(self.context, self.target, steps) if self.takes_open_transactions else []
+        if len(offered) > 1 and (batch := list(takewhile(self._await_quick, offered))):
+            self._take_together(batch)
+            return
+        self._await_step(step := steps[0])
+        if step.notice and (records := self._subjects(step.notice)):
+            self.stage(self._change_schema(carry_out, step.notice, records))
+        self._hand_over(step)
+        self.finish_steps([step])
+
+    def _await_step(self, step: Step) -> None:
+        self._await(step, lambda other: other.seq >= step.seq)
+
+    def _await_quick(self, step: Step) -> bool:
+        self._await_step(step)
+        return not step.notice or is_quick(self.context, self.target, step.notice)
+
+    def _take_together(self, batch: list[Step]) -> None:
+        """Take as many of the steps as are quickly done. Those before one that fails are committed all the same."""
+        taken, begun, endings = list[Step](), Changes(), list[tuple[Notice, TableRecord]]()
+        until, trouble = clock.monotonic() + BATCH_SECONDS, None
+        for step in batch:
+            if step.notice and (records := self._subjects(step.notice)):
+                if step.notice.kind is NoticeKind.COPY_DONE:
+                    endings += [(step.notice, record) for record in records.values()]
+                else:
+                    try:
+                        begun |= self._change_schema(begin_first_copy, step.notice, records)
+                    except TableTrouble as raised:
+                        trouble = raised
+                        break
+            taken.append(step)
+            if clock.monotonic() > until:
                 break
-        self.stage(self._change_schema(tasks) if tasks else {})
-        for step in taken:
-            self._hand_over(step)
-        self.finish_steps(taken)
+        if taken:
+            self.stage(settle(self.context, self.target, self.position.number, begun, endings))
+            for each in taken:
+                self._hand_over(each)
+            self.finish_steps(taken)
+        if trouble:
+            self.commit_before(step)
+            raise trouble
 
     def _subjects(self, notice: Notice) -> dict[int, TableRecord]:
         records, channel = {}, self.position.channel
@@ -233,16 +261,15 @@ class ChannelLane(Lane):
             self.commit()
         return record
 
-    def _change_schema(self, tasks: list[Task]) -> Changes:
+    def _change_schema(self, act: Callable[..., Changes], notice: Notice, records: dict[int, TableRecord]) -> Changes:
         target, self._second = self._second or self.context.connect(), None
-        records = {table_id: record for task in tasks for table_id, record in task.records.items()}
+        target.writer.progress = self.progress(notice.seq)
         proof, number = self.context.state_store.proof(self._key), self.position.number
-        outcome = in_background(lambda: carry_out(self.context, target, tasks, number, proof))
-        names = ", ".join(str(record.name) for record in tasks[0].records.values())
-        self._sync.schema_change = f"{tasks[0].notice.kind} {names}" + f" and {len(tasks) - 1} more" * (len(tasks) > 1)
+        outcome = in_background(lambda: act(self.context, target, notice, number, records, proof))
+        self._sync.schema_change = f"{notice.kind} {', '.join(str(record.name) for record in records.values())}"
         try:
             with self.transaction.stall.waiting_for(f"the target to finish a change ({self._sync.schema_change})"):
-                while threads.wait([outcome], PATIENCE_SECONDS + FURTHER_SECONDS * (len(tasks) - 1)).not_done:
+                while threads.wait([outcome], PATIENCE_SECONDS).not_done:
                     if self.context.interrupted.is_set() or not self._must_wait(list(records)):
                         raise TableTrouble(list(records), Blocked("target", "a schema change is running in the target"))
             changes = outcome.result()
@@ -298,7 +325,3 @@ class ChannelLane(Lane):
             self.transaction.parallel_copy.close()
         if self._second:
             self._second.close()
-
-
-def _has_passed(seq: int, position: Position) -> bool:
-    return position.seq >= seq

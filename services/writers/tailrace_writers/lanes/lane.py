@@ -202,8 +202,7 @@ class Lane(LaneProgress):
 
     def _take_steps(self, steps: list[Step]) -> None:
         while left := [step for step in steps if step.seq > self.position.seq]:
-            self.position = replace(self.position, seq=left[0].seq - 1)
-            self.commit()
+            self.commit_before(left[0])
             self.take_steps(left)
         subjects = {subject.table_id for step in steps if step.notice for subject in step.notice.subjects}
         self.renew(self.own(subjects), "the target's table has an older definition")
@@ -225,6 +224,10 @@ class Lane(LaneProgress):
         self.position = replace(self.position, awaiting=self.position.awaiting | awaiting)
         for record in self.own(record.id for record in tables):
             self.stage({table_key(record.id): replace(record, copy=0, seq=0, named_at=0)})
+
+    def commit_before(self, step: Step) -> None:
+        self.position = replace(self.position, seq=step.seq - 1)
+        self.commit()
 
     def finish_steps(self, steps: list[Step]) -> None:
         """Commit what these steps have staged."""

@@ -43,5 +43,7 @@ def is_quick(context: Context, target: Target, notice: Notice) -> bool:
         return False
     if (record := context.record(target, subject.table_id)) is None or notice.kind is NoticeKind.COPY_BEGUN:
         return record is None
-    is_first = record.copy == notice.copy and not (record.copied_since or record.lost or record.restored)
+    is_first = record.copy == notice.copy and not (
+        record.copied_since or record.lost or record.restored or record.misfit
+    )
     return is_first and not (record.shadow or record.aside) and bool(record.table and not record.table.unindexed)

@@ -1,6 +1,7 @@
 """Carries out a notice in the target. Each can be repeated after a crash: the stamps tell what is done."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from tailrace.crash_points import Point, reach
@@ -31,27 +32,63 @@ LOCK_SECONDS = 1.5
 def carry_out(
     context: Context, target: Target, notice: Notice, mark: int, records: dict[int, TableRecord], proof: Proof
 ) -> Changes:
-    """Carry out the notice for the tables in `records`, and return the changes that the lane should then commit.
-
-    The locks outlive us for as long as our statement runs, so a successor waits and then sees its stamp.
-    """
-    operation = Operation(context, target, notice, mark)
-    names = {str(context.mappings.routing.name(subject.name)) for subject in notice.subjects}
-    names |= {str(record.table.name) for record in records.values() if record.table}
-    with blaming(*records), ExitStack() as locks:
-        for name in [*map(table_key, sorted(records)), *(f"name/{name}" for name in sorted(names))]:
-            locks.enter_context(target.exclusive(name, LOCK_SECONDS))
-        proof.check(target)
-        inspector = Inspector(context, target)
+    """Carry out the notice for the tables in `records`, and return the changes that the lane should then commit."""
+    operation, inspector = Operation(context, target, notice, mark), Inspector(context, target)
+    with _locked(operation, records, proof):
         records = _inspected(inspector, notice, records)
-        reach(Point.WRITER_BEFORE_SCHEMA_CHANGE)
-        _run(operation, [(each, records[each.table_id]) for each in notice.subjects if each.table_id in records])
-        reach(Point.WRITER_AFTER_SCHEMA_CHANGE)
+        _run(operation, records)
         list_hops(operation, outcome := _outcome(operation, records))
         for record in inspector.accepted(outcome):
             if table_key(record.id) in operation.changes or record != context.state_store.tables.get(record.id):
                 operation.changes[table_key(record.id)] = record
     return operation.changes
+
+
+def begin_first_copy(
+    context: Context, target: Target, notice: Notice, mark: int, records: dict[int, TableRecord], proof: Proof
+) -> Changes:
+    """Do as `carry_out` for a table that has no record yet, but leave the look at the catalog to `settle`."""
+    with _locked(operation := Operation(context, target, notice, mark), records, proof):
+        _run(operation, records)
+    return operation.changes
+
+
+def settle(
+    context: Context, target: Target, mark: int, begun: Changes, endings: Sequence[tuple[Notice, TableRecord]]
+) -> Changes:
+    """Return the changes for many first copies that have begun, and for many that end with no change in the target.
+
+    They share the catalog's queries, which cost more than a CREATE TABLE. A new table has no rows to lose yet, so it is
+    accepted as it is now. One whose copy ends must still be the one that we knew.
+    """
+    inspector, created = Inspector(context, target), [r for r in begun.values() if isinstance(r, TableRecord)]
+    with blaming(*(record.id for record in created), *(record.id for _, record in endings)):
+        changes = begun | {table_key(record.id): record for record in inspector.accepted(created)}
+        findings = {each.record.id: each for each in inspector.review([r for _, r in endings], certain=False)}
+    for notice, record in endings:
+        record, needs_copy = findings.get(record.id, (record, False))
+        with blaming(record.id):
+            if needs_copy:
+                raise _replaced()
+            _run(operation := Operation(context, target, notice, mark), {record.id: record})
+        changes |= operation.changes
+    return changes
+
+
+@contextmanager
+def _locked(operation: Operation, records: dict[int, TableRecord], proof: Proof) -> Iterator[None]:
+    """The locks outlive us for as long as our statement runs, so a successor waits and then sees its stamp."""
+    names = {str(operation.context.mappings.routing.name(subject.name)) for subject in operation.notice.subjects}
+    names |= {str(record.table.name) for record in records.values() if record.table}
+    with blaming(*records), ExitStack() as locks:
+        for name in [*map(table_key, sorted(records)), *(f"name/{name}" for name in sorted(names))]:
+            locks.enter_context(operation.target.exclusive(name, LOCK_SECONDS))
+        proof.check(operation.target)
+        yield
+
+
+def _replaced() -> Missing:
+    return Missing("target", "the table was replaced in the target")
 
 
 def _inspected(inspector: Inspector, notice: Notice, records: dict[int, TableRecord]) -> dict[int, TableRecord]:
@@ -63,7 +100,7 @@ def _inspected(inspector: Inspector, notice: Notice, records: dict[int, TableRec
         return records
     findings = inspector.review(records.values(), certain=False)
     if any(finding.needs_copy for finding in findings):
-        raise Missing("target", "the table was replaced in the target")
+        raise _replaced()
     for record in records.values() if notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.COPY_DONE) else ():
         inspector.await_restore(record)
     return records | {finding.record.id: finding.record for finding in findings}
@@ -82,7 +119,15 @@ def _outcome(operation: Operation, records: dict[int, TableRecord]) -> list[Tabl
     return after
 
 
-def _run(operation: Operation, subjects: list[tuple[Subject, TableRecord]]) -> None:
+def _run(operation: Operation, records: dict[int, TableRecord]) -> None:
+    reach(Point.WRITER_BEFORE_SCHEMA_CHANGE)
+    _apply(
+        operation, [(each, records[each.table_id]) for each in operation.notice.subjects if each.table_id in records]
+    )
+    reach(Point.WRITER_AFTER_SCHEMA_CHANGE)
+
+
+def _apply(operation: Operation, subjects: list[tuple[Subject, TableRecord]]) -> None:
     if operation.notice.kind in (NoticeKind.COPY_BEGUN, NoticeKind.COPY_DONE, NoticeKind.RENAMED):
         for name in (subject.name for subject, _ in subjects if subject.name in operation.context.wanted):
             operation.names.refuse_same_name(operation.context.mappings.routing.name(name), operation.notice)
