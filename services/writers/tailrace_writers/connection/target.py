@@ -96,7 +96,11 @@ class Target(Session):
             return Drift()
         assert isinstance(writer, Writer)
         write = partial(self._write, writer, name, stale=stale)
-        return SoftWrite(writer, name, write, counts=not stale).apply(batch) if keeps_deleted(table) else write(batch)
+        if not keeps_deleted(table):
+            return write(batch)
+        self.begin_writing()  # a writer may mark rows by their keys alone, without `write`
+        with self.timed(name):
+            return SoftWrite(writer, name, write, counts=not stale).apply(batch)
 
     def write_together(self, batches: Sequence[tuple[TableName, Batch]]) -> Mapping[int, Drift]:
         """Write what the writer can of these small batches at once, and return the drift of each by its index."""
