@@ -32,7 +32,9 @@ def write_together(connection: Connection, changes: Sequence[Changes]) -> dict[i
         for index, parts in packet.items():
             deleted, affected, _ = (sum(islice(counts, len(kind))) for kind in parts)
             batch = changes[index].batch
-            written[index] = Drift.between(batch.expected()[0], deleted).plus(Drift(missing_rows(batch, affected)))
+            removed, unchanged = batch.expected()
+            missing = missing_rows(len(batch.existing()), unchanged, affected)
+            written[index] = Drift.between(removed, deleted).plus(Drift(missing))
     return written
 
 

@@ -20,9 +20,9 @@ _MAX_REINSERTED = 1000
 _FILTER_BYTES = 2200  # the most that one row adds to a scan's statement
 
 
-def missing_rows(batch: Batch, affected: int) -> int:
-    """Return how many rows the batch's upserts had to insert. The server counts a row that changes twice."""
-    return max(0, 2 * len(batch.existing()) - batch.expected()[1] - affected)
+def missing_rows(existing: int, unchanged: int, affected: int) -> int:
+    """Return how many rows the upserts had to insert. The server counts a row that changes twice."""
+    return max(0, 2 * existing - unchanged - affected)
 
 
 class RowWriter:
@@ -46,7 +46,8 @@ class RowWriter:
         gone, existing, new = batch.removed(), batch.existing(), batch.new()
         if batch.certain and not stale:  # otherwise two keys may be one row to a collation, and the later must win
             gone, existing, new = map(in_key_order, (gone, existing, new))
-        drift = Drift.between(batch.expected()[0], self.delete(self.encoding.by_key, gone))
+        removed, unchanged = batch.expected()
+        drift = Drift.between(removed, self.delete(self.encoding.by_key, gone))
         if not self.encoding.stored.indexes[0].unique:  # the key is too long for a unique index, so nothing collides
             return drift.plus(Drift.between(len(existing), self._replace(batch.present(), stale)))
         # A failed statement undoes only itself, and each method below may repeat what the one before it did.
@@ -55,7 +56,7 @@ class RowWriter:
         surplus = self._add(new)
         if surplus is not None and self._upsert(new) is None:
             self._replace(batch.present(), stale)
-        return drift.plus(Drift(missing_rows(batch, affected), surplus or 0))
+        return drift.plus(Drift(missing_rows(len(existing), unchanged, affected), surplus or 0))
 
     def plain_statements(self, batch: Batch, most_bytes: int) -> tuple[list[bytes], list[bytes], list[bytes]] | None:
         """Return the deletes, upserts and inserts that `write` would try first, or None if the rows need more care."""
