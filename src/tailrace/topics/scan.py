@@ -1,7 +1,7 @@
 """Reads what the topics hold now, for commands. It makes no topic, and waits for no transaction that is still open."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 
@@ -72,6 +72,10 @@ class Head(NamedTuple):
     op: int
     copy: int
 
+    @classmethod
+    def read(cls, avro: Any) -> "Head":
+        return cls(*(avro.read_long() for _ in cls._fields))
+
 
 def unbundled(message: Message) -> Iterator[tuple[bytes, bytes]]:
     """Yield the key and value of a message in a change topic, or those of each message that a bundle stands for."""
@@ -80,7 +84,7 @@ def unbundled(message: Message) -> Iterator[tuple[bytes, bytes]]:
         yield key, value
         return
     avro = decoder(value[5:])
-    if Head(*(avro.read_long() for _ in Head._fields)).op == Op.BUNDLE:
+    if Head.read(avro).op == Op.BUNDLE:
         for _ in range(avro.read_long()):
             yield avro.read_bytes(), avro.read_bytes()
 
@@ -90,7 +94,7 @@ def whole_events(values: Iterable[bytes], wanted: Callable[[Head], bool]) -> Ite
     pieces: dict[int, list[bytes]] = {}
     for value in values:
         avro = decoder(value[5:])
-        if not wanted(head := Head(*(avro.read_long() for _ in Head._fields))):
+        if not wanted(head := Head.read(avro)):
             continue
         if head.op != Op.FRAGMENT:
             yield value
