@@ -15,7 +15,7 @@ from tailrace.compare.values import plain
 from tailrace.errors import Corrupt, Refused, Unavailable
 from tailrace.topics.client import TIMEOUT, Kafka
 from tailrace.topics.messaging import receive
-from tailrace.topics.scan import unbundled
+from tailrace.topics.scan import Head, unbundled
 from tailrace.wire.envelope import Envelope, Origin, decoder
 from tailrace.wire.events import Op
 from tailrace.wire.values import Image, decode_event
@@ -102,10 +102,9 @@ def gather(kafka: Kafka, comparisons: Collection[Comparison], since: Ends) -> di
     for comparison, evidence in gathered.items():
         by_table[comparison.record.id].append(evidence)
     for event in _between(kafka, since, ends(kafka, (each.record.name.schema for each in comparisons))):
-        head = decoder(event[5:40])  # the same in events and in fragments
-        _, table_id, version, op = (head.read_long() for _ in range(4))
-        for evidence in by_table.get(table_id, ()):
-            evidence.add(event, version, op)
+        head = Head.read(decoder(event[5:]))
+        for evidence in by_table.get(head.table_id, ()):
+            evidence.add(event, head.version, head.op)
     return gathered
 
 
