@@ -97,7 +97,7 @@ class MemoryLog(Log):
         for name, before, after in commit.changes:
             if commit.large and len(events):
                 self._copier.publish(events)
-                self._publisher.publish(finished=False)
+                self._publisher.publish(provisional=True)
                 events = Events()
             events.extend(self._events(commit, self._tables.lookup(*name), before, after))
         self._copier.publish(events)

@@ -65,7 +65,7 @@ class CascadeRows:
                     finish_earlier()
                 self._publisher.add(part)
                 if more:
-                    self._publisher.publish(finished=False)
+                    self._publisher.publish(provisional=True)
                     liveness.beat()
             self._is_ahead = False
 

@@ -75,6 +75,7 @@ class Publisher:
         self._entries: dict[tuple[Part, str], object | None] = {}
         self._abandon = progress.unfinished
         self._awaited = progress.unfinished or not progress.mark_number
+        self._split_at: int | None = None  # the seq before the open transaction, if it is split
         self._cause: dict[str, str] = {}
         self._urgent = False  # something waits besides copied rows
         self._interval = MarkInterval()
@@ -103,6 +104,30 @@ class Publisher:
         self._runs[-1].mark.notices.append(notice)
         self.on_notice(notice)
         return self._runs[-1].mark.number
+
+    @property
+    def is_split(self) -> bool:
+        return self._split_at is not None
+
+    def begin_split(self, *, has_begun: bool) -> None:
+        """Make the marks unfinished until `end_split`, since notices divide the open source transaction among them.
+
+        A notice cannot be taken back, so these marks are never abandoned: after a crash, the caller must resume within
+        the transaction. `has_begun` says that some of it is added already.
+        """
+        if self.is_split:
+            return
+        if self._runs and not has_begun:
+            self._open()
+        self._split_at = -1 if has_begun else self.progress.seq
+
+    def end_split(self) -> None:
+        """Have a finished mark follow the transaction's last notice, unless that notice is all of it."""
+        if self._split_at is None:
+            return
+        if self.progress.seq > self._split_at + 1 and (not self._runs or self._runs[-1].mark.notices):
+            self._open()
+        self._split_at = None
 
     @contextmanager
     def caused_by(self, origin: Origin) -> Iterator[None]:
@@ -141,17 +166,18 @@ class Publisher:
             spacing = IDLE_SECONDS if self.progress.position == self._sent_position else MOVING_SECONDS
         return self._sent_at + spacing - clock.monotonic()
 
-    def publish(self, *, finished: bool = True) -> None:
+    def publish(self, *, provisional: bool = False) -> None:
+        """Send all that is added. Provisional marks are unfinished, and are abandoned if capture stops after them."""
         self._before_mark()
-        self.on_publish(finished)
+        self.on_publish(not provisional)
         self._sent_at = clock.monotonic()
         if not self._runs:
             self._open()
         self._close()
         self._runs[-1].mark.awaited = self._awaited
         for run in self._runs:
-            run.mark.finished = finished
-        self.progress.unfinished = not finished
+            run.mark.finished &= not provisional
+        self.progress.unfinished = provisional
         written = {schema for topics in self._topics for schema in topics.values()}
         self._kafka.create_change_topics(written, self.schemas.values())
         with self.stall.waiting_for("Kafka"), self._kafka.faults(), transaction(self._producer):
@@ -163,7 +189,7 @@ class Publisher:
                 state_topic.put(self._kafka, self._producer, part, key, value() if callable(value) else value)
         if any(run.mark.notices for run in self._runs):
             reach(Point.CAPTURE_AFTER_NOTICE)
-        if not finished:
+        if not self._runs[-1].mark.finished:
             reach(Point.CAPTURE_INSIDE_TRANSACTION)
         self._interval.note(clock.monotonic() - self._sent_at)
         last = self._runs[-1].mark
@@ -187,7 +213,7 @@ class Publisher:
         mark = run.mark
         mark.time = progress.mark_time = max(progress.mark_time, clock.time_ns() // 10**6)
         mark.seq, mark.events, mark.stale = progress.seq, len(run.events), sorted({*self.stale(), *self.mended})
-        self.mended = set()
+        self.mended, mark.finished = set(), not self.is_split
         mark.commit_time, mark.lag = progress.commit_time, round(self.lag * 1000)
         (mark.log, mark.offset), mark.gtids = progress.position, progress.gtids
 

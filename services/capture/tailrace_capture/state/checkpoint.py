@@ -23,7 +23,7 @@ class Progress:
     mark_number: int = 0
     mark_time: int = 0
     seq: int = 0
-    unfinished: bool = False
+    unfinished: bool = False  # the last marks are provisional
     last_table_id: int = 0
     last_copy_id: int = 0
     requests: int = 0

@@ -104,6 +104,13 @@ class Pipelining(Transactional):
         """
 
 
+class Clearing(Transactional):
+    """A writer that can empty a table in its open transaction, so that readers see a reloaded table only when whole."""
+
+    @abstractmethod
+    def delete_all(self, name: TableName) -> None: ...
+
+
 class Bounded(ABC):
     """A writer whose transactions may have a size limit."""
 

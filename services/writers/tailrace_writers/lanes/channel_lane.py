@@ -229,9 +229,13 @@ class ChannelLane(Lane):
                 record = self._take_back(record)
             if record and self.has(record, notice.seq):
                 records[record.id] = replace(record, channel=channel)
-            elif record and record.aside:
-                self._lagging.note_missed(record, notice, self.position.number)
+            elif record:
+                self.skip_notice(notice, record)
         return records
+
+    def skip_notice(self, notice: Notice, record: TableRecord) -> None:
+        if record.aside:
+            self._lagging.note_missed(record, notice, self.position.number)
 
     def _replaces_all(self, record: TableRecord, notice: Notice) -> bool:
         """Whether the notice replaces all that a held table has missed.

@@ -14,12 +14,14 @@ from confluent_kafka import Message
 from tailrace.errors import Unavailable
 from tailrace.topics.requests import Reached, Request
 from tailrace.topics.schema_history import SchemaHistory
+from tailrace.wire.envelope import Origin
 from tailrace.wire.marks import Mark, Notice, NoticeKind
 from tailrace.wire.routed import ChannelMark, Frame, Step
 from tailrace_writers.api.abilities import Transactional
 from tailrace_writers.lanes.channel_reader import ChannelReader, Delivery
 from tailrace_writers.lanes.progress import LaneProgress
 from tailrace_writers.lanes.table_checks import TableChecks
+from tailrace_writers.rows.clearing import can_clear
 from tailrace_writers.rows.dead_letter_retry import retry
 from tailrace_writers.state.context import Context, TableTrouble
 from tailrace_writers.state.records import Position, Relation, TableRecord, table_key
@@ -65,6 +67,9 @@ class Lane(LaneProgress):
         pass
 
     def end_awaited_mark(self) -> None:
+        pass
+
+    def skip_notice(self, notice: Notice, record: TableRecord) -> None:
         pass
 
     def poll(self) -> list[Message]:
@@ -150,7 +155,7 @@ class Lane(LaneProgress):
         self.ended = bool(cut and number == cut.number)
 
     def enter(self, delivery: Delivery) -> None:
-        """Pass the mark's barrier, and apply its rows."""
+        """Pass the mark's barrier, and apply its rows, and any truncates that must commit with later rows."""
         (item, frames, offset), was = delivery, self.position
         mark, relation = item.mark, was.relation(item.mark)
         reached = Reached(was.pipeline, was.number, was.time) if was.mark_id else None
@@ -171,7 +176,10 @@ class Lane(LaneProgress):
             if (relation is Relation.GAP and not opening) or len(frames) != item.frames:
                 self._note_gap(mark, reached)
             self._take_frames(item, frames, was.seq if relation is Relation.NEXT else 0)
-            self.position = replace(self.position, seq=item.steps[0].seq - 1 if item.steps else mark.seq)
+            steps = list(item.steps)
+            while steps and self.takes_open_transactions and not mark.finished and self._take_truncate(steps[0]):
+                del steps[0]
+            self.position = replace(self.position, seq=steps[0].seq - 1 if steps else mark.seq)
 
     def leave(self, item: ChannelMark) -> None:
         """Apply the mark's schema changes and copy notices, after its rows."""
@@ -200,8 +208,26 @@ class Lane(LaneProgress):
             else:
                 self.skip_frame(frame, record)
 
+    def _take_truncate(self, step: Step) -> bool:
+        """Take the step without a commit, if it is a TRUNCATE that allows this. Return whether it is taken."""
+        notice = step.notice
+        if notice is None or notice.kind is not NoticeKind.TRUNCATED or step.after or step.moving:
+            return False
+        record, origin = self.record(notice.subjects[0].table_id), Origin.among(notice.details)
+        if record and self.has(record, step.seq):
+            if not (origin and can_clear(self.context, self.target, record)):
+                return False
+            self.transaction.truncate(record, origin.commit_time)
+            self._close_letters(notice)
+        elif record:
+            self.skip_notice(notice, record)
+        return True
+
+    def steps_left(self, steps: list[Step]) -> list[Step]:
+        return [step for step in steps if step.seq > self.position.seq]
+
     def _take_steps(self, steps: list[Step]) -> None:
-        while left := [step for step in steps if step.seq > self.position.seq]:
+        while left := self.steps_left(steps):
             self.commit_before(left[0])
             self.take_steps(left)
         subjects = {subject.table_id for step in steps if step.notice for subject in step.notice.subjects}

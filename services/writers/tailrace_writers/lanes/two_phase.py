@@ -52,9 +52,12 @@ class TwoPhaseCommit:
             return
         if not self._attempt({lane: partial(_take_rows, lane, marks) for lane, marks in round.items()}):
             return
-        if finished := all(lane.finished for lane in lanes):
+        noticed = any(lane.steps_left(marks[-1].item.steps) for lane, marks in round.items())
+        if commits := noticed or all(lane.finished for lane in lanes):
+            if not self._attempt({lane: lane.transaction.write for lane in lanes if not lane.finished}):
+                return
             self._commit([lane for lane in lanes if lane.transaction.size])
-        self._together(partial(_take_notices, lane, marks[-1], finished) for lane, marks in round.items())
+        self._together(partial(_take_notices, lane, marks[-1], commits) for lane, marks in round.items())
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -151,14 +154,14 @@ def _take_rows(lane: ChannelLane, marks: list[Delivery]) -> None:
         lane.transaction.write()
 
 
-def _take_notices(lane: ChannelLane, delivery: Delivery, finished: bool) -> None:
+def _take_notices(lane: ChannelLane, delivery: Delivery, commits: bool) -> None:
     """Apply the mark's notices. Other lanes may be waiting for this one, so it recovers from its own errors."""
-    if finished:
+    if commits:
         lane.commit()
     while not lane.context.interrupted.is_set():
         try:
             lane.leave(delivery.item)
-            return lane.commit() if finished else None
+            return lane.commit() if commits else None
         except TableTrouble as trouble:
             lane.roll_back()
             lane.recover(trouble)

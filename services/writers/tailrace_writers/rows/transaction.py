@@ -17,6 +17,7 @@ from tailrace_writers.kernel.fold import Batch
 from tailrace_writers.kernel.images import survey
 from tailrace_writers.rows.backlog_batching import BacklogBatching
 from tailrace_writers.rows.cascades import Cascades
+from tailrace_writers.rows.clearing import clear
 from tailrace_writers.rows.dead_letters import DeadLetters
 from tailrace_writers.rows.parallel_copy import ParallelCopy
 from tailrace_writers.rows.partial_batch import PartialBatch
@@ -102,6 +103,15 @@ class Transaction:
             self._touched |= {record.id, *self.cascades.descendants(record)} if frame.cascades else {record.id}
         if self._unwritten > WRITE_BYTES and not (self.wants_more or self._is_halved()):
             self.write()
+
+    def truncate(self, record: TableRecord, time: int) -> None:
+        """Empty the table after the rows so far. `time` is that of the source's commit."""
+        self.size += 1  # it now has something to commit
+        self.write()
+        self._begin()
+        with blaming(record.id), self.stall.waiting_for(f"the target to empty {record.name}"):
+            clear(self._context, self._target, record, time)
+        self._touched.add(record.id)
 
     def _is_halved(self) -> bool:
         return any(isinstance(batch, PartialBatch) and batch.halved for batch in self._batches.values())

@@ -14,6 +14,7 @@ class SQLWriter(
     api.TwoPhase,
     api.Fencing,
     api.Pipelining,
+    api.Clearing,
     api.Merging,
     api.Restorable,
     api.Verifiable,

@@ -159,6 +159,9 @@ class MySQLWriter(Session, Bounded, KeepsGuards, DefersIndexes):
     ) -> list[tuple[Any, ...]]:
         return where.Among(self._connection, name, table, columns, among).select(wanted)
 
+    def delete_all(self, name: TableName) -> None:
+        self._connection.run(f"DELETE FROM {qualified(name)}")
+
     def delete_where(
         self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]]
     ) -> None:

@@ -140,6 +140,10 @@ class PostgreSQLWriter(Session, KeepsGuards, DefersIndexes):
     ) -> list[tuple[Any, ...]]:
         return where.Among(self._connection, self.options, name, table, columns, among).select(wanted)
 
+    def delete_all(self, name: TableName) -> None:
+        """TRUNCATE would lock readers out, and show an empty table to those that have an older snapshot."""
+        self._connection.run(f"DELETE FROM {qualified(name)}")
+
     def delete_where(
         self, name: TableName, table: Table, columns: Sequence[int], among: Sequence[tuple[Any, ...]]
     ) -> None:

@@ -160,7 +160,7 @@ class BinlogReader:
             while transaction.rows:
                 self._absorb(transaction.rows.pop(), finish_earlier=lambda: None)
                 if transaction.rows and self._publisher.full:
-                    self._publisher.publish(finished=False)
+                    self._publisher.publish(provisional=True)
         elif transaction.rows:
             events = transaction.rows.pop()
             while transaction.rows:

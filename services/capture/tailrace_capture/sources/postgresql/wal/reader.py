@@ -55,7 +55,8 @@ class WalReader:
         self._revision = known.revision
         self._held = Events()  # of the open transaction
         self._spans = False  # the open transaction has had a mark
-        self._splits = False  # it has changed a table since, so its next mark cannot be abandoned
+        if progress.last.changes:
+            publisher.begin_split(has_begun=True)
 
     def read(self) -> bool:
         """Process what has arrived, up to the end of a transaction. Return False if more may have arrived."""
@@ -63,7 +64,7 @@ class WalReader:
             signal = self._stream.advance()
             if not self._decoder.in_transaction:
                 self._publish(self._held)
-                self._held, self._spans, self._splits = Events(), False, False
+                self._held, self._spans = Events(), False
             self._take_committed()
             if signal:
                 self._handle(signal)
@@ -85,6 +86,7 @@ class WalReader:
             self._visibility.add(progress.position, xids)
             progress.last = Published(decoder.committed_lsn, decoder.committed_time, decoder.committed_end)
             progress.commit_time = decoder.committed_time
+            self._publisher.end_split()
 
     def _publish(self, events: Events) -> None:
         if self._hides and self._connection.server.version < 15 and len(events):
@@ -125,21 +127,21 @@ class WalReader:
     def _spill(self) -> None:
         """Publish part of a transaction that is too big for one mark.
 
-        After a crash its unfinished marks are abandoned, and it is read again. A notice cannot be taken back, so the
-        mark that follows one is finished, and the checkpoint says how many of the transaction's changes to skip.
+        After a crash its unfinished marks are abandoned, and it is read again. Once a notice has split it, the
+        checkpoint says instead how many of its changes to skip.
         """
         decoder, publisher = self._decoder, self._publisher
         self._held.extend(decoder.take_open())
         if not len(self._held):
             return
-        if not (self._spans or self._splits):
+        if not (self._spans or publisher.is_split):
             publisher.publish()
         self._publish(self._held)
-        if self._splits:
+        if publisher.is_split:
             self._progress.last = Published(decoder.begun_lsn, decoder.begun_time, changes=decoder.changes)
-        if self._splits or publisher.full:
-            publisher.publish(finished=self._splits)
-        self._held, self._spans, self._splits = Events(), True, False
+        if publisher.full:
+            publisher.publish(provisional=not publisher.is_split)
+        self._held, self._spans = Events(), True
 
     def _prepare(self, tracked: Tracked, *, repeatable: bool = False) -> None:
         """Publish the table's rows so far, before it changes. Those of other tables wait, and stay together.
@@ -149,7 +151,8 @@ class WalReader:
         """
         self._held.extend(self._decoder.take_open())
         earlier = self._held.remove({tracked.id})
-        self._splits |= self._spans or bool(len(earlier)) or not repeatable
+        if self._spans or len(earlier) or not repeatable:
+            self._publisher.begin_split(has_begun=self._spans)
         self._publish(earlier)
         self._polls.note(self._known[tracked].description.oid)
 
@@ -199,7 +202,7 @@ class WalReader:
         for oid, tracked in by_oid.items():
             if names is None or names.get(oid, tracked.name).schema != tracked.name.schema:
                 events.remove({tracked.id})
-                self._splits = True
+                self._publisher.begin_split(has_begun=self._spans)
                 if tracked.defined:
                     self._tables.undefine(tracked, "its schema may have been renamed")
                     self.refresh()
