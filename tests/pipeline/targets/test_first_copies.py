@@ -77,6 +77,22 @@ def test_a_table_that_is_restored_while_its_batch_waits_is_copied_again(source, 
     deployment.assert_equal(schema)
 
 
+def test_a_new_table_that_is_restored_while_its_batch_waits_is_copied_again(source, postgres, schema, deploy):
+    """The dump is from before the target was emptied, and has a row that the source has since deleted."""
+    create_tables(source, 8)
+    postgres.run(f"CREATE SCHEMA {schema}")
+    with blocking_creation(postgres, f"{schema}.t4") as is_blocked:
+        deployment = deploy(f"{schema}.*", targets=["postgres"], channels=1).start()
+        eventually(is_blocked, 120, 0.01)
+        stamp = postgres.value(f"SELECT obj_description('{schema}.t3'::regclass, 'pg_class')")
+        postgres.run(
+            f"CREATE TABLE {schema}.dumped (LIKE {schema}.t3 INCLUDING ALL); DROP TABLE {schema}.t3;"
+            f" ALTER TABLE {schema}.dumped RENAME TO t3; COMMENT ON TABLE {schema}.t3 IS '{stamp}';"
+            f" INSERT INTO {schema}.t3 VALUES (99, 99)"
+        )
+    deployment.assert_equal(schema)
+
+
 def test_bundled_rows_reach_the_targets_and_can_be_traced_and_replayed(source, mysql, schema, deploy):
     source.run(
         "CREATE TABLE t (id INT PRIMARY KEY, note LONGTEXT)",

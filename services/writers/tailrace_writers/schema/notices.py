@@ -47,10 +47,14 @@ def carry_out(
 def begin_first_copy(
     context: Context, target: Target, notice: Notice, mark: int, records: dict[int, TableRecord], proof: Proof
 ) -> Changes:
-    """Do as `carry_out` for a table that has no record yet, but leave the look at the catalog to `settle`."""
+    """Do as `carry_out` for a table that has no record yet, but leave its outline to `settle`.
+
+    Its birth is read at once, since a restore may replace the table while the rest of the batch is created.
+    """
     with _locked(operation := Operation(context, target, notice, mark), records, proof):
         _run(operation, records)
-    return operation.changes
+        created = Inspector(context, target).accepted(_outcome(operation, records), outline=False)
+    return operation.changes | {table_key(record.id): record for record in created}
 
 
 def settle(
@@ -58,12 +62,12 @@ def settle(
 ) -> Changes:
     """Return the changes for many first copies that have begun, and for many that end with no change in the target.
 
-    They share the catalog's queries, which cost more than a CREATE TABLE. A new table has no rows to lose yet, so it is
-    accepted as it is now. One whose copy ends must still be the one that we knew.
+    They share the catalog's queries, which cost more than a CREATE TABLE. A table whose copy ends must still be the one
+    that we knew.
     """
     inspector, created = Inspector(context, target), [r for r in begun.values() if isinstance(r, TableRecord)]
     with blaming(*(record.id for record in created), *(record.id for _, record in endings)):
-        changes = begun | {table_key(record.id): record for record in inspector.accepted(created)}
+        changes = begun | {table_key(record.id): record for record in inspector.outlined(created)}
         findings = {each.record.id: each for each in inspector.review([r for _, r in endings], certain=False)}
     for notice, record in endings:
         record, needs_copy = findings.get(record.id, (record, False))

@@ -54,7 +54,7 @@ def fate_of(known: Known, found: Incarnation, stamp: Stamp, outline: Outline, in
         return Fate.KEPT if stamp.progress > known.progress else Fate.LOST
     if outline == known.outline:
         return Fate.KEPT if found.birth == known.birth else Fate.REPLACED
-    if outline == Outline():  # the table was dropped between our two queries
+    if Outline() in (outline, known.outline):  # the table was dropped between our two queries, now or then
         return Fate.LOST
     dropped = set(known.outline.indexes).difference(outline.indexes)
     return Fate.ALTERED if dropped.isdisjoint(indexes) else Fate.REPLACED
@@ -103,14 +103,17 @@ class Inspector:
             raise TableTrouble(sorted(changed), Changed("target", "the table has changed in the target"))
         return {r.id for r, p in pairs if self._differs(r, p, found.get(p.name), young=True)}
 
-    def accepted(self, records: Collection[TableRecord]) -> list[TableRecord]:
-        """Return the records with their tables' current incarnations, after a change of our own."""
+    def accepted(self, records: Collection[TableRecord], *, outline: bool = True) -> list[TableRecord]:
+        """Return the records with their tables' current incarnations, right after a change of our own.
+
+        Without `outline`, they must pass through `outlined` before they are stored.
+        """
         if not (catalog := self._catalog):
             return list(records)
         pairs = [(record, physical) for record in records for physical in record.physicals]
         found = catalog.incarnations({physical.name for _, physical in pairs}) if pairs else {}
         changed = {p.name for r, p in pairs if p.name in found and self._differs(r, p, found[p.name], young=False)}
-        outlines = catalog.outlines(changed)
+        outlines = catalog.outlines(changed) if outline else {}
 
         def latest(record: TableRecord) -> Iterator[tuple[str, Known]]:
             for physical in record.physicals:
@@ -121,6 +124,17 @@ class Inspector:
                     yield str(name), known
 
         return [replace(record, incarnations=dict(latest(record))) for record in records]
+
+    def outlined(self, records: Collection[TableRecord]) -> list[TableRecord]:
+        """Add the tables' outlines. Their births stay as they were accepted, so a table replaced since then shows."""
+        names = {physical.name for record in records for physical in record.physicals}
+        outlines = self._catalog.outlines(names) if self._catalog else {}
+        found = {str(name): outline for name, outline in outlines.items()}
+
+        def completed(record: TableRecord) -> dict[str, Known]:
+            return {n: replace(known, outline=found.get(n, Outline())) for n, known in record.incarnations.items()}
+
+        return [replace(record, incarnations=completed(record)) for record in records]
 
     def await_restore(self, record: TableRecord) -> None:
         """Raise Blocked while a restore runs, which would add its rows to a copy's.
