@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 from tailrace.config.plan import Replanned
@@ -16,7 +17,7 @@ from tailrace_writers.api.abilities import Restorable
 from tailrace_writers.connection.target import Target
 from tailrace_writers.lanes.lagging_tables import LaggingTables, held_for
 from tailrace_writers.lanes.lane import Lane
-from tailrace_writers.lanes.step_batches import is_quick, leading_batch
+from tailrace_writers.lanes.step_batches import carry_out_batch, is_quick, leading_batch
 from tailrace_writers.rows.backlog_batching import BacklogBatching
 from tailrace_writers.rows.parallel_copy import ParallelCopy
 from tailrace_writers.schema.names import NameInUse
@@ -26,7 +27,6 @@ from tailrace_writers.state.misfits import Narrowed
 from tailrace_writers.state.records import Changes, Held, Position, TableRecord, channel_key, table_key
 
 PATIENCE_SECONDS = 2.0
-BATCH_SECONDS = 1.0  # other channels may be waiting for a batch's commit
 
 log = logging.getLogger(__name__)
 
@@ -193,29 +193,15 @@ class ChannelLane(Lane):
 
     def _take_together(self, batch: list[Step]) -> None:
         """Take as many of the steps as are quickly done. Those before one that fails are committed all the same."""
-        taken, begun, endings = list[Step](), Changes(), list[tuple[Notice, TableRecord]]()
-        until, trouble = clock.monotonic() + BATCH_SECONDS, None
-        for step in batch:
-            if step.notice and (records := self._subjects(step.notice)):
-                if step.notice.kind is NoticeKind.COPY_DONE:
-                    endings += [(step.notice, record) for record in records.values()]
-                else:
-                    try:
-                        begun |= self._change_schema(begin_first_copy, step.notice, records)
-                    except TableTrouble as raised:
-                        trouble = raised
-                        break
-            taken.append(step)
-            if clock.monotonic() > until:
-                break
-        if taken:
-            self.stage(settle(self.context, self.target, self.position.number, begun, endings))
-            for each in taken:
-                self._hand_over(each)
-            self.finish_steps(taken)
-        if trouble:
-            self.commit_before(step)
-            raise trouble
+        done = carry_out_batch(batch, self._subjects, partial(self._change_schema, begin_first_copy))
+        if done.steps:
+            self.stage(settle(self.context, self.target, self.position.number, done.begun, done.endings))
+            for step in done.steps:
+                self._hand_over(step)
+            self.finish_steps(done.steps)
+        if done.trouble:
+            self.commit_before(batch[len(done.steps)])
+            raise done.trouble
 
     def _subjects(self, notice: Notice) -> dict[int, TableRecord]:
         records, channel = {}, self.position.channel

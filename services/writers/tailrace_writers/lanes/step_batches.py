@@ -1,14 +1,30 @@
-"""Decides which of a mark's steps a lane takes in one commit: the starts and ends of many tables' first copies."""
+"""The steps of a mark that a lane takes in one commit: the starts and ends of many tables' first copies."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 
+from tailrace.runtime import clock
 from tailrace.wire.marks import Notice, NoticeKind
 from tailrace.wire.routed import Step
 from tailrace_writers.connection.target import Target
 from tailrace_writers.schema.names import keeps_rows
-from tailrace_writers.state.context import Context
+from tailrace_writers.state.context import Context, TableTrouble
+from tailrace_writers.state.records import Changes, TableRecord
 
 MOST_NOTICES = 32
+BATCH_SECONDS = 1.0  # other channels may be waiting for a batch's commit
+
+Records = dict[int, TableRecord]
+
+
+@dataclass
+class Done:
+    """The steps of a batch that are yet to be settled and committed."""
+
+    steps: list[Step] = field(default_factory=list)
+    begun: Changes = field(default_factory=dict)
+    endings: list[tuple[Notice, TableRecord]] = field(default_factory=list)
+    trouble: TableTrouble | None = None  # what stopped the next step
 
 
 def leading_batch(context: Context, target: Target, steps: list[Step]) -> list[Step]:
@@ -47,3 +63,24 @@ def is_quick(context: Context, target: Target, notice: Notice) -> bool:
         record.copied_since or record.lost or record.restored or record.misfit
     )
     return is_first and not (record.shadow or record.aside) and bool(record.table and not record.table.unindexed)
+
+
+def carry_out_batch(
+    batch: list[Step], subjects: Callable[[Notice], Records], begin: Callable[[Notice, Records], Changes]
+) -> Done:
+    """Begin the batch's copies and gather its endings, until a step fails or the time is up."""
+    done, until = Done(), clock.monotonic() + BATCH_SECONDS
+    for step in batch:
+        if step.notice and (records := subjects(step.notice)):
+            if step.notice.kind is NoticeKind.COPY_DONE:
+                done.endings += [(step.notice, record) for record in records.values()]
+            else:
+                try:
+                    done.begun |= begin(step.notice, records)
+                except TableTrouble as trouble:
+                    done.trouble = trouble
+                    break
+        done.steps.append(step)
+        if clock.monotonic() > until:
+            break
+    return done
