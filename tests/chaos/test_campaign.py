@@ -34,6 +34,7 @@ FROM_POSTGRESQL = [
     "end walsender",
     "freeze slot holder",
     "ddl in large transaction",
+    "truncate in large transaction",
     "recopy",
     "recopy past unseen commit",
     "drop slot",

@@ -29,6 +29,7 @@ def own_kinds():
         Kind("end sessions", end_sessions, 3),
         Kind("freeze slot holder", freeze_slot_holder, 1.5),
         Kind("ddl in large transaction", ddl_in_large_transaction, 4, splits=True),
+        Kind("truncate in large transaction", truncate_in_large_transaction, 4),
         Kind("vacuum full", vacuum_full, 2),
         Kind("recopy", recopy, 6, copies=True, early=False),
         Kind("recopy past unseen commit", recopy_past_unseen_commit, 3, copies=True, early=False),
@@ -75,27 +76,29 @@ def freeze_slot_holder(rig, _):
     return time.monotonic() - began
 
 
-def ddl_in_large_transaction(rig, chance):
-    """A column is added between two parts that each span marks. Half of the time, capture dies in one of them."""
+def _split_transaction(rig, chance, statement):
+    """The statement comes between two parts that each span marks. Half of the time, capture dies in one of them."""
     point = chance.choice([None, None, Point.CAPTURE_INSIDE_TRANSACTION, Point.CAPTURE_AFTER_NOTICE])
-    table, halves = chance.choice(["bulk", "accounts"]), transfer(chance)
+    halves, parts = transfer(chance), (FILL_BULK.format(first=1), statement, FILL_BULK.format(first=101))
     with rig.load.paused():
         if point:
             rig.deployment.arm(point)
-        rig.run(
-            "BEGIN",
-            *halves[:2],
-            FILL_BULK.format(first=1),
-            f"ALTER TABLE {table} ADD added int DEFAULT 7",
-            FILL_BULK.format(first=101),
-            *halves[2:],
-            "COMMIT",
-        )
+        rig.run("BEGIN", *halves[:2], *parts, *halves[2:], "COMMIT")
     if point:
         rig.deployment.await_crash(point)
     rig.await_load()
+
+
+def ddl_in_large_transaction(rig, chance):
+    table = chance.choice(["bulk", "accounts"])
+    _split_transaction(rig, chance, f"ALTER TABLE {table} ADD added int DEFAULT 7")
     with rig.load.paused():
         rig.run(f"ALTER TABLE {table} DROP added", "DELETE FROM bulk WHERE id % 50 > 0", "TRUNCATE bulk")
+
+
+def truncate_in_large_transaction(rig, chance):
+    _split_transaction(rig, chance, "TRUNCATE bulk")
+    rig.run("TRUNCATE bulk")
 
 
 def vacuum_full(rig, chance):
