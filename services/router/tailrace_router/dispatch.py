@@ -96,7 +96,8 @@ class Dispatch:
         if order.last and mark.previous != last.id:  # the marks between may have ended copies
             self.placement.take_all_for_live()
             self._untidy = True
-        if mark.seq > last.seq and (last.finished or mark.abandons):
+        # A barrier commits, so it waits for a transaction's end, unless a notice has just made every channel commit.
+        if mark.seq > last.seq and (last.finished or mark.abandons or order.unsettled):
             moves, full = self._rearrange(mark, frames)
             for channel, step in barrier(last.seq + 1, moves, self._everyone if full else ()):
                 marks[channel].barrier.append(step)

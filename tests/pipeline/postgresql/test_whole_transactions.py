@@ -116,3 +116,17 @@ def test_a_replay_stops_before_or_after_a_reload_but_not_inside_it(deploy, sourc
         replayed = deployment.command("replay", "copy", "--until", places[number - 1], "--yes")
         assert replayed.returncode == 0, replayed.stderr
         assert target.run(STATE.format("true")) == [(number, 2, 3, number, number)]
+
+
+@pytest.mark.parametrize("change", ["TRUNCATE loads", "ALTER TABLE loads ADD extra int"])
+def test_a_spread_table_keeps_the_rows_that_follow_a_notice_in_its_transaction(deploy, source, target, change):
+    source.run(TABLES, reload(0))
+    deployment = deploy(rules={"public.loads": {"channel": "spread"}}).set_up().start().catch_up()
+    source.run("UPDATE loads SET n = 1")
+    eventually(lambda: deployment.table("public.loads").channel == "spread")
+    with closing(target.connect()) as reader:  # its lock delays the notice, but not the rows of other channels
+        reader.execute("BEGIN; SELECT FROM loads")
+        source.run(f"BEGIN; {change}; INSERT INTO loads SELECT g, 2 FROM generate_series(10, 200) g; COMMIT")
+        reader.execute("SELECT pg_sleep(5)")
+    deployment.assert_equal()
+    assert deployment.copies("public.loads") == 1
