@@ -130,3 +130,17 @@ def test_a_spread_table_keeps_the_rows_that_follow_a_notice_in_its_transaction(d
         reader.execute("SELECT pg_sleep(5)")
     deployment.assert_equal()
     assert deployment.copies("public.loads") == 1
+
+
+def test_a_copy_that_is_asked_for_while_capture_is_down_inside_a_reload_waits_for_its_end(deploy, source, target):
+    source.run(TABLES, reload(0))
+    deployment = deploy().start().catch_up()
+    with watching(target) as seen:
+        eventually(lambda: seen)
+        deployment.arm("capture-inside-transaction")
+        source.run(reload(1, 30_000))
+        eventually(lambda: not deployment.children["capture"].alive)
+        assert deployment.command("recopy", "public.bag").returncode == 0
+        deployment.start("capture")
+        deployment.assert_equal()
+    assert {state[2:] for state in seen} <= {(3, 0, 0), (30_000, 1, 1)}

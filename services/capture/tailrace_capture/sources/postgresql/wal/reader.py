@@ -59,7 +59,11 @@ class WalReader:
             publisher.begin_split(has_begun=True)
 
     def read(self) -> bool:
-        """Process what has arrived, up to the end of a transaction. Return False if more may have arrived."""
+        """Process what has arrived, up to the end of a transaction. Return False if more may have arrived.
+
+        After a restart inside a transaction, wait for the rest of it. Otherwise a copy could begin in its middle, and
+        writers would commit at that notice.
+        """
         while True:
             signal = self._stream.advance()
             if not self._decoder.in_transaction:
@@ -68,7 +72,7 @@ class WalReader:
             self._take_committed()
             if signal:
                 self._handle(signal)
-            if not self._decoder.in_transaction:
+            if not (self._decoder.in_transaction or self._publisher.is_split):
                 return signal is None
             if signal is None:
                 self._stream.receive(1)
