@@ -144,3 +144,16 @@ def test_a_copy_that_is_asked_for_while_capture_is_down_inside_a_reload_waits_fo
         deployment.start("capture")
         deployment.assert_equal()
     assert {state[2:] for state in seen} <= {(3, 0, 0), (30_000, 1, 1)}
+
+
+@pytest.mark.xfail(reason="the TRUNCATE ends the copy, and a writer commits at the end of a copy")
+def test_a_reload_stays_whole_when_it_truncates_a_table_that_is_being_copied(deploy, source, target):
+    source.run(TABLES, reload(0), "CREATE TABLE slow (id int PRIMARY KEY)")
+    deployment = deploy(copy={"rows_per_second": 100}).start().catch_up()
+    source.run("INSERT INTO slow SELECT generate_series(1, 20000)")
+    assert deployment.catch_up().command("recopy", "public.slow").returncode == 0
+    eventually(lambda: "will be copied again" in deployment.log)
+    with watching(target) as seen:
+        source.run(reload(1).replace("TRUNCATE", "TRUNCATE slow,"))
+        deployment.assert_equal()
+    assert seen <= {(0, 2, 3, 0, 0), (1, 2, 3, 1, 1)}
