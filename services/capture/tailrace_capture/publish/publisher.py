@@ -194,7 +194,8 @@ class Publisher:
         self._interval.note(clock.monotonic() - self._sent_at)
         last = self._runs[-1].mark
         self.recent.append(Published(last.number, last.time - last.lag, self.rows, self.size))
-        self._runs, self._topics, self._entries, self._awaited = [], [], {}, False
+        self._runs, self._topics, self._entries = [], [], {}
+        self._awaited &= not last.finished  # writers inspect their tables only at a finished mark
         self._sent_position, self._urgent = self.progress.position, False
         self._after_commit()
 
