@@ -128,6 +128,7 @@ def mysql_source(server: MySQLServer, kafka_address: str, prefix: str) -> dict[s
         "topic.creation.default.replication.factor": 1,
         "schema.history.internal.kafka.bootstrap.servers": kafka_address,
         "schema.history.internal.kafka.topic": f"{prefix}-history",
+        "schema.history.internal.store.only.captured.databases.ddl": True,  # it cannot parse all that other tests leave
     }
 
 

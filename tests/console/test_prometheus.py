@@ -13,7 +13,7 @@ from support.waiting import eventually
 from support.web import get_json
 from tailrace.config.plan import Plan
 from tailrace.runtime.metrics import expose
-from tailrace.runtime.reports import SCRUB, Retention, ScrubReport, TableReport, Trouble
+from tailrace.runtime.reports import SCRUB, RetainedLog, Retention, ScrubReport, TableReport, Trouble
 from tailrace.runtime.service import Service
 from tailrace_control.local.prometheus import PrometheusServer
 
@@ -26,7 +26,7 @@ def rules_for(pipeline):
     """The rules as the chart fills them in, but without their waits."""
     text = (DEPLOY / "k8s/alert-rules.yaml").read_text()
     text = text.replace("PIPELINE", pipeline).replace("LAG_SECONDS", "600").replace("LEFT_SECONDS", "21600")
-    return re.sub(r"for: \d+m", "for: 0s", text)
+    return re.sub(r"for: \d+m", "for: 0s", text.replace("WAL_BYTES", "10e9"))
 
 
 def break_everything(scene):
@@ -39,7 +39,7 @@ def break_everything(scene):
     scene.repair("replica", 4, 1)
     scene.behind = {"writer:warehouse": 900}
     scene.fields = {
-        "capture": {"retention": Retention(3600, 3600)},
+        "capture": {"retention": Retention(3600, 3600, wal=RetainedLog(11 * 10**9, 10**11))},
         "writer:warehouse": {"trouble": Trouble("connection refused")},
         SCRUB: {"trouble": Trouble("connection refused"), "scrub": ScrubReport(overdue=1)},
     }
