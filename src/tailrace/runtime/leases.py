@@ -46,10 +46,10 @@ class Leases:
         self._status_store.leave(self._service, self._holder)
 
 
-def at_work(status_store: StatusStore) -> list[str]:
-    """Describe every process that holds a lease."""
+def at_work(status_store: StatusStore, only: str | None = None) -> list[str]:
+    """Describe every process that holds a lease, or `only` those of one service."""
     living = [(service, holder.split()) for service, holder in status_store.leases() if not _has_ended(holder)]
-    return [f"{service} (pid {pid} on {host})" for service, (host, pid, _) in living]
+    return [f"{service} (pid {pid} on {host})" for service, (host, pid, _) in living if only in (None, service)]
 
 
 def _has_ended(holder: str) -> bool:

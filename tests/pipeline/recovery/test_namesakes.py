@@ -2,6 +2,7 @@
 
 import copy
 import json
+import time
 from contextlib import closing
 
 import pytest
@@ -10,11 +11,13 @@ from support.brokers import delete_topic
 from support.deployment import least_privileged
 from support.proxy import Proxy
 from support.waiting import eventually
+from tailrace.runtime.reports import ServiceReport
 from tailrace.runtime.status_store import StatusStore
 from tailrace.topics.client import Kafka
 from tailrace.topics.messaging import send
 from tailrace.topics.requests import BINDING, Requester
 from tailrace.topics.state_topic import Part
+from tailrace_control.admission.stored_identity import StoredIdentity
 from tailrace_control.local.kafka import KafkaServer
 from tailrace_control.local.redis import RedisServer
 
@@ -38,6 +41,18 @@ def refused(deployment, *command, code=2):
 def other_database(postgres, schema):
     postgres.run(f"CREATE DATABASE {schema}")
     return f"{postgres.url.rpartition('/')[0]}/{schema}"
+
+
+def test_a_writer_that_has_just_stopped_no_longer_uses_its_target(schema, deploy):
+    pipeline = deploy(f"{schema}.*", targets=["mysql"]).pipeline
+    stored, status_store = StoredIdentity(pipeline), StatusStore(pipeline)
+    status_store.join("router", "elsewhere 6 token", 600)
+    status_store.join("writer:mysql", "elsewhere 7 token", 600)
+    fresh = ServiceReport(at=time.time() + 600, host="elsewhere", pid=7)
+    status_store.post("writer:mysql", 0, fresh, {}, whole=True)
+    assert stored.is_in_use("mysql")
+    status_store.leave("writer:mysql", "elsewhere 7 token")
+    assert not stored.is_in_use("mysql")
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from tailrace.config.pipeline import Pipeline
 from tailrace.config.plan import PLAN, Plan
 from tailrace.errors import TailraceError, Unavailable
 from tailrace.runtime.bindings import SOURCE, Binding
+from tailrace.runtime.leases import at_work
 from tailrace.runtime.reports import ServiceReport, writer_service
 from tailrace.runtime.status_store import StatusStore
 from tailrace.topics.client import STATE_PARTITIONS, Kafka
@@ -60,18 +61,18 @@ class StoredIdentity:
 
     def report(self, part: str) -> ServiceReport | None:
         """Return the report of the service that uses the source, or that target."""
-        return (
-            self._status_store.report("capture" if part == SOURCE else writer_service(part))
-            if self._status_store
-            else None
-        )
+        return self._status_store.report(_service_of(part)) if self._status_store else None
 
     def is_in_use(self, part: str) -> bool:
-        """Whether another process is using the server that the pipeline knows."""
+        """Whether another process is using the server that the pipeline knows.
+
+        A report looks fresh for some seconds after its process has ended, so the service must also hold a lease.
+        """
         report = self.report(part)
-        if report is None or report.silent or report.trouble:
+        if not self._status_store or report is None or report.silent or report.trouble:
             return False
-        return (report.host, report.pid) != (socket.gethostname(), os.getpid())
+        is_ours = (report.host, report.pid) == (socket.gethostname(), os.getpid())
+        return not is_ours and bool(at_work(self._status_store, _service_of(part)))
 
     def bind(self, part: str, binding: Binding) -> None:
         if self._kafka and self._durable.get(part) != binding:
@@ -80,3 +81,7 @@ class StoredIdentity:
         if self._status_store and self._copies.get(part) != binding:
             with suppress(Unavailable):
                 self._status_store.post_binding(part, binding)
+
+
+def _service_of(part: str) -> str:
+    return "capture" if part == SOURCE else writer_service(part)

@@ -50,12 +50,8 @@ class Move:
         self._stored.bind(self._name, Binding(addresses_of(self._pipeline, self._name), servers))
 
     def _inspect(self, target: Target) -> StateStore:
-        state_store, service = StateStore(target), f"{writer_service(self._name)} "
-        running = (
-            [each for each in at_work(StatusStore(self._pipeline)) if each.startswith(service)]
-            if self._pipeline.redis
-            else []
-        )
+        state_store = StateStore(target)
+        running = at_work(StatusStore(self._pipeline), writer_service(self._name)) if self._pipeline.redis else []
         if running or is_in_use(target, state_store.channels.values()):
             cause = f"a writer of {self._pipeline.name}/{self._name} is running" + "".join(
                 f": {each}" for each in running[:1]
