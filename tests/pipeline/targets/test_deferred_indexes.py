@@ -26,8 +26,10 @@ def indexed(target, schema, table):
 
 
 def fill(source):
+    """The statistics read every page, since by default InnoDB's estimate of this table can be off by half."""
     source.run(
         "CREATE TABLE t (id INT PRIMARY KEY, code INT UNIQUE, a INT, b INT, c INT, KEY a (a), KEY b (b), KEY c (c))",
+        "ALTER TABLE t STATS_SAMPLE_PAGES = 10000",
         f"INSERT INTO t SELECT i, i, i, i, i FROM {numbers(ROWS)}",
         "CREATE TABLE small (id INT PRIMARY KEY, a INT, KEY (a))",
         "ANALYZE TABLE t",
