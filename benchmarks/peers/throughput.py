@@ -65,15 +65,19 @@ def read(rig: Rig, data: Data, runs: Mapping[str, int]) -> dict[str, list[Readin
 
 
 def _timed(tool: Tool, wanted: list[object]) -> Reading:
-    """Time a run up to the last commit before the target is found equal.
+    """Time a run until the tool says that it is done, or else up to the last commit before the target is found equal.
 
     Comparing costs CPU, so it waits for a lull.
     """
     rig, data, deadline = tool.rig, tool.data, time.monotonic() + (PATIENCE_SECONDS if tool.counts else WARM_UP_SECONDS)
     meter = tool.start()
     try:
-        tool.settle()
+        settled = tool.settle()
         reading, position, lull = meter.read(data.rows), None, 0
+        if settled:  # any later commit carries no rows, as when the scrub asks for a mark
+            if _checksums(rig, tool.schema, data) != wanted:
+                raise RuntimeError(f"{tool.name} said that the target was equal, but it is not")
+            return reading
         with closing(rig.target.connect()) as connection, connection.cursor() as cursor:
             while time.monotonic() < deadline:
                 cursor.execute("SHOW BINARY LOG STATUS")

@@ -70,8 +70,9 @@ class Tool(ABC):
     def start(self) -> Meter:
         """Start the tool. The clock starts once it has loaded its code."""
 
-    def settle(self) -> None:  # noqa: B027
-        """Finish whatever the tool has yet to do once every row is there."""
+    def settle(self) -> bool:
+        """Wait until the tool says that the target is equal. Return False at once if it cannot say."""
+        return False
 
     def stop(self) -> None:  # noqa: B027
         pass
@@ -140,8 +141,9 @@ class Tailrace(Tool):
     def start(self) -> Meter:
         return self._replication.start()
 
-    def settle(self) -> None:
+    def settle(self) -> bool:
         self._replication.catch_up()
+        return True
 
     def stop(self) -> None:
         self._replication.close()
