@@ -23,7 +23,7 @@ from tailrace_writers.schema import describe
 from tailrace_writers.state.claims import namesake, stake_claim
 from tailrace_writers.state.context import Context, is_ordered
 from tailrace_writers.state.restores import check_not_restoring
-from tailrace_writers.status import is_ahead, table_reports
+from tailrace_writers.status import table_reports
 
 TRASH_SECONDS = 7 * 86400
 
@@ -168,7 +168,7 @@ class WriterService:
         report.stored = min(channel.stored for channel in report.channels)
         report.drift, report.epoch = self._group.drift, self._epoch
         revision, lagging = context.state_store.revision, dict(self._group.lagging.tables)
-        ahead = [record.id for record in list(context.state_store.tables.values()) if is_ahead(context, record)]
+        ahead = [record.id for record in list(context.state_store.tables.values()) if context.is_ahead(record)]
         version = revision, lagging, ahead, self._requests.doubts.revision
         if version != self._reported[0]:
             self._reported = version, table_reports(context, lagging)

@@ -15,12 +15,6 @@ _UNCOPIED = Trouble(
 )
 
 
-def is_ahead(context: Context, record: TableRecord) -> bool:
-    """Whether the table has caught up by itself, and shows later changes than the rest of its channel."""
-    sync = context.own_channels.get(record.channel)
-    return sync is not None and record.seq > sync.position.seq and context.cut is None
-
-
 def table_reports(context: Context, lagging: dict[int, LaggingTable]) -> dict[int, TableReport]:
     """Return reports on this process's tables, and on spread tables whose rows it has missed."""
     positions = [context.state_store.channels[channel] for channel in context.own_channels]
@@ -36,7 +30,7 @@ def table_reports(context: Context, lagging: dict[int, LaggingTable]) -> dict[in
             if record.id in awaited and not (aside or context.can_copy):
                 aside = LaggingTable(_UNCOPIED, held=True)
             report = _report(record, aside, awaited=record.id in awaited or record.id in held)
-            if report.state == "live" and is_ahead(context, record):
+            if report.state == "live" and context.is_ahead(record):
                 report = replace(report, state="stale", why="waiting for the other tables to catch up with it")
             if context.doubts and context.doubts.revision:
                 doubts = context.doubts.against(context.pipeline_id, context.name, record.id, record.copied_since)

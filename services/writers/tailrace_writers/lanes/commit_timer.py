@@ -11,7 +11,7 @@ from tailrace_writers.state.context import Context
 COMMIT_BYTES = 16 << 20
 FLUSH_BYTES = 128 << 20  # replaces COMMIT_BYTES for a target with a `flush` period
 COPY_BYTES = 2 << 20  # capture reads on as copied rows are committed, so they go in small steps
-COPY_FLUSH_SECONDS = 1.0  # copies wait for commits, so they cannot wait for the whole flush period
+EARLY_FLUSH_SECONDS = 1.0  # replaces the flush period while a table needs a commit to become live
 OVERTAKEN_SECONDS = 20.0  # the longest that a flush waits for rows that the target has already
 
 
@@ -57,8 +57,10 @@ class CommitTimer:
         if self._transaction.begun and self._target.keeps_state and not isinstance(self._target.writer, Transactional):
             return True  # an open transaction holds locks, and a server ends one that is silent for long
         waited = clock.monotonic() - self._committed
-        copying = (record.copy for record in list(self._context.state_store.tables.values()))
-        return waited > self.period or (waited > COPY_FLUSH_SECONDS and any(copying))
+        awaiting = (
+            each.copy or self._context.is_ahead(each) for each in list(self._context.state_store.tables.values())
+        )
+        return waited > self.period or (waited > EARLY_FLUSH_SECONDS and any(awaiting))
 
     def is_overtaken(self, seq: int) -> bool:
         """Whether the target has later changes of some pending rows, which should be on their way again."""

@@ -138,6 +138,11 @@ class Context:
             return sync.position
         return stored_position(target, channel) or Position(self.pipeline_id, channel)
 
+    def is_ahead(self, record: TableRecord) -> bool:
+        """Whether the table has caught up by itself, and shows later changes than the rest of its channel."""
+        sync = self.own_channels.get(record.channel)
+        return sync is not None and record.seq > sync.position.seq and self.cut is None
+
     def record(self, target: Target, table_id: int) -> TableRecord | None:
         """Return the table's current record, whichever process has the table."""
         if self.shared:
